@@ -39,6 +39,7 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 		BaseContext:                   func() context.Context { return logr.NewContext(context.WithoutCancel(ctx), log) },
 		Metrics:                       metricsserver.Options{BindAddress: "0"},
 		HealthProbeBindAddress:        opts.HealthProbeBindAddress,
+		PprofBindAddress:              opts.PprofAddress,
 		LeaderElection:                opts.LeaderElect,
 		LeaderElectionID:              options.LeaseName,
 		LeaderElectionNamespace:       opts.Namespace,

@@ -45,6 +45,7 @@ type Options struct {
 	HealthProbeBindAddress string
 	MetricsBindAddress     string
 	MetricsCertDir         string
+	PprofAddress           string
 	TagResolutionInterval  time.Duration
 	AllowInsecureRegistry  bool
 	InsecureRegistries     []string
@@ -99,6 +100,7 @@ func (o *Options) flagSet() *flag.FlagSet {
 	flags.StringVar(&o.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
 	flags.Func("metrics-bind-address", "`[host]:port` of /metrics, over HTTPS and for authorized tokens; unset or 0, there are none", o.setMetricsAddress)
 	flags.StringVar(&o.MetricsCertDir, "metrics-cert-dir", "", "folder with tls.crt and tls.key for /metrics; unset, the certificate is self-signed")
+	flags.Func("pprof-port", "`port` of Go's profiler, on loopback alone; unset, there is none", o.setPprofPort)
 	flags.DurationVar(&o.TagResolutionInterval, "tag-resolution-interval", 5*time.Minute, "how often each pool's tag is checked for a new digest")
 	flags.BoolVar(&o.AllowInsecureRegistry, "allow-insecure-registry", false, "resolve tags over plain HTTP or unverified TLS, for every registry")
 	flags.Func("insecure-registries", "comma-separated `host[:port]` names whose tags may be resolved over plain HTTP or unverified TLS", listFlag(&o.InsecureRegistries, checkHost))
@@ -120,6 +122,14 @@ func (o *Options) setMetricsAddress(address string) error {
 		return errors.New("it must be [host]:port, such as :8443, or 0")
 	}
 	o.MetricsBindAddress = address
+	return nil
+}
+
+func (o *Options) setPprofPort(port string) error {
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
+		return errors.New("it must be a number from 1 to 65535")
+	}
+	o.PprofAddress = net.JoinHostPort("127.0.0.1", port)
 	return nil
 }
 
@@ -147,5 +157,5 @@ func (o *Options) validate() error {
 	case o.Verbosity < 0 || o.Verbosity > maxVerbosity:
 		return fmt.Errorf("--v is %d, and must be from 0 to %d", o.Verbosity, maxVerbosity)
 	}
-	return nil
+	return o.checkAllowlists()
 }

@@ -58,22 +58,37 @@ var silenceGlobalLoggers = sync.OnceFunc(func() {
 // Start brings up a cluster with no Nodes and no chart, which keeps its files in
 // the empty folder dir. ctx bounds the start alone; the cluster runs until Close.
 func Start(ctx context.Context, dir string) (*Cluster, error) {
+	return open(ctx, dir, func(c *Cluster) error {
+		if err := c.startServers(c.life, nil); err != nil {
+			return err
+		}
+		return c.playKubernetes(c.life)
+	})
+}
+
+// StartBare is Start with the real servers alone. Nothing is played, so it runs no
+// controller and takes no AddNode. The flags are added to the API server's.
+func StartBare(ctx context.Context, dir string, apiServerFlags ...string) (*Cluster, error) {
+	return open(ctx, dir, func(c *Cluster) error { return c.startServers(c.life, apiServerFlags) })
+}
+
+func open(ctx context.Context, dir string, start func(*Cluster) error) (*Cluster, error) {
 	silenceGlobalLoggers()
 	c := &Cluster{dir: dir, Log: &Log{Path: filepath.Join(dir, "sandbox.log")}, nodes: map[string]*Node{}}
 	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
 	defer context.AfterFunc(ctx, c.end)()
-	if err := c.start(c.life); err != nil {
+	if err := start(c); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-func (c *Cluster) start(ctx context.Context) error {
+func (c *Cluster) startServers(ctx context.Context, apiServerFlags []string) error {
 	bin, err := tools.ControlPlane(ctx)
 	if err != nil {
 		return err
 	}
-	if c.plane, err = startControlPlane(ctx, bin, c.dir); err != nil {
+	if c.plane, err = startControlPlane(ctx, bin, c.dir, apiServerFlags); err != nil {
 		return err
 	}
 	c.Config = c.plane.config
@@ -84,10 +99,8 @@ func (c *Cluster) start(ctx context.Context) error {
 	if c.Client, err = client.New(c.Config, client.Options{Scheme: kinds}); err != nil {
 		return err
 	}
-	if c.Registry, err = startRegistry(); err != nil {
-		return err
-	}
-	return c.playKubernetes(ctx)
+	c.Registry, err = startRegistry()
+	return err
 }
 
 func (c *Cluster) playKubernetes(ctx context.Context) (err error) {

@@ -107,6 +107,11 @@ func (r *controllerRunner) addReplica(ctx context.Context, deployment *appsv1.De
 	return nil
 }
 
+// ControllerConfig returns the way in that the manifest's controller has.
+func (c *Cluster) ControllerConfig(ctx context.Context, manifest *chart.Manifest) (*rest.Config, error) {
+	return c.serviceAccountConfig(ctx, Namespace, manifest.Controller().Spec.ServiceAccountName, nil)
+}
+
 // serviceAccountConfig returns the way in that a pod of that ServiceAccount has.
 func (c *Cluster) serviceAccountConfig(ctx context.Context, namespace, name string, boundTo *authenticationv1.BoundObjectReference) (*rest.Config, error) {
 	var account corev1.ServiceAccount

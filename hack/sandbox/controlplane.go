@@ -29,12 +29,12 @@ type controlPlane struct {
 
 var errServerExited = errors.New("exited while starting")
 
-func startControlPlane(ctx context.Context, bin, dir string) (*controlPlane, error) {
+func startControlPlane(ctx context.Context, bin, dir string, apiServerFlags []string) (*controlPlane, error) {
 	// Another process can take a free port before our server binds it.
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
 		plane := &controlPlane{bin: bin, dir: dir}
-		err := plane.start(ctx)
+		err := plane.start(ctx, apiServerFlags)
 		if err == nil {
 			return plane, nil
 		}
@@ -45,7 +45,7 @@ func startControlPlane(ctx context.Context, bin, dir string) (*controlPlane, err
 	}
 }
 
-func (p *controlPlane) start(ctx context.Context) error {
+func (p *controlPlane) start(ctx context.Context, apiServerFlags []string) error {
 	ports, err := freePorts(3)
 	if err != nil {
 		return err
@@ -59,16 +59,18 @@ func (p *controlPlane) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	err = p.run(ctx, "kube-apiserver", "--etcd-servers="+etcdURL,
-		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port="+apiPort,
+	flags := []string{
+		"--etcd-servers=" + etcdURL,
+		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + apiPort,
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--client-ca-file=ca.crt",
 		"--service-account-key-file=server.key", "--service-account-signing-key-file=server.key",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-cluster-ip-range=10.96.0.0/24",
 		"--authorization-mode=RBAC", "--allow-privileged", "--endpoint-reconciler-type=none",
 		"--enable-priority-and-fairness=false", "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		// These two rely on a controller-manager.
-		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition")
-	if err != nil {
+		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+	}
+	if err := p.run(ctx, "kube-apiserver", append(flags, apiServerFlags...)...); err != nil {
 		return err
 	}
 	return p.awaitReady(ctx)
@@ -146,7 +148,7 @@ func (p *controlPlane) run(ctx context.Context, program string, args ...string) 
 	command.Dir, command.Stdout, command.Stderr = p.dir, log, log
 	// Collecting less often spares the processor, which tests have little of.
 	command.Env = append(os.Environ(), "GOGC=300")
-	command.SysProcAttr = dieWithParent()
+	command.SysProcAttr = DieWithParent()
 	started := make(chan error)
 	go func() {
 		defer close(s.exited)

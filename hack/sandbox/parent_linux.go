@@ -2,6 +2,7 @@ package sandbox
 
 import "syscall"
 
-func dieWithParent() *syscall.SysProcAttr {
+// DieWithParent makes the kernel end a child with the thread that started it.
+func DieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }

@@ -27,26 +27,31 @@ var Release = chart.Release{Name: "bootlace", Namespace: Namespace}
 // Install makes the ConfigMap RegistryCA and each namespace that the values name,
 // installs the source tree's chart, and waits until the controller is started.
 func (c *Cluster) Install(ctx context.Context, values chart.Values) error {
+	manifest, err := c.Apply(ctx, values)
+	if err != nil {
+		return err
+	}
+	return c.awaitController(ctx, manifest)
+}
+
+// Apply is Install without the wait, for a cluster that runs no controller by itself.
+func (c *Cluster) Apply(ctx context.Context, values chart.Values) (*chart.Manifest, error) {
 	namespaces := slices.Concat([]string{Namespace, cmp.Or(values.Daemon.Namespace, Namespace)}, values.PullSecretNamespaces, values.HookNamespaces)
 	if err := c.CreateNamespaces(ctx, namespaces...); err != nil {
-		return err
+		return nil, err
 	}
 	ca := &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: RegistryCA},
 		Data:       map[string]string{cabundle.Key: string(c.Registry.CA.CertPEM)},
 	}
 	if err := c.Client.Create(ctx, ca); client.IgnoreAlreadyExists(err) != nil {
-		return err
+		return nil, err
 	}
 	source, err := chart.LoadSource()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	manifest, err := source.Install(ctx, c.Config, Release, values)
-	if err != nil {
-		return err
-	}
-	return c.awaitController(ctx, manifest)
+	return source.Install(ctx, c.Config, Release, values)
 }
 
 // Upgrade replaces the release's values, and waits until the controller is started with them.
