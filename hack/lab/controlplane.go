@@ -16,8 +16,16 @@ import (
 
 // Addresses within the lab.
 const (
-	etcdAddress = "127.0.0.1:2379"
-	apiAddress  = keeper.Gateway + ":443"
+	etcdAddress    = "127.0.0.1:2379"
+	apiAddress     = keeper.Gateway + ":443"
+	witnessAddress = "127.0.0.1:" + witnessPort
+	witnessPort    = "6443"
+)
+
+const (
+	apiServerName = "kube-apiserver"
+	// apiPortFlag tells the cluster's API server from the witness.
+	apiPortFlag = "--secure-port=443"
 )
 
 // auditPolicy keeps the body of each write, except those that hold credentials
@@ -56,12 +64,10 @@ func (l *Lab) controlPlane() ([]keeper.Service, error) {
 		writeKubeconfig(file("scheduler.conf"), apiAddress, l.clusterCA, "system:kube-scheduler", "system:masters"),
 		os.WriteFile(file("audit.yaml"), []byte(auditPolicy), 0o600),
 	)
-	return []keeper.Service{
-		l.service("etcd", "", "--data-dir="+l.dir.Memory("etcd"), "--logger=zap"),
-		l.service("kube-apiserver", etcdAddress,
+	apiServer := func(own ...string) keeper.Service {
+		return l.service(apiServerName, etcdAddress, append(own,
 			"--etcd-servers=http://"+etcdAddress,
 			"--advertise-address="+keeper.Gateway,
-			"--secure-port=443",
 			"--service-cluster-ip-range="+keeper.ServiceRange,
 			"--tls-cert-file="+file("server.crt"),
 			"--tls-private-key-file="+file("server.key"),
@@ -75,9 +81,11 @@ func (l *Lab) controlPlane() ([]keeper.Service, error) {
 			"--authorization-mode=Node,RBAC",
 			"--enable-admission-plugins=NodeRestriction,OwnerReferencesPermissionEnforcement",
 			"--allow-privileged",
-			"--audit-policy-file="+file("audit.yaml"),
-			"--audit-log-path="+l.AuditLog(),
-		),
+		)...)
+	}
+	services := []keeper.Service{
+		l.service("etcd", "", "--data-dir="+l.dir.Memory("etcd"), "--logger=zap"),
+		apiServer(apiPortFlag, "--audit-policy-file="+file("audit.yaml"), "--audit-log-path="+l.AuditLog()),
 		l.service("kube-controller-manager", apiAddress,
 			"--kubeconfig="+file("controller-manager.conf"),
 			"--service-account-private-key-file="+file("signer.key"),
@@ -87,7 +95,22 @@ func (l *Lab) controlPlane() ([]keeper.Service, error) {
 			"--secure-port=0",
 		),
 		l.service("kube-scheduler", apiAddress, "--kubeconfig="+file("scheduler.conf"), "--leader-elect=false", "--secure-port=0"),
-	}, err
+	}
+	if l.chaos {
+		witness := apiServer("--bind-address=127.0.0.1", "--secure-port="+witnessPort,
+			"--endpoint-reconciler-type=none", "--feature-gates=APIServerIdentity=false")
+		witness.Name = "witness"
+		services = append(services, witness)
+	}
+	return services, err
+}
+
+// apiAddresses lists the API servers, first the one for callers outside the lab.
+func (l *Lab) apiAddresses() []string {
+	if l.chaos {
+		return []string{witnessAddress, apiAddress}
+	}
+	return []string{apiAddress}
 }
 
 func (l *Lab) service(program, after string, args ...string) keeper.Service {

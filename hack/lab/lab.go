@@ -33,6 +33,15 @@ var programs = [][2]string{
 	{"ip", "iproute2"}, {"iptables", "iptables"}, {"nsenter", "util-linux"},
 }
 
+// Option changes what Start builds.
+type Option func(*Lab)
+
+// ForChaos readies a lab for StopAPIServer and Fill. Config then leads to the
+// witness: a second API server on the same etcd, which nothing within the lab uses
+// and which is never stopped. An API server that restarts forgets its history, so
+// no watch of the first could be without gaps.
+func ForChaos(l *Lab) { l.chaos = true }
+
 // Lab is a running cluster.
 type Lab struct {
 	// Config reaches the API server, through loopback, as an administrator.
@@ -49,6 +58,7 @@ type Lab struct {
 	Proxies []*Proxy
 
 	id        string
+	chaos     bool
 	dir       keeper.Dir
 	bin       string
 	source    string
@@ -62,7 +72,7 @@ type Lab struct {
 // Start returns a lab whose nodes are Ready, once no other lab runs on the
 // machine. It empties dir, and keeps its logs there. The lab runs until Close, or
 // until this process ends.
-func Start(ctx context.Context, dir string, progress io.Writer) (*Lab, error) {
+func Start(ctx context.Context, dir string, progress io.Writer, options ...Option) (*Lab, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
@@ -75,6 +85,9 @@ func Start(ctx context.Context, dir string, progress io.Writer) (*Lab, error) {
 		return nil, err
 	}
 	l := &Lab{id: rand.Text(), dir: keeper.Dir(dir), progress: progress}
+	for _, option := range options {
+		option(l)
+	}
 	if l.lock, err = lockMachine(ctx, lockPath, lockRecord{PID: os.Getpid(), Dir: l.dir, Cgroups: cgroups}, progress); err != nil {
 		return nil, err
 	}
@@ -135,7 +148,7 @@ func (l *Lab) prepare(ctx context.Context) (plan keeper.Plan, err error) {
 	if l.bin, err = tools.Conda(ctx, tools.Etcd, tools.KubernetesServer, tools.KubernetesNode, tools.KubernetesClient); err != nil {
 		return plan, err
 	}
-	plan = keeper.Plan{Dir: l.dir, Layers: []string{l.dir.Path("layer"), root}, Forwards: []string{apiAddress}}
+	plan = keeper.Plan{Dir: l.dir, Layers: []string{l.dir.Path("layer"), root}, Forwards: l.apiAddresses(), SmallDisks: l.chaos}
 	if err := errors.Join(os.RemoveAll(string(l.dir)), os.MkdirAll(l.dir.Path("logs"), 0o700), l.makeAuthorities()); err != nil {
 		return plan, err
 	}
@@ -188,7 +201,7 @@ func (l *Lab) registries() []*Registry {
 }
 
 func (l *Lab) connect() (err error) {
-	if err := writeKubeconfig(l.Kubeconfig(), l.keeper.loopback[apiAddress], l.clusterCA, "admin", "system:masters"); err != nil {
+	if err := writeKubeconfig(l.Kubeconfig(), l.keeper.loopback[l.apiAddresses()[0]], l.clusterCA, "admin", "system:masters"); err != nil {
 		return err
 	}
 	if l.Config, err = clientcmd.BuildConfigFromFlags("", l.Kubeconfig()); err != nil {

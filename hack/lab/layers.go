@@ -31,6 +31,7 @@ type nodeFacts struct {
 	keeper.Node
 	Release                          standin.Release
 	MachineID, Mark, DNS, PauseImage string
+	Chaos                            bool
 }
 
 // enabledUnits maps each unit to the target that wants it.
@@ -79,7 +80,7 @@ func (n *Node) writeLayer() error {
 	rand.Read(machineID)
 	facts := nodeFacts{
 		Node: n.Node, Release: n.Release, MachineID: hex.EncodeToString(machineID),
-		Mark: n.mark(), DNS: keeper.Gateway, PauseImage: l.pauseImage(),
+		Mark: n.mark(), DNS: keeper.Gateway, PauseImage: l.pauseImage(), Chaos: l.chaos,
 	}
 	if err := renderFiles(layer, facts); err != nil {
 		return err
@@ -98,6 +99,9 @@ func (n *Node) writeLayer() error {
 	units := layer + "/etc/systemd/system"
 	for unit, target := range enabledUnits {
 		errs = append(errs, symlink("/usr/lib/systemd/system/"+unit, filepath.Join(units, target+".wants", unit)))
+	}
+	if l.chaos {
+		errs = append(errs, keepDisksMounted(units))
 	}
 	for _, unit := range maskedUnits {
 		errs = append(errs, symlink("/dev/null", filepath.Join(units, unit)))

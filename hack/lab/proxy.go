@@ -5,10 +5,8 @@ package lab
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"strconv"
 	"strings"
@@ -87,26 +85,8 @@ func (l *Lab) CloseNetwork(ctx context.Context) error { return l.firewall(ctx, "
 func (l *Lab) OpenNetwork(ctx context.Context) error { return l.firewall(ctx, "--delete") }
 
 func (l *Lab) firewall(ctx context.Context, verb string) error {
-	network, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", l.keeper.process.Pid))
-	if err != nil {
-		return err
-	}
-	defer network.Close()
-	theirs, theirErr := network.Stat()
-	ours, ourErr := os.Stat("/proc/self/ns/net")
-	if err := errors.Join(theirErr, ourErr); err != nil {
-		return err
-	}
-	if os.SameFile(theirs, ours) {
-		return fmt.Errorf("%s is this machine's network, and not the lab's", network.Name())
-	}
-	command := exec.CommandContext(ctx, "nsenter", "--net=/proc/self/fd/3", "--",
-		"iptables", verb, "INPUT", "--in-interface", keeper.Bridge,
+	_, err := l.iptables(ctx, verb, "INPUT", "--in-interface", keeper.Bridge,
 		"--protocol", "tcp", "--destination-port", strconv.Itoa(l.OSRegistry.port),
 		"--jump", "REJECT", "--reject-with", "tcp-reset")
-	command.ExtraFiles = []*os.File{network}
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("changing the lab's firewall: %w: %s", err, output)
-	}
-	return nil
+	return err
 }

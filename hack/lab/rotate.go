@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"strings"
 
 	"bootlace/hack/pki"
 )
@@ -23,17 +22,7 @@ func (l *Lab) RotateOSRegistryCA(ctx context.Context) error {
 	if err := registry.writeCertificate(); err != nil {
 		return err
 	}
-	server, found, err := findProcess(func(p process) bool {
-		return p.isChildOf(l.keeper.process.Pid) && strings.Contains(p.read("cmdline"), registry.file("config.yaml"))
-	})
-	if err != nil {
-		return err
-	}
-	if !found {
-		return fmt.Errorf("%s is not running", registry.name)
-	}
-	defer server.Close()
-	if err := server.kill(); err != nil {
+	if err := l.killService(ctx, registry.file("config.yaml")); err != nil {
 		return fmt.Errorf("restarting %s: %w", registry.name, err)
 	}
 	return l.await(ctx, registry.ping) // The keeper starts it again.

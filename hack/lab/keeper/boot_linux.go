@@ -70,8 +70,8 @@ func mountDisks(plan Plan, node Node) error {
 	lower := strings.Join(append([]string{dir.Layer(name)}, plan.Layers...), ":")
 	err := mountAll(
 		mount{kind: "overlay", target: root, options: fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", lower, upper, work)},
-		bind(dir.Run(name), root+"/run"),
-		bind(dir.Var(name), root+"/var"),
+		bindTree(dir.Run(name), root+"/run"),
+		bindTree(dir.Var(name), root+"/var"),
 		bind(dir.VarLog(name), root+"/var/log"),
 	)
 	if err != nil {

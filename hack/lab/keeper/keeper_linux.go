@@ -118,6 +118,7 @@ func runService(dir Dir, service Service) error {
 	defer output.Close()
 	for {
 		awaitListener(service.After)
+		awaitRemoval(dir.Stopped(service.Name))
 		command := exec.Command(service.Command[0], service.Command[1:]...)
 		command.Stdout, command.Stderr = output, output
 		if err := command.Start(); err != nil {
@@ -146,18 +147,19 @@ func runNode(plan Plan, node Node) error {
 		return err
 	}
 	defer console.Close()
+	if err := mountKubeletDisk(plan, node); err != nil {
+		return err
+	}
 	for {
-		for exists(plan.Dir.PowerOff(node.Name)) {
-			time.Sleep(pollInterval)
-		}
-		if err := errors.Join(plan.Cgroups.remove(node.Name), plan.Cgroups.make(node.Name)); err != nil {
+		awaitRemoval(plan.Dir.PowerOff(node.Name))
+		if err := errors.Join(plan.Cgroups.remove(node.Name), plan.Cgroups.make(node.Name), mountOstreeDisk(plan, node)); err != nil {
 			return err
 		}
 		log.Printf("%s boots", node.Name)
 		if err := runOneBoot(plan, node, console); err != nil {
 			return err
 		}
-		if err := os.RemoveAll(plan.Dir.Run(node.Name)); err != nil {
+		if err := emptyRun(plan, node); err != nil {
 			return err
 		}
 	}
@@ -193,6 +195,12 @@ func runOneBoot(plan Plan, node Node, console *os.File) error {
 	}
 	log.Printf("%s is down: %v", node.Name, err)
 	return nil
+}
+
+func awaitRemoval(path string) {
+	for exists(path) {
+		time.Sleep(pollInterval)
+	}
 }
 
 func exists(path string) bool {

@@ -20,6 +20,11 @@ func bind(source, target string) mount {
 	return mount{source: source, target: target, flags: unix.MS_BIND}
 }
 
+// bindTree takes the mounts below source along.
+func bindTree(source, target string) mount {
+	return mount{source: source, target: target, flags: unix.MS_BIND | unix.MS_REC}
+}
+
 func readOnly(target string) mount {
 	return mount{target: target, flags: unix.MS_BIND | unix.MS_REMOUNT | unix.MS_RDONLY}
 }

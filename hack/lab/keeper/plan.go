@@ -39,7 +39,15 @@ type Plan struct {
 	// Names resolve to Gateway for the services, which do not use the lab's DNS.
 	Names   []string
 	Cgroups Cgroups
+	// SmallDisks gives each node's KubeletDir and OstreeDir a file system of its own, which is quick to fill.
+	SmallDisks bool
 }
+
+// The folders of a node that hold credentials.
+const (
+	KubeletDir = "/var/lib/kubelet"
+	OstreeDir  = "/run/ostree"
+)
 
 // Service is a program that runs beside the nodes, and is restarted if it ends.
 type Service struct {
@@ -81,6 +89,9 @@ func (d Dir) PodLogs(node string) string { return d.Path("nodes", node, "pods") 
 
 // PowerOff returns the file whose presence keeps the node from booting.
 func (d Dir) PowerOff(node string) string { return d.Path("nodes", node, "power-off") }
+
+// Stopped returns the file whose presence keeps a service from starting.
+func (d Dir) Stopped(service string) string { return d.Path(service + ".stopped") }
 
 // Log returns the file with a service's output, or a node's console.
 func (d Dir) Log(name string) string { return d.Path("logs", name+".log") }

@@ -111,19 +111,24 @@ func (p Pool) AwaitSynced(role string, source *Source) {
 	output, err := c.kubectl("wait", "bootcnodepool/"+p.Name, "--timeout="+patience.String(),
 		"--for=jsonpath={.status.syncedSecrets."+role+".resourceVersion}="+source.ResourceVersion)
 	require.NoError(c.t, err, output)
-	c.logStep("the nodes use the " + role + " Secret")
+	c.Say("the nodes use the " + role + " Secret")
 }
 
 // AssertKubeletLogins asserts that the node's config.json holds exactly these logins, for root alone.
 func AssertKubeletLogins(t require.TestingT, node *lab.Node, logins ...Login) {
-	content, err := os.ReadFile(node.KubeletCredentials())
+	AssertLogins(t, node.KubeletCredentials(), logins...)
+}
+
+// AssertLogins asserts that an auth file holds exactly these logins, for root alone.
+func AssertLogins(t require.TestingT, path string, logins ...Login) {
+	content, err := os.ReadFile(path)
 	require.NoError(t, err)
 	var file authFile
 	require.NoError(t, json.Unmarshal(content, &file))
-	assert.Equal(t, newAuthFile(logins), file, node.Name)
-	info, err := os.Stat(node.KubeletCredentials())
+	assert.Equal(t, newAuthFile(logins), file, path)
+	info, err := os.Stat(path)
 	require.NoError(t, err)
-	assert.Equal(t, os.FileMode(0o600), info.Mode(), node.Name)
+	assert.Equal(t, os.FileMode(0o600), info.Mode(), path)
 }
 
 // StartPod starts a pod of the image on a node, with no imagePullSecrets. It is deleted when the test ends.

@@ -43,13 +43,18 @@ type Step func(context.Context, *lab.Lab) error
 // calls setup, runs the tests and then the final checks, and ends the lab, at an
 // interrupt too.
 func Main(m *testing.M, name string, setup Step, final ...Step) {
-	if err := run(m, name, setup, final); err != nil {
+	MainWith(m, name, nil, setup, final...)
+}
+
+// MainWith is Main, with options for the lab.
+func MainWith(m *testing.M, name string, options []lab.Option, setup Step, final ...Step) {
+	if err := run(m, name, options, setup, final); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 }
 
-func run(m *testing.M, name string, setup Step, final []Step) (err error) {
+func run(m *testing.M, name string, options []lab.Option, setup Step, final []Step) (err error) {
 	ctrllog.SetLogger(logr.Discard())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
@@ -57,7 +62,7 @@ func run(m *testing.M, name string, setup Step, final []Step) (err error) {
 	if err != nil {
 		return err
 	}
-	if shared, err = lab.Start(ctx, dir, os.Stderr); err != nil {
+	if shared, err = lab.Start(ctx, dir, os.Stderr, options...); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, shared.Close()) }()
@@ -82,6 +87,8 @@ func run(m *testing.M, name string, setup Step, final []Step) (err error) {
 type Cluster struct {
 	*lab.Lab
 	Client client.Client
+	// Patience bounds each Await.
+	Patience time.Duration
 
 	t        *testing.T
 	ctx      context.Context
@@ -98,7 +105,7 @@ func Use(t *testing.T) *Cluster {
 	api, err := client.New(shared.Config, client.Options{Scheme: scheme})
 	require.NoError(t, err)
 
-	c := &Cluster{Lab: shared, Client: api, t: t, ctx: context.WithoutCancel(t.Context()), began: time.Now()}
+	c := &Cluster{Lab: shared, Client: api, Patience: patience, t: t, ctx: context.WithoutCancel(t.Context()), began: time.Now()}
 	t.Cleanup(c.reportFailure)
 	require.NoError(t, c.AwaitNodes(c.ctx))
 	return c
@@ -118,13 +125,13 @@ func (c *Cluster) Cleanup(undo func(ctx context.Context)) {
 // Await ends the test unless all of check's assertions come to hold together.
 func (c *Cluster) Await(what string, check func(t *assert.CollectT)) {
 	c.t.Helper()
-	require.EventuallyWithT(c.t, check, patience, pollInterval, "waiting until %s", what)
-	c.logStep(what)
+	require.EventuallyWithT(c.t, check, c.Patience, pollInterval, "waiting until %s", what)
+	c.Say(what)
 }
 
-func (c *Cluster) logStep(what string) {
-	c.t.Helper()
-	c.t.Logf("%3.0f s: %s", time.Since(c.began).Seconds(), what)
+// Say adds a line to the test's timeline.
+func (c *Cluster) Say(what string) {
+	fmt.Fprintf(c.t.Output(), "%4.0f s: %s\n", time.Since(c.began).Seconds(), what)
 }
 
 // KeepPromises watches the hosts and the API until the test ends, and fails it for each broken promise.

@@ -17,5 +17,5 @@ func (c *Cluster) Upgrade(values chart.Values) {
 	_, err = source.Upgrade(c.ctx, c.Config, lab.Release, values)
 	require.NoError(c.t, err)
 	require.NoError(c.t, c.AwaitController(c.ctx))
-	c.logStep("the release is upgraded")
+	c.Say("the release is upgraded")
 }

@@ -7,7 +7,7 @@ clusterDNS: [{{.DNS}}]
 cgroupDriver: systemd
 
 # The kernel, swap and disks are the machine's.
-featureGates: {KubeletInUserNamespace: true}
+featureGates: {KubeletInUserNamespace: true{{if .Chaos}}, KubeletCrashLoopBackOffMax: true{{end}}}
 oomScoreAdj: 0
 failSwapOn: false
 evictionHard: {}
@@ -17,3 +17,8 @@ imageGCHighThresholdPercent: 100
 # the proof of a soft reboot must hold with the usual ones.
 nodeStatusUpdateFrequency: 2s
 nodeStatusReportFrequency: 5m
+{{- if .Chaos}}
+
+# Or a container that is killed again and again would stay down for five minutes.
+crashLoopBackOff: {maxContainerRestartPeriod: 10s}
+{{- end}}

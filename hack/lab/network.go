@@ -1,0 +1,60 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"regexp"
+)
+
+// CutNetwork drops, without a word, all that passes between the node or its pods
+// and the control plane, the registries or other nodes' pods. Reboots do not mend it.
+func (n *Node) CutNetwork(ctx context.Context) error { return n.dropRules(ctx, "--append") }
+
+// MendNetwork undoes CutNetwork.
+func (n *Node) MendNetwork(ctx context.Context) error { return n.dropRules(ctx, "--delete") }
+
+func (n *Node) dropRules(ctx context.Context, verb string) error {
+	for _, rule := range []struct{ chain, side string }{
+		{"INPUT", "--source"}, {"OUTPUT", "--destination"}, {"FORWARD", "--source"}, {"FORWARD", "--destination"},
+	} {
+		if _, err := n.lab.iptables(ctx, verb, rule.chain, rule.side, n.Address()+","+n.PodRange(), "--jump", "DROP"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// LostPackets reports whether the present cut has dropped anything that the node sent.
+func (n *Node) LostPackets(ctx context.Context) (bool, error) {
+	rules, err := n.lab.iptables(ctx, "--list-rules", "INPUT", "--verbose")
+	return regexp.MustCompile(`-s ` + regexp.QuoteMeta(n.Address()) + `/32 .*-c [1-9]`).MatchString(rules), err
+}
+
+// iptables runs in the keeper's network namespace, and refuses any other.
+func (l *Lab) iptables(ctx context.Context, args ...string) (string, error) {
+	network, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", l.keeper.process.Pid))
+	if err != nil {
+		return "", err
+	}
+	defer network.Close()
+	theirs, theirErr := network.Stat()
+	ours, ourErr := os.Stat("/proc/self/ns/net")
+	if err := errors.Join(theirErr, ourErr); err != nil {
+		return "", err
+	}
+	if os.SameFile(theirs, ours) {
+		return "", fmt.Errorf("%s is this machine's network, and not the lab's", network.Name())
+	}
+	command := exec.CommandContext(ctx, "nsenter", append([]string{"--net=/proc/self/fd/3", "--", "iptables"}, args...)...)
+	command.ExtraFiles = []*os.File{network}
+	output, err := command.CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("the lab's firewall: %w: %s", err, output)
+	}
+	return string(output), nil
+}
