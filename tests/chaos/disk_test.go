@@ -1,0 +1,134 @@
+//go:build e2e && linux
+
+package chaos
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/api/meta"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/hack/lab"
+	"bootlace/hack/lab/labtest"
+)
+
+// credentialFile is a file that the daemon keeps on each host.
+type credentialFile struct {
+	disk lab.Disk
+	name string
+	// changedBy is a login whose rotation has the file written.
+	changedBy func(*scene) *rotatingLogin
+	// logins are what it should hold.
+	logins func(*scene, *lab.Node) []labtest.Login
+	// complaint is what the daemon says is wrong with it.
+	complaint func(v1alpha1.BootcNodeStatus) string
+}
+
+var kubeletFile = credentialFile{
+	disk: lab.KubeletDisk, name: "config.json",
+	changedBy: func(s *scene) *rotatingLogin { return s.globalLogin },
+	logins: func(s *scene, node *lab.Node) []labtest.Login {
+		return append([]labtest.Login{s.globalLogin.current}, s.ownLogins[node]...)
+	},
+	complaint: func(status v1alpha1.BootcNodeStatus) string { return status.KubeletCredentials.Message },
+}
+
+var bootcFile = credentialFile{
+	disk: lab.OstreeDisk, name: "auth.json",
+	changedBy: func(s *scene) *rotatingLogin { return s.poolLogin },
+	logins: func(s *scene, _ *lab.Node) []labtest.Login {
+		return []labtest.Login{s.globalLogin.current, s.poolLogin.current}
+	},
+	complaint: func(status v1alpha1.BootcNodeStatus) string {
+		if degraded := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionDegraded); degraded != nil {
+			return degraded.Message
+		}
+		return ""
+	},
+}
+
+func (f credentialFile) path(node *lab.Node) string {
+	return filepath.Join(node.Host().Root, string(f.disk), f.name)
+}
+
+// read returns nothing if there is no file.
+func (f credentialFile) read(t require.TestingT, node *lab.Node) string {
+	content, err := os.ReadFile(f.path(node))
+	if !errors.Is(err, fs.ErrNotExist) {
+		require.NoError(t, err)
+	}
+	return string(content)
+}
+
+func (f credentialFile) assertCurrent(t require.TestingT, s *scene, node *lab.Node) {
+	labtest.AssertLogins(t, f.path(node), f.logins(s, node)...)
+}
+
+func (f credentialFile) isFull(t require.TestingT, s *scene, node *lab.Node) bool {
+	return strings.Contains(f.complaint(s.BootcNode(t, node).Status), syscall.ENOSPC.Error())
+}
+
+// fillUnder fills the file's disk, and then rotates a Secret, so that the daemon has to write there.
+func (r *run) fillUnder(file credentialFile) bool {
+	node := r.victim()
+	subject := file.name + " on " + node.Name
+	current := func(t require.TestingT) { file.assertCurrent(t, r.scene, node) }
+	var old string
+	r.Await(subject+" is current", func(t *assert.CollectT) {
+		old = file.read(t, node)
+		require.JSONEq(t, string(r.AuthFile(file.logins(r.scene, node)...)), old)
+	})
+
+	err := node.Fill(file.disk)
+	if errors.Is(err, lab.ErrNodeDown) {
+		return false
+	}
+	require.NoError(r.t, err)
+	free := func() { require.NoError(r.t, node.Free(file.disk)) }
+	defer free()
+	r.Say("!! The disk under " + subject + " is full, and its Secret is rotated")
+	r.rotate(file.changedBy(r.scene))
+
+	// Space can come back by itself: a reboot empties /run, and others remove files.
+	var struck bool
+	r.Await("the daemon and the pool say why, or the write went through", func(t *assert.CollectT) {
+		if struck = !holds(current); struck {
+			require.True(t, file.isFull(t, r.scene, node), "the daemon does not say that the disk is full")
+			synced := meta.FindStatusCondition(r.pool.Get(t).Status.Conditions, v1alpha1.ConditionCredentialsSynced)
+			require.NotNil(t, synced)
+			require.NotEqual(t, v1alpha1.ReasonAllSynced, synced.Reason)
+			require.Contains(t, synced.Message, node.Name)
+		}
+	})
+	if struck {
+		r.requireWhole(file, node, old)
+		r.endure(20 * time.Second)
+		r.requireWhole(file, node, old)
+	}
+
+	free()
+	r.Await(subject+" has recovered", func(t *assert.CollectT) {
+		current(t)
+		assert.False(t, file.isFull(t, r.scene, node), "the daemon still says that the disk is full")
+	})
+	return struck
+}
+
+// requireWhole requires the old file, unless it was replaced whole or a reboot has emptied its disk.
+func (r *run) requireWhole(file credentialFile, node *lab.Node, old string) {
+	switch content := file.read(r.t, node); {
+	case content == old:
+		r.Say("The old " + file.name + " is whole")
+	case content == "" && !node.IsFilled(file.disk):
+	default:
+		require.JSONEq(r.t, string(r.AuthFile(file.logins(r.scene, node)...)), content, "%s is neither the old file nor the new", file.name)
+	}
+}
