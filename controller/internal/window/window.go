@@ -4,9 +4,7 @@ package window
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
-	_ "time/tzdata" // The image has no zone files.
 
 	"bootlace/controller/api/v1alpha1"
 )
@@ -56,26 +54,32 @@ func (s schedule) freezeAt(t time.Time) *v1alpha1.Freeze {
 	return nil
 }
 
-// opening returns the first open moment from t on. Each round passes one freeze.
+// opening returns the first open moment from t on. Windows are consulted only in the gaps between freezes.
 func (s schedule) opening(t time.Time) time.Time {
-	for {
-		if !s.always {
-			start, _ := s.nextSpan(t)
-			if start.IsZero() {
-				return start
-			}
-			if start.After(t) {
-				t = start
-			} else {
-				t = t.In(start.Location())
+	byStart := func(a, b v1alpha1.Freeze) int { return a.From.Compare(b.From.Time) }
+	for _, freeze := range slices.SortedFunc(slices.Values(s.freezes), byStart) {
+		if freeze.From.After(t) {
+			if t = s.unfrozenOpening(t); t.IsZero() || freeze.From.After(t) {
+				return t
 			}
 		}
-		freeze := s.freezeAt(t)
-		if freeze == nil {
-			return t
+		if freeze.Until.After(t) {
+			t = freeze.Until.UTC()
 		}
-		t = freeze.Until.UTC()
 	}
+	return s.unfrozenOpening(t)
+}
+
+// unfrozenOpening is opening as it would be without any freeze.
+func (s schedule) unfrozenOpening(t time.Time) time.Time {
+	if s.always {
+		return t
+	}
+	start, _ := s.nextSpan(t)
+	if start.IsZero() || start.After(t) {
+		return start
+	}
+	return t.In(start.Location())
 }
 
 func (s schedule) closing(now time.Time) time.Time {
@@ -96,75 +100,4 @@ func (s schedule) nextSpan(t time.Time) (start, end time.Time) {
 		}
 	}
 	return start, end
-}
-
-type window struct {
-	days []v1alpha1.Weekday
-	// start and end are minutes on the wall clock since the midnight that began the
-	// window's day, so the end may be on the next.
-	start, end int
-	zone       *time.Location
-}
-
-const minutesPerDay = 24 * 60
-
-func parse(spec v1alpha1.Window) (window, error) {
-	w := window{days: spec.Days}
-	var err error
-	if w.start, err = minutes(spec.Start); err != nil {
-		return w, err
-	}
-	if w.end, err = minutes(spec.End); err != nil {
-		return w, err
-	}
-	if w.end <= w.start {
-		w.end += minutesPerDay
-	}
-	if w.zone = loadZone(spec.TimeZone); w.zone == nil {
-		return w, fmt.Errorf("unknown time zone %q", spec.TimeZone)
-	}
-	return w, nil
-}
-
-func minutes(clock string) (int, error) {
-	if clock == "24:00" {
-		return minutesPerDay, nil
-	}
-	parsed, err := time.Parse("15:04", clock)
-	if err != nil {
-		return 0, fmt.Errorf("%q is no time of day such as 22:00", clock)
-	}
-	return parsed.Hour()*60 + parsed.Minute(), nil
-}
-
-// zones saves reading a zone's file in every pass.
-var zones sync.Map
-
-// loadZone refuses "Local", whose meaning would depend on where the controller runs.
-func loadZone(name string) *time.Location {
-	if known, found := zones.Load(name); found {
-		return known.(*time.Location)
-	}
-	zone, err := time.LoadLocation(name)
-	if err != nil || name == "Local" {
-		return nil
-	}
-	zones.Store(name, zone)
-	return zone
-}
-
-// nextSpan looks two weeks ahead, since a change of the clocks can swallow a short window.
-func (w window) nextSpan(t time.Time) (start, end time.Time) {
-	year, month, today := t.In(w.zone).Date()
-	for day := today - 1; day <= today+14; day++ {
-		weekday := time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Format("Mon")
-		if len(w.days) > 0 && !slices.Contains(w.days, v1alpha1.Weekday(weekday)) {
-			continue
-		}
-		start, end = time.Date(year, month, day, 0, w.start, 0, 0, w.zone), time.Date(year, month, day, 0, w.end, 0, 0, w.zone)
-		if end.After(t) && end.After(start) {
-			return start, end
-		}
-	}
-	return time.Time{}, time.Time{}
 }

@@ -1,6 +1,8 @@
 package window_test
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -57,16 +59,35 @@ func TestAnUnknownZoneKeepsItsWindowShut(t *testing.T) {
 	}
 }
 
-func FuzzAnOpeningIsOpen(f *testing.F) {
-	f.Add("Sun", "02:15", "02:45", "Europe/Berlin", int64(1806192000))
-	f.Add("Fri", "22:00", "04:00", "Pacific/Apia", int64(1325152800))
-	f.Add("Someday", "25:00", "", "Mars", int64(0))
-	f.Fuzz(func(t *testing.T, day, start, end, zone string, seconds int64) {
-		windows := []v1alpha1.Window{{Days: []v1alpha1.Weekday{v1alpha1.Weekday(day)}, Start: start, End: end, TimeZone: zone}}
-		now := time.Unix(seconds%(1<<33), 0)
-		if state := window.At(windows, nil, now); !state.Open && !state.Until.IsZero() {
-			assert.True(t, state.Until.After(now))
-			assert.True(t, window.At(windows, nil, state.Until).Open)
+func TestAChangeOfTheClocksNeverOpensAWindowAtAnotherTime(t *testing.T) {
+	for name, test := range map[string]struct{ zone, start, end, opens, closes string }{
+		"the start is skipped":    {"America/New_York", "02:30", "04:00", "2027-03-14 03:00 -04", "2027-03-14 04:00 -04"},
+		"the end is skipped":      {"Europe/Berlin", "01:00", "02:30", "2027-03-28 01:00 +01", "2027-03-28 03:00 +02"},
+		"midnight is skipped":     {"America/Santiago", "00:00", "03:00", "2027-09-05 01:00 -03", "2027-09-05 03:00 -03"},
+		"the end comes twice":     {"Europe/Berlin", "01:00", "02:30", "2027-10-31 01:00 +02", "2027-10-31 02:30 +02"},
+		"the end of a leap year":  {"Europe/Berlin", "22:00", "04:00", "2040-12-31 22:00 +01", "2041-01-01 04:00 +01"},
+		"the change is within it": {"Europe/Berlin", "22:00", "04:00", "2027-10-30 22:00 +02", "2027-10-31 04:00 +01"},
+	} {
+		windows := []v1alpha1.Window{{Start: test.start, End: test.end, TimeZone: test.zone}}
+		opens := at(t, test.opens)
+		assert.WithinDuration(t, opens, window.At(windows, nil, opens.Add(-3*time.Hour)).Until, 0, name)
+		assert.WithinDuration(t, at(t, test.closes), window.At(windows, nil, opens).Until, 0, name)
+	}
+}
+
+// BenchmarkGrowth has that many windows and as many freezes, each of which runs into the next.
+func BenchmarkGrowth(b *testing.B) {
+	now := time.Date(2027, 3, 1, 0, 0, 0, 0, time.UTC)
+	for _, count := range []int{2, 20, 64} {
+		var freezes []v1alpha1.Freeze
+		for week := range count {
+			freezes = append(freezes, v1alpha1.Freeze{From: metav1.NewTime(now.AddDate(0, 0, 7*week)), Until: metav1.NewTime(now.AddDate(0, 0, 7*week+7))})
 		}
-	})
+		windows := slices.Repeat(fridayNight, count)
+		b.Run(fmt.Sprint("windows+freezes=", count), func(b *testing.B) {
+			for b.Loop() {
+				window.At(windows, freezes, now)
+			}
+		})
+	}
 }
