@@ -19,7 +19,7 @@ const (
 	Key = "ca-bundle.crt"
 	// MountPath is where the daemon's pod has that ConfigMap.
 	MountPath = "/var/run/bootc-trusted-ca"
-	// MaxSize is the most bytes that Parse reads: what a ConfigMap can hold.
+	// MaxSize is the most bytes that Parse reads or returns: what a ConfigMap can hold.
 	MaxSize = 1 << 20
 )
 
@@ -63,6 +63,9 @@ func Parse(data []byte) (bundle []byte, warnings []string, err error) {
 	}
 	if len(bundle) == 0 {
 		return nil, nil, explainEmpty(data, warnings)
+	}
+	if len(bundle) > MaxSize {
+		return nil, nil, fmt.Errorf("the certificates take %d bytes in lines of 64 characters, and the limit is %d", len(bundle), MaxSize)
 	}
 	if extra := len(warnings) - maxWarnings; extra > 0 {
 		warnings = append(warnings[:maxWarnings], fmt.Sprintf("and %d more blocks are left out", extra))

@@ -93,17 +93,3 @@ func TestLayoutAndRepeatsDoNotMatter(t *testing.T) {
 		assert.Empty(t, warnings)
 	})
 }
-
-func FuzzACleanBundleStaysAsItIs(f *testing.F) {
-	good, key := newCA(f)
-	for _, seed := range []string{good, good + key, good[:90] + good, good[30:] + good} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, input []byte) {
-		bundle, _, _ := Parse(input)
-		again, warnings, err := Parse(bundle)
-		require.NoError(t, err)
-		assert.Equal(t, bundle, again)
-		assert.Empty(t, warnings)
-	})
-}

@@ -72,10 +72,28 @@ func (c Config) Marshal() []byte {
 	return encode(members{authsField: encode(c.auths())})
 }
 
+// size returns the length of what Marshal would, without making it. That can be
+// far more than was parsed, since each spelling of a key repeats its credential.
+func (c Config) size() int {
+	size := len(`{"auths":{}}`)
+	for s, e := range c.entries {
+		member := len(`"":,`) + len(e.wire())
+		size += member + len(s.key())
+		for _, spelling := range e.spellings {
+			size += member + len(spelling)
+		}
+	}
+	return size - min(len(c.entries), 1) // The last member has no comma.
+}
+
+func (e entry) wire() []byte {
+	return encode(wireEntry{Auth: base64.StdEncoding.EncodeToString([]byte(*e.login)), IdentityToken: *e.token})
+}
+
 func (c Config) auths() members {
 	auths := make(members, len(c.entries))
 	for s, e := range c.entries {
-		wire := encode(wireEntry{Auth: base64.StdEncoding.EncodeToString([]byte(*e.login)), IdentityToken: *e.token})
+		wire := e.wire()
 		auths[s.key()] = wire
 		for _, spelling := range e.spellings {
 			auths[spelling] = wire

@@ -1,6 +1,7 @@
 package dockerconfig
 
 import (
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -9,12 +10,25 @@ import (
 // kubeletKey is a key as the kubelet reads it. Unlike containers/image, it matches
 // wildcards in each label of a host, and a path as a prefix of text.
 type kubeletKey struct {
+	place
 	scope  scope
 	labels []string
-	port   string
-	path   string
 	// rank orders the keys that match an image: the greatest is tried first.
 	rank string
+}
+
+// place is the images that a key is for.
+type place struct{ name, port, path string }
+
+func (p place) isWild() bool { return strings.Contains(p.name, "*") }
+
+// kubeletKeys returns all of c's keys, in order.
+func (c Config) kubeletKeys() []kubeletKey {
+	keys := make([]kubeletKey, 0, len(c.entries))
+	for _, s := range slices.Sorted(maps.Keys(c.entries)) {
+		keys = append(keys, kubeletKeys(s, c.entries[s])...)
+	}
+	return keys
 }
 
 // kubeletKeys returns all the keys under which an entry is written.
@@ -33,7 +47,7 @@ func newKubeletKey(s scope, written string) kubeletKey {
 		repository = repository[len("v1/"):]
 	}
 	name, port, _ := strings.Cut(host, ":")
-	key := kubeletKey{scope: s, labels: strings.Split(name, "."), port: port, path: repository}
+	key := kubeletKey{place: place{name: name, port: port, path: repository}, scope: s, labels: strings.Split(name, ".")}
 	// Docker Hub's own key is used only when no other matches.
 	if s != hubHost {
 		key.rank = join(host, repository)

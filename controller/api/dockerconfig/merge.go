@@ -46,22 +46,40 @@ func (c Config) Over(base Config) Config {
 	return Config{entries: entries}
 }
 
+// Wildcards counts the keys with a wildcard in their host. Merge must compare each
+// of them with every key of the other Config.
+func (c Config) Wildcards() int { return len(c.rivals().wild) }
+
 // rivals are the keys of a Config, in order, as the kubelet reads them.
-type rivals []kubeletKey
+type rivals struct {
+	all, wild []kubeletKey
+	// literal has the rest by place: without a wildcard, a key displaces only one for the same place.
+	literal map[place][]kubeletKey
+}
 
 func (c Config) rivals() rivals {
-	var keys rivals
-	for _, s := range slices.Sorted(maps.Keys(c.entries)) {
-		keys = append(keys, kubeletKeys(s, c.entries[s])...)
+	r := rivals{all: c.kubeletKeys(), literal: map[place][]kubeletKey{}}
+	for _, key := range r.all {
+		if key.isWild() {
+			r.wild = append(r.wild, key)
+		} else {
+			r.literal[key.place] = append(r.literal[key.place], key)
+		}
 	}
-	return keys
+	return r
 }
 
 // shadowing returns the scope of a rival that the kubelet would put behind the entry.
 func (r rivals) shadowing(s scope, e entry) (scope, bool) {
 	for _, key := range kubeletKeys(s, e) {
-		if i := slices.IndexFunc(r, key.displaces); i >= 0 {
-			return r[i].scope, true
+		candidates := [][]kubeletKey{r.wild, r.literal[key.place]}
+		if key.isWild() {
+			candidates = [][]kubeletKey{r.all}
+		}
+		for _, keys := range candidates {
+			if i := slices.IndexFunc(keys, key.displaces); i >= 0 {
+				return keys[i].scope, true
+			}
 		}
 	}
 	return "", false

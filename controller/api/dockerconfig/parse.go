@@ -28,6 +28,11 @@ type givenEntry struct {
 // what was dropped or may not work. A file with a broken entry, or with no
 // credential, is an error. Credential helpers are never kept or run.
 func Parse(data []byte) (config Config, warnings []string, err error) {
+	return ParseWithin(data, MaxSize)
+}
+
+// ParseWithin is Parse for credentials that may take at most limit bytes in Marshal's form.
+func ParseWithin(data []byte, limit int) (config Config, warnings []string, err error) {
 	document, err := decodeDocument(data)
 	if err != nil {
 		return Config{}, nil, err
@@ -48,7 +53,11 @@ func Parse(data []byte) (config Config, warnings []string, err error) {
 	if len(p.entries) == 0 {
 		return Config{}, nil, explainEmpty(document)
 	}
-	return Config{entries: p.entries, given: p.given}, capWarnings(p.warnings), nil
+	config = Config{entries: p.entries, given: p.given}
+	if size := config.size(); size > limit {
+		return Config{}, nil, fmt.Errorf("the credentials take %d bytes in canonical form, and the limit for one Secret is %d", size, limit)
+	}
+	return config, capWarnings(p.warnings), nil
 }
 
 func capWarnings(warnings []string) []string {
@@ -145,6 +154,9 @@ func (p *parser) advise(key string, s scope, e entry) {
 		p.warn(key, "has an identity token, which bootc can use but the kubelet cannot")
 	case username == "" || password == "":
 		p.warn(key, "has an empty user name or password")
+	case strings.Contains(*e.login, string(unicode.ReplacementChar)):
+		// encoding/json puts that in place of each byte that it cannot read.
+		p.warn(key, "has a user name or password with a character that is not UTF-8; save the file as UTF-8")
 	case strings.HasPrefix(password, "{") && json.Valid([]byte(password)):
 		// A service account's key file, in which white space does no harm.
 	case strings.HasSuffix(password, "\n"):

@@ -29,7 +29,7 @@ func (c Config) CoversImage(image string) bool {
 	host, repository := splitImage(image)
 	name, port, _ := strings.Cut(host, ":")
 	labels := strings.Split(name, ".")
-	return slices.ContainsFunc(c.rivals(), func(key kubeletKey) bool {
+	return slices.ContainsFunc(c.kubeletKeys(), func(key kubeletKey) bool {
 		return key.port == port && strings.HasPrefix(repository, key.path) && slices.EqualFunc(key.labels, labels, labelsOverlap)
 	})
 }

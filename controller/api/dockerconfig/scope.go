@@ -2,6 +2,7 @@ package dockerconfig
 
 import (
 	"errors"
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
@@ -12,6 +13,9 @@ const (
 	// hubKey is the one spelling of Docker Hub that every reader accepts.
 	hubKey = "https://index.docker.io/v1/"
 
+	// maxKeyLength is twice what a repository's name may have. Matching a key costs
+	// the square of its length.
+	maxKeyLength = 512
 	maxQuotedKey = 100
 )
 
@@ -58,6 +62,9 @@ func (s scope) key() string {
 // parseKey returns the scope of an auth file's key, and the key's own spelling
 // of that scope if its host has upper-case letters.
 func parseKey(key string) (s scope, spelling string, err error) {
+	if len(key) > maxKeyLength {
+		return "", "", fmt.Errorf("the key has %d bytes, and the limit is %d", len(key), maxKeyLength)
+	}
 	if strings.Contains(key, "@") {
 		return "", "", errors.New("the key holds a user name or a digest; it must be host[:port][/path]")
 	}

@@ -2,7 +2,6 @@ package credentials
 
 import (
 	"context"
-	"reflect"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -46,12 +45,8 @@ type GlobalState struct {
 type Global struct {
 	client    kubernetes.Interface
 	log       logr.Logger
-	changed   func()
 	publisher *publish.Publisher
-
-	mu      sync.Mutex
-	sources globalSources
-	state   GlobalState
+	held      *publish.Holder[globalSources, GlobalState]
 }
 
 // NewGlobal returns a Global that calls changed, which must not block, after its State changes.
@@ -62,10 +57,9 @@ func NewGlobal(client kubernetes.Interface, log logr.Logger, options GlobalOptio
 		Namespace: options.Namespace, Name: pullsecret.GlobalSecretName, ServiceAccount: options.DaemonServiceAccount,
 		NeverCreate: !configured,
 	}
-	return &Global{
-		client: client, log: log, changed: changed, publisher: publish.Secret(client, log, target),
-		sources: sources, state: GlobalState{Configured: configured, Pending: configured},
-	}
+	publisher := publish.Secret(client, log, target)
+	held := publish.NewHolder(publisher, sources, GlobalState{Configured: configured, Pending: configured}, changed)
+	return &Global{client: client, log: log, publisher: publisher, held: held}
 }
 
 func initialSource(ref v1alpha1.SecretReference) source {
@@ -79,54 +73,37 @@ func initialSource(ref v1alpha1.SecretReference) source {
 func (g *Global) Start(ctx context.Context) error {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
-	watchers.Go(func() { g.watch(ctx, &g.sources.platform, judgePlatform) })
-	watchers.Go(func() { g.watch(ctx, &g.sources.additional, judgeAdditional) })
-	g.publisher.Run(ctx, &globalContent{global: g})
+	sources := g.held.Source()
+	watchers.Go(func() {
+		g.watch(ctx, sources.platform.ref, judgePlatform, func(all *globalSources, s source) { all.platform = s })
+	})
+	watchers.Go(func() {
+		g.watch(ctx, sources.additional.ref, judgeAdditional, func(all *globalSources, s source) { all.additional = s })
+	})
+	g.publisher.Run(ctx, &globalContent{held: g.held})
 	return nil
 }
 
 // State returns what is known now.
-func (g *Global) State() GlobalState {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.state
-}
+func (g *Global) State() GlobalState { return g.held.State() }
 
-// watch is the only writer of its source.
-func (g *Global) watch(ctx context.Context, s *source, judge func(v1alpha1.SecretReference, *corev1.Secret, error) source) {
-	ref := s.ref
+// watch follows one of the sources, if the chart names it.
+func (g *Global) watch(ctx context.Context, ref v1alpha1.SecretReference,
+	judge func(v1alpha1.SecretReference, *corev1.Secret, error) source, put func(*globalSources, source),
+) {
 	if ref.Name == "" {
 		return
 	}
 	watchone.Secret(g.client, ref.Namespace, ref.Name).Run(ctx, g.log.WithValues("namespace", ref.Namespace), func(secret *corev1.Secret, err error) {
 		judged := judge(ref, secret, err)
-		g.mu.Lock()
-		*s = judged
-		g.mu.Unlock()
-		g.publisher.Wake()
+		g.held.Observe(func(all *globalSources) { put(all, judged) })
 	})
-}
-
-func (g *Global) currentSources() globalSources {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.sources
-}
-
-func (g *Global) setState(state GlobalState) {
-	g.mu.Lock()
-	same := reflect.DeepEqual(g.state, state)
-	g.state = state
-	g.mu.Unlock()
-	if !same {
-		g.changed()
-	}
 }
 
 // globalContent is the Global's side of each publishing pass. Its fields mean
 // what those of content do.
 type globalContent struct {
-	global   *Global
+	held     *publish.Holder[globalSources, GlobalState]
 	adopted  bool
 	lastGood merger
 	sources  globalSources
@@ -147,10 +124,10 @@ func (c *globalContent) Published(outcome publish.Outcome) {
 	} else {
 		c.plan() // The pass may have failed before Want.
 	}
-	c.global.setState(globalStateOf(c.sources, c.wanted, c.lastGood, outcome))
+	c.held.SetState(globalStateOf(c.sources, c.wanted, c.lastGood, outcome))
 }
 
 func (c *globalContent) plan() {
-	c.sources = c.global.currentSources()
+	c.sources = c.held.Source()
 	c.wanted = merge(c.sources, c.lastGood)
 }

@@ -19,6 +19,9 @@ const (
 	additionalKey = "additional.json"
 )
 
+// maxWildcards keeps the cost of a merge in proportion to the sources' size.
+const maxWildcards = 500
+
 // globalSources are the two sources of the global pull secret. One that the chart
 // does not name has no ref, and is revoked.
 type globalSources struct{ platform, additional source }
@@ -27,9 +30,19 @@ func (s globalSources) configured() bool {
 	return s.platform.ref.Name != "" || s.additional.ref.Name != ""
 }
 
+// judgeGlobal judges a source that is to be merged.
+func judgeGlobal(ref v1alpha1.SecretReference, secret *corev1.Secret, err error) source {
+	s := judge(ref, secret, err)
+	if count := s.entry.config.Wildcards(); count > maxWildcards {
+		problem := fmt.Sprintf("Secret %s is not usable: it has %d keys with a wildcard, and the limit is %d", ref, count, maxWildcards)
+		return source{ref: ref, verdict: unusable, problem: problem}
+	}
+	return s
+}
+
 // judgePlatform takes a deletion for a mistake: it would stop every image pull.
 func judgePlatform(ref v1alpha1.SecretReference, secret *corev1.Secret, err error) source {
-	s := judge(ref, secret, err)
+	s := judgeGlobal(ref, secret, err)
 	if s.verdict == revoked {
 		s.verdict = unusable
 	}
@@ -38,7 +51,7 @@ func judgePlatform(ref v1alpha1.SecretReference, secret *corev1.Secret, err erro
 
 // judgeAdditional takes a deletion for the cluster owner's wish.
 func judgeAdditional(ref v1alpha1.SecretReference, secret *corev1.Secret, err error) source {
-	s := judge(ref, secret, err)
+	s := judgeGlobal(ref, secret, err)
 	if s.verdict == revoked {
 		s.problem, s.warnings = "", []string{"it does not exist, so it adds no credentials"}
 	}

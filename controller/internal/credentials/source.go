@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// maxEntrySize keeps one source from taking all the room that the others rotate in.
-	maxEntrySize        = corev1.MaxSecretSize / 4
+	// maxEntrySize, a quarter of a Secret, keeps one source from taking all the room that the others rotate in.
+	maxEntrySize        = 256 << 10
 	maxListedNamespaces = 50
 )
 
@@ -120,15 +120,11 @@ func read(secret *corev1.Secret) (entry, []string, error) {
 		if !ok {
 			continue
 		}
-		config, warnings, err := dockerconfig.Parse(data)
+		config, warnings, err := dockerconfig.ParseWithin(data, maxEntrySize)
 		if err != nil {
 			return entry{}, nil, fmt.Errorf("%s: %w", key, err)
 		}
-		e := newEntry(config)
-		if len(e.data) > maxEntrySize {
-			return entry{}, nil, fmt.Errorf("its credentials take %d bytes, and the limit for one Secret is %d", len(e.data), maxEntrySize)
-		}
-		return e, warnings, nil
+		return newEntry(config), warnings, nil
 	}
 	return entry{}, nil, fmt.Errorf("it has no key %s or %s", corev1.DockerConfigJsonKey, corev1.DockerConfigKey)
 }

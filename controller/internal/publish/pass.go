@@ -89,6 +89,9 @@ func (p *Publisher) isOurs(meta metav1.ObjectMeta) bool {
 }
 
 func (p *Publisher) create(ctx context.Context, owners []metav1.OwnerReference, want Data) error {
+	if err := want.check(); err != nil {
+		return err
+	}
 	uid, err := p.store.create(ctx, owners, want)
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
@@ -109,6 +112,9 @@ func (p *Publisher) repair(ctx context.Context, live object, owners []metav1.Own
 		return nil
 	case !sameData && live.immutable:
 		return errImmutable
+	}
+	if err := want.check(); err != nil {
+		return err
 	}
 	metav1.SetMetaDataLabel(&live.meta, managedByLabel, fieldManager)
 	live.meta.OwnerReferences, live.data = owners, want

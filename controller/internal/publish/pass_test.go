@@ -58,3 +58,16 @@ func TestOnlyOurOwnObjectIsChanged(t *testing.T) {
 	assert.EqualValues(t, want, get().Data)
 	assert.Equal(t, owners, get().OwnerReferences)
 }
+
+func TestContentPastTheLimitIsRefusedAndTheObjectStays(t *testing.T) {
+	ctx, tenant := t.Context(), server.Tenant(t, "secrets", "kept")
+	p := Secret(tenant.User, logr.Discard(), Target{Namespace: tenant.Namespace, Name: "kept", ServiceAccount: apitest.Owner})
+	full, outcome := fixed{"a": make([]byte, corev1.MaxSecretSize)}, Outcome{}
+	tooFull := fixed{"a": full["a"], "b": {0}}
+
+	require.ErrorIs(t, p.pass(ctx, tooFull, &outcome), errTooLarge)
+	require.NoError(t, p.pass(ctx, full, &outcome))
+	p.note(&outcome, p.pass(ctx, tooFull, &outcome))
+	assert.Equal(t, "Secret "+tenant.Namespace+"/kept cannot be written: it would be too large: its content has 1048577 bytes, and the limit is 1048576", outcome.Problem)
+	assert.Len(t, outcome.Data, 1)
+}

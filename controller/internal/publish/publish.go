@@ -32,10 +32,23 @@ var (
 	errImmutable = errors.New("it was marked immutable; delete it, and it is made again")
 	errForeign   = errors.New("one of that name exists that Bootlace did not make; it is left alone, so rename or delete it")
 	errGone      = errors.New("its namespace is terminating or does not exist")
+	errTooLarge  = errors.New("it would be too large")
 )
 
 // Data is an object's content by key.
 type Data map[string][]byte
+
+// check counts as the API server does, for Secrets and ConfigMaps alike. Its own refusal would not give the size.
+func (d Data) check() error {
+	size := 0
+	for _, value := range d {
+		size += len(value)
+	}
+	if size > corev1.MaxSecretSize {
+		return fmt.Errorf("%w: its content has %d bytes, and the limit is %d", errTooLarge, size, corev1.MaxSecretSize)
+	}
+	return nil
+}
 
 // Target names the object, and the ServiceAccount beside it that owns it.
 type Target struct {
@@ -135,7 +148,7 @@ func (p *Publisher) note(outcome *Outcome, err error) {
 		return
 	}
 	cause := watchone.Describe(err)
-	if errors.Is(err, errNoOwner) || errors.Is(err, errImmutable) || errors.Is(err, errForeign) || errors.Is(err, errGone) {
+	if errors.Is(err, errNoOwner) || errors.Is(err, errImmutable) || errors.Is(err, errForeign) || errors.Is(err, errGone) || errors.Is(err, errTooLarge) {
 		cause = err.Error()
 	}
 	problem := fmt.Sprintf("%s %s/%s cannot be written: %s", p.store.kind(), p.target.Namespace, p.target.Name, cause)

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"reflect"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -61,12 +60,8 @@ type Distributor struct {
 	client    kubernetes.Interface
 	log       logr.Logger
 	options   Options
-	changed   func()
 	publisher *publish.Publisher
-
-	mu     sync.Mutex
-	source source
-	state  State
+	held      *publish.Holder[source, State]
 }
 
 // source is the latest knowledge of the administrator's ConfigMap.
@@ -80,12 +75,9 @@ type source struct {
 // New returns a Distributor that calls changed, which must not block, after its State changes.
 func New(client kubernetes.Interface, log logr.Logger, options Options, changed func()) *Distributor {
 	target := publish.Target{Namespace: cmp.Or(options.DaemonNamespace, options.Namespace), Name: cabundle.ConfigMapName, ServiceAccount: options.DaemonServiceAccount}
-	return &Distributor{
-		client: client, log: log, options: options, changed: changed,
-		publisher: publish.ConfigMap(client, log, target),
-		source:    source{unread: options.sourceName() != ""},
-		state:     State{Pending: true},
-	}
+	publisher := publish.ConfigMap(client, log, target)
+	held := publish.NewHolder(publisher, source{unread: options.sourceName() != ""}, State{Pending: true}, changed)
+	return &Distributor{client: client, log: log, options: options, publisher: publisher, held: held}
 }
 
 // Start keeps the copy until ctx ends. Only the leader may call it, once.
@@ -100,39 +92,16 @@ func (d *Distributor) Start(ctx context.Context) error {
 			watchone.ConfigMap(d.client, d.options.Namespace, d.options.sourceName()).Run(ctx, d.log, d.observe)
 		})
 	}
-	d.publisher.Run(ctx, &content{distributor: d})
+	d.publisher.Run(ctx, &content{held: d.held})
 	return nil
 }
 
 // State returns what is known of the bundle.
-func (d *Distributor) State() State {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.state
-}
+func (d *Distributor) State() State { return d.held.State() }
 
 func (d *Distributor) observe(configMap *corev1.ConfigMap, err error) {
-	s := judge(d.options, configMap, err)
-	d.mu.Lock()
-	d.source = s
-	d.mu.Unlock()
-	d.publisher.Wake()
-}
-
-func (d *Distributor) latestSource() source {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.source
-}
-
-func (d *Distributor) setState(state State) {
-	d.mu.Lock()
-	same := reflect.DeepEqual(d.state, state)
-	d.state = state
-	d.mu.Unlock()
-	if !same {
-		d.changed()
-	}
+	judged := judge(d.options, configMap, err)
+	d.held.Observe(func(s *source) { *s = judged })
 }
 
 // judge turns what the watch saw into a source.
@@ -174,8 +143,8 @@ func (s source) bundleOr(lastGood []byte) []byte {
 
 // content is the Distributor's side of each publishing pass.
 type content struct {
-	distributor *Distributor
-	source      source
+	held   *publish.Holder[source, State]
+	source source
 	// lastGood is what was last published. It is read from the copy only once,
 	// so that an edit or a deletion is repaired even while the source is broken.
 	lastGood []byte
@@ -188,7 +157,7 @@ func (c *content) Want(live publish.Data) publish.Data {
 		c.lastGood, _, _ = cabundle.Parse(live[cabundle.Key])
 		c.adopted = true
 	}
-	c.source = c.distributor.latestSource()
+	c.source = c.held.Source()
 	if bundle := c.source.bundleOr(c.lastGood); len(bundle) > 0 {
 		return publish.Data{cabundle.Key: bundle}
 	}
@@ -200,7 +169,7 @@ func (c *content) Published(outcome publish.Outcome) {
 		c.lastGood = c.source.bundleOr(c.lastGood)
 	} else {
 		// The pass may have failed before Want, and the source may have changed since.
-		c.source = c.distributor.latestSource()
+		c.source = c.held.Source()
 	}
 	state := State{Pending: c.source.unread || !outcome.Known, Problem: c.source.problem, Warnings: c.source.warnings}
 	live, wanted := outcome.Data[cabundle.Key], c.source.bundleOr(c.lastGood)
@@ -211,5 +180,5 @@ func (c *content) Published(outcome publish.Outcome) {
 	if state.Problem == "" && (!outcome.Known || !bytes.Equal(live, wanted)) {
 		state.Problem = outcome.Problem
 	}
-	c.distributor.setState(state)
+	c.held.SetState(state)
 }
