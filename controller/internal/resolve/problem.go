@@ -17,11 +17,15 @@ import (
 )
 
 var (
-	errPlainHTTP     = errors.New("the registry uses plain HTTP, which needs its host in the chart value registry.insecure, or --allow-insecure-registry")
-	errWrongDigest   = errors.New("the registry's manifest does not match its digest")
-	errNotManifest   = errors.New("the registry's answer is not an OCI or Docker v2 manifest")
-	errManyPlatforms = fmt.Errorf("the index has more than %d Linux images", maxPlatforms)
+	errPlainHTTP   = errors.New("the registry uses plain HTTP, which needs its host in the chart value registry.insecure, or --allow-insecure-registry")
+	errWrongDigest = errors.New("the registry's manifest does not match its digest")
+	errNotManifest = errors.New("the registry's answer is not an OCI or Docker v2 manifest")
 )
+
+// limitError says which limit an answer is past. It holds no text of the registry's.
+type limitError string
+
+func (e limitError) Error() string { return string(e) }
 
 // explain words a failure for a pool's status. It chooses among fixed phrases and
 // quotes neither the error nor the registry: those hold ports, times and request
@@ -33,10 +37,13 @@ func explain(err error, request Request, signedIn bool) string {
 	if phrase := cmp.Or(proxyCause(err), tlsCause(err), networkCause(err)); phrase != "" {
 		return phrase
 	}
+	if past, ok := errors.AsType[limitError](err); ok {
+		return past.Error()
+	}
 	if is[*http.MaxBytesError](err) {
 		return fmt.Sprintf("the registry's answer is larger than %d MiB", maxResponseSize>>20)
 	}
-	for _, own := range []error{errWrongDigest, errNotManifest, errManyPlatforms, errPlainHTTP} {
+	for _, own := range []error{errWrongDigest, errNotManifest, errPlainHTTP} {
 		if errors.Is(err, own) {
 			return own.Error()
 		}

@@ -154,6 +154,9 @@ func (r *repository) get(ctx context.Context, tagOrDigest string) (image, error)
 	if err := transport.CheckError(response, http.StatusOK); err != nil {
 		return image{}, err
 	}
+	if size := response.ContentLength; size > maxResponseSize {
+		return image{}, limitError(fmt.Sprintf("the manifest has %d bytes, and the limit is %d", size, maxResponseSize))
+	}
 	manifest, err := io.ReadAll(response.Body)
 	if err != nil {
 		return image{}, err
