@@ -42,18 +42,22 @@ var (
 // that begins with the cause, and holds no control character and no credential.
 // Registries choose part of that text, and may echo one of the secrets.
 func Explain(err error, secrets []string) string {
-	text := err.Error()
+	// Cleaning can both break a secret up and put one together.
+	text := hide(oneLine(lastError(hide(err.Error(), secrets))), secrets)
+	text = urlUser.ReplaceAllString(text, "://***@")
+	text = urlQuery.ReplaceAllString(text, "$1")
+	text = authorization.ReplaceAllString(text, "$1 ***")
+	return shorten(summaryOf(text) + proxyPreamble.ReplaceAllString(text, ""))
+}
+
+func hide(text string, secrets []string) string {
 	longestFirst := func(a, b string) int { return cmp.Compare(len(b), len(a)) }
 	for _, secret := range slices.SortedFunc(slices.Values(secrets), longestFirst) {
 		if secret != "" {
 			text = strings.ReplaceAll(text, secret, "***")
 		}
 	}
-	text = oneLine(lastError(text))
-	text = urlUser.ReplaceAllString(text, "://***@")
-	text = urlQuery.ReplaceAllString(text, "$1")
-	text = authorization.ReplaceAllString(text, "$1 ***")
-	return shorten(summaryOf(text) + proxyPreamble.ReplaceAllString(text, ""))
+	return text
 }
 
 // lastError drops the warnings and progress that precede bootc's error.

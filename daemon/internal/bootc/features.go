@@ -3,7 +3,8 @@ package bootc
 import (
 	"context"
 	"errors"
-	"strings"
+	"regexp"
+	"slices"
 
 	"bootlace/daemon/internal/command"
 )
@@ -39,20 +40,32 @@ func (c Client) Probe(ctx context.Context, status Status) (Features, error) {
 	if err != nil {
 		return Features{}, err
 	}
-	features := Features{
-		SwitchLocked: strings.Contains(string(switchHelp), "--download-only"),
-		ShowsLock:    strings.Contains(string(upgradeHelp), "--download-only"),
-	}
+	features := parseHelp(switchHelp, upgradeHelp, status.Composefs())
 	if status.Composefs() {
 		return features, nil
 	}
-	features.UpgradeLock = features.ShowsLock
-	features.SoftReboot = strings.Contains(string(upgradeHelp), "--soft-reboot")
-
 	_, err = c.run(ctx, "ostree", "admin", "lock-finalization", "--help")
 	features.OstreeLock = err == nil
 	if refusal, ok := errors.AsType[*command.Error](err); ok && refusal.Exit != nil && !refusal.Exit.Killed {
 		return features, nil
 	}
 	return features, err
+}
+
+// parseHelp reads what bootc's own help tells.
+func parseHelp(switchHelp, upgradeHelp []byte, composefs bool) Features {
+	showsLock := mentions(upgradeHelp, "--download-only")
+	return Features{
+		SwitchLocked: mentions(switchHelp, "--download-only"),
+		ShowsLock:    showsLock,
+		UpgradeLock:  showsLock && !composefs,
+		SoftReboot:   mentions(upgradeHelp, "--soft-reboot") && !composefs,
+	}
+}
+
+var longFlag = regexp.MustCompile(`--[a-z][-a-z0-9]*`)
+
+// mentions does not take a longer flag for the one that it begins with.
+func mentions(help []byte, flag string) bool {
+	return slices.Contains(longFlag.FindAllString(string(help), -1), flag)
 }

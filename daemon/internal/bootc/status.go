@@ -10,6 +10,10 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
+// maxVersion is the most characters of an image's version label that are reported.
+// The image's author chooses it, and the controller holds three for each node.
+const maxVersion = 256
+
 // Status is what "bootc status" says of a host. The zero value is a host without bootc.
 type Status struct {
 	// Each is nil if the slot is empty.
@@ -90,8 +94,11 @@ type entryDocument struct {
 // ParseStatus reads the output of "bootc status --json".
 func ParseStatus(output []byte) (Status, error) {
 	// Before 1.7, a bootc that had to wait for its lock says so ahead of the document.
-	for len(output) > 0 && !bytes.HasPrefix(bytes.TrimSpace(output), []byte("{")) {
-		_, output, _ = bytes.Cut(output, []byte("\n"))
+	for line := range bytes.Lines(output) {
+		if bytes.HasPrefix(bytes.TrimSpace(line), []byte("{")) {
+			break
+		}
+		output = output[len(line):]
 	}
 	var document statusDocument
 	if err := json.Unmarshal(output, &document); err != nil {
@@ -118,7 +125,7 @@ func (d *entryDocument) entry() *Entry {
 		Deployment: v1alpha1.Deployment{
 			Image:       d.Image.Image.Image,
 			ImageDigest: d.Image.ImageDigest,
-			Version:     d.Image.Version,
+			Version:     fmt.Sprintf("%.*s", maxVersion, d.Image.Version),
 			Locked:      d.DownloadOnly,
 		},
 		Incompatible:    d.Incompatible,

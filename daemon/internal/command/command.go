@@ -47,7 +47,7 @@ func (s Slot) WithProgress() Slot {
 // Progress returns the command's last line of progress, if there is one to read.
 // The line may be torn.
 func (s Slot) Progress() []byte {
-	line, _ := hostfile.Read(filepath.Join(s.Root, s.file("progress")))
+	line, _ := readOutput(filepath.Join(s.Root, s.file("progress")))
 	return line
 }
 
@@ -151,13 +151,13 @@ func (s Slot) State(ctx context.Context) (host.Unit, error) { return s.Host.Unit
 // Result returns the output of a command that has ended, or an *Error.
 func (s Slot) Result(unit host.Unit) ([]byte, error) {
 	if unit.Succeeded() {
-		return hostfile.Read(filepath.Join(s.Root, s.file("out")))
+		return readOutput(filepath.Join(s.Root, s.file("out")))
 	}
-	stderr, err := hostfile.Read(filepath.Join(s.Root, s.file("err")))
+	stderr, err := readErrors(filepath.Join(s.Root, s.file("err")))
 	if err != nil {
 		return nil, err
 	}
-	return nil, &Error{Exit: unit.Exit, Stderr: string(stderr)}
+	return nil, &Error{Exit: unit.Exit, Stderr: stderr}
 }
 
 // Clear stops the command, if it runs, and removes its unit and its output.
