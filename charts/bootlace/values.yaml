@@ -43,13 +43,13 @@ imagePullSecrets: []
 # Namespaces whose Secrets a pool's pullSecretRef may name, beside the release's
 # own: `[team-a, team-b]`. Each must exist, and gets a Role that lets the controller
 # read EVERY Secret in it, so prefer namespaces that hold only pull secrets.
-# Taking one off the list removes its credentials from the hosts.
+# Taking one off the list removes its credentials from the hosts. At most 2,000.
 # +type=namespaces
 pullSecretNamespaces: []
 
 # Namespaces whose CronJobs a pool's hooks may name: `[storage]`. The release's own
 # is not added. Each must exist, and gets a Role that lets the controller create
-# Jobs, and so act as ANY ServiceAccount in it.
+# Jobs, and so act as ANY ServiceAccount in it. At most 2,000.
 # +type=namespaces
 hookNamespaces: []
 

@@ -8,6 +8,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
+// maxNamespaces of the longest names still fit into one argument, which Linux limits to 128 KiB.
+const maxNamespaces = 2000
+
 // Namespaces is an allowlist, sorted and without duplicates.
 type Namespaces []string
 
@@ -19,19 +22,31 @@ func (n *Namespaces) Set(list string) error {
 	if list == "" {
 		return nil
 	}
-	for name := range strings.SplitSeq(list, ",") {
+	names := strings.Split(list, ",")
+	for _, name := range names {
 		if err := CheckNamespace(name); err != nil {
 			return err
 		}
-		*n = n.with(name)
 	}
+	*n = n.with(names...)
 	return nil
 }
 
-func (n *Namespaces) with(name string) Namespaces {
-	names := append(slices.Clone(*n), name)
-	slices.Sort(names)
-	return slices.Compact(names)
+func (n *Namespaces) with(names ...string) Namespaces {
+	all := slices.Concat(*n, names)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
+
+// checkAllowlists counts as the chart does, which adds the own namespace to those for pull secrets.
+func (o *Options) checkAllowlists() error {
+	if count := len(o.PullSecretNamespaces.with(o.Namespace)) - 1; count > maxNamespaces {
+		return fmt.Errorf("--pull-secret-namespaces has %d namespaces beside the controller's own, and the limit is %d", count, maxNamespaces)
+	}
+	if count := len(o.HookNamespaces); count > maxNamespaces {
+		return fmt.Errorf("--hook-namespaces has %d namespaces, and the limit is %d", count, maxNamespaces)
+	}
+	return nil
 }
 
 // CheckNamespace refuses what the API server would refuse as a namespace's name.

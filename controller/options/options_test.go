@@ -1,6 +1,7 @@
 package options_test
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -63,5 +64,38 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 	} {
 		_, err := parse(arg)
 		assert.ErrorContains(t, err, want, arg)
+	}
+}
+
+// namespaces returns a list of that many names of the greatest length, last first.
+func namespaces(count int) string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprintf("%063d", count-i)
+	}
+	return strings.Join(names, ",")
+}
+
+func TestAnAllowlistHasALimit(t *testing.T) {
+	for flag, extra := range map[string]string{"--pull-secret-namespaces": ",ops", "--hook-namespaces": ""} {
+		longest := flag + "=" + namespaces(2000) + extra
+		_, err := parse(longest)
+		require.NoError(t, err)
+		assert.Less(t, len(longest)+63, 128<<10, "Linux must accept the argument, whatever the own namespace")
+
+		_, err = parse(longest, flag+"=one-more")
+		assert.Regexp(t, flag+" has 2001 namespaces.*, and the limit is 2000", err)
+	}
+}
+
+func BenchmarkGrowth(b *testing.B) {
+	for _, count := range []int{10, 100, 2000} {
+		arg := "--pull-secret-namespaces=" + namespaces(count)
+		b.Run(fmt.Sprint("namespaces=", count), func(b *testing.B) {
+			for b.Loop() {
+				_, err := parse(arg)
+				require.NoError(b, err)
+			}
+		})
 	}
 }

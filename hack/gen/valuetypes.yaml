@@ -69,8 +69,10 @@ optionalNamespace:
   if: {enum: ["", null]}
   else: {$ref: "#/definitions/namespace"}
 
+# The limit is the controller's.
 namespaces:
   type: [array, "null"]
+  maxItems: 2000
   items: {$ref: "#/definitions/namespace"}
 
 # The templates ask for both parts, or neither.

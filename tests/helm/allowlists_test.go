@@ -141,3 +141,25 @@ func TestExtraArgsCannotAllowANamespace(t *testing.T) {
 		}
 	})
 }
+
+func teams(count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprint("team-", i)
+	}
+	return names
+}
+
+func TestSchemaHelmAndControllerAgreeOnTheLimit(t *testing.T) {
+	const limit = 2000
+	forEachAllowlist(t, func(t *testing.T, list allowlist) {
+		list.check(t, render(t, list.file(t, teams(limit)...)), teams(limit)...)
+
+		tooMany := list.file(t, teams(limit+1)...)
+		assert.Error(t, checkSchema(t, tooMany))
+		_, err := sourceChart(t).Render(release, tooMany)
+		for _, part := range []string{list.value, "2,?001", "2,?000"} {
+			assert.Regexp(t, part, err)
+		}
+	})
+}

@@ -12,11 +12,18 @@ hookNamespaces: {flag: hook-namespaces, role: controller-hooks, addsRelease: fal
 {{- $root := first . -}}
 {{- $value := last . -}}
 {{- $row := get (include "bootlace.allowlists" $root | fromYaml) $value -}}
-{{- $names := $row.addsRelease | ternary (list $root.Release.Namespace) list -}}
-{{- range get $root.Values $value | default list -}}
-  {{- $names = append $names (include "bootlace.namespace" (list $value .)) -}}
+{{- $listed := get $root.Values $value | default list -}}
+{{- /* The schema checks this too, but --skip-schema-validation must not render what the controller refuses. */ -}}
+{{- $limit := 2000 -}}
+{{- if gt (len $listed) $limit -}}
+  {{- fail (printf "%s has %d namespaces, and the limit is %d" $value (len $listed) $limit) -}}
 {{- end -}}
-{{- $names | uniq | sortAlpha | join "," -}}
+{{- /* A dict, since append and uniq take time by the square of a list's length. */ -}}
+{{- $names := $row.addsRelease | ternary (dict $root.Release.Namespace true) dict -}}
+{{- range $listed -}}
+  {{- $_ := set $names (include "bootlace.namespace" (list $value .)) true -}}
+{{- end -}}
+{{- keys $names | sortAlpha | join "," -}}
 {{- end }}
 
 {{- /*
