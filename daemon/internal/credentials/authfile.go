@@ -6,8 +6,6 @@ import (
 	"maps"
 	"path/filepath"
 	"strings"
-
-	"bootlace/daemon/internal/hostfile"
 )
 
 // minSecret is the shortest secret that is looked for in messages. Hiding a
@@ -66,7 +64,7 @@ func sameSecret(a, b json.RawMessage) bool { return a != nil && b != nil && secr
 
 // Secrets returns the passwords and tokens in AuthFile, to be kept out of messages.
 func (s *Store) Secrets() []string {
-	file, _ := hostfile.Read(filepath.Join(s.Root, AuthFile)) // What we cannot read, we did not write.
+	file, _ := s.Files.Read(filepath.Join(s.Root, AuthFile)) // What we cannot read, we did not write.
 	_, entries := split(file)
 	var secrets []string
 	for _, entry := range entries {

@@ -1,14 +1,11 @@
 package credentials
 
 import (
-	"errors"
-	"os"
 	"path/filepath"
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/pullsecret"
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/hostfile"
 )
 
 const (
@@ -20,21 +17,21 @@ const (
 // Env returns the environment in which bootc trusts the CA bundle in force, as
 // well as the system's roots.
 func (s *Store) Env() []string {
-	if _, err := os.Stat(s.caFile()); err != nil {
+	if _, err := s.Files.Lstat(s.caFile()); err != nil {
 		return nil
 	}
 	return []string{"SSL_CERT_DIR=" + caDir + ":" + systemCADirs}
 }
 
 func (s *Store) syncCA(want string) (inForce string, err error) {
-	current, err := hostfile.Read(s.caFile())
+	current, err := s.Files.Read(s.caFile())
 	if err != nil {
 		return "", err
 	}
 	inForce = pullsecret.Hash(current)
 	dir := filepath.Dir(s.caFile())
 	if want == "" {
-		if err := os.RemoveAll(dir); err != nil {
+		if err := s.Files.RemoveDir(dir); err != nil {
 			return inForce, err
 		}
 		return "", nil
@@ -42,15 +39,15 @@ func (s *Store) syncCA(want string) (inForce string, err error) {
 	if inForce == want {
 		return inForce, nil
 	}
-	bundle, err := hostfile.Read(filepath.Join(s.TrustedCADir, cabundle.Key))
+	bundle, err := s.Files.Read(filepath.Join(s.TrustedCADir, cabundle.Key))
 	if err != nil || pullsecret.Hash(bundle) != want {
 		return inForce, err
 	}
 	// Older bootc runs skopeo as nobody, who must get in whatever our umask is.
-	if err := errors.Join(os.MkdirAll(dir, 0o755), os.Chmod(dir, 0o755)); err != nil {
+	if err := s.Files.MakeDir(dir, 0o755); err != nil {
 		return inForce, err
 	}
-	if err := hostfile.Write(s.caFile(), bundle, 0o644); err != nil {
+	if err := s.Files.Write(s.caFile(), bundle, 0o644); err != nil {
 		return inForce, err
 	}
 	return want, nil

@@ -3,13 +3,11 @@ package credentials
 import (
 	"bytes"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"bootlace/controller/api/proxy"
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/hostfile"
 )
 
 const (
@@ -25,7 +23,7 @@ var proxyKeys = []string{proxy.HTTPProxyKey, proxy.HTTPSProxyKey, proxy.NoProxyK
 // ProxyFile returns the file with the proxy settings in force, as the host names
 // it, or "" if there are none.
 func (s *Store) ProxyFile() string {
-	if _, err := os.Stat(filepath.Join(s.Root, proxyFile)); err != nil {
+	if _, err := s.Files.Lstat(filepath.Join(s.Root, proxyFile)); err != nil {
 		return ""
 	}
 	return proxyFile
@@ -33,7 +31,7 @@ func (s *Store) ProxyFile() string {
 
 func (s *Store) syncProxy(want string) (inForce string, err error) {
 	file := filepath.Join(s.Root, proxyFile)
-	current, err := hostfile.Read(file)
+	current, err := s.Files.Read(file)
 	if err != nil {
 		return "", err
 	}
@@ -42,7 +40,7 @@ func (s *Store) syncProxy(want string) (inForce string, err error) {
 		return inForce, nil
 	}
 	if want == "" {
-		if err := hostfile.Remove(file); err != nil {
+		if err := s.Files.Remove(file); err != nil {
 			return inForce, err
 		}
 		return "", nil
@@ -50,14 +48,14 @@ func (s *Store) syncProxy(want string) (inForce string, err error) {
 
 	data := map[string][]byte{}
 	for _, key := range proxyKeys {
-		if data[key], err = hostfile.Read(filepath.Join(s.ProxyDir, key)); err != nil {
+		if data[key], err = s.Files.Read(filepath.Join(s.ProxyDir, key)); err != nil {
 			return inForce, err
 		}
 	}
 	if proxy.FromData(data).Hash() != want {
 		return inForce, nil
 	}
-	if err := hostfile.Write(file, environmentFile(want, data), 0o600); err != nil {
+	if err := s.Files.Write(file, environmentFile(want, data), 0o600); err != nil {
 		return inForce, err
 	}
 	return want, nil

@@ -14,7 +14,6 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/command"
 	"bootlace/daemon/internal/hostfile"
 )
 
@@ -45,28 +44,41 @@ func HashesOf(spec v1alpha1.BootcNodeSpec) Hashes {
 // label names the content of AuthFile.
 func (h Hashes) label() string { return strings.TrimSuffix(h.PullSecret+"+"+h.Global, "+") }
 
+// HostReader reads the host's files that the pod does not mount.
+type HostReader interface {
+	ReadFile(ctx context.Context, hostPath string) (data []byte, found bool, err error)
+}
+
 // Store is the credentials on one host. It is not safe for concurrent use.
 type Store struct {
-	// Commands reads the host's files that the pod does not mount.
-	Commands command.Slot
+	Files    hostfile.Files
+	Commands HostReader
 	// Root is where the host is mounted.
 	Root string
 	// These are the pod's volumes.
 	PullSecretsDir, GlobalSecretDir, TrustedCADir, ProxyDir string
 
 	installed *installedFile
+	// settled is whether the last Sync is known to have run to its end.
+	settled bool
 }
 
 // Sync makes the host's credentials those that spec asks for, and returns what is
 // in force afterwards. Where a volume lags behind spec, the host keeps what it has.
 // The zero spec removes all that is ours.
 func (s *Store) Sync(ctx context.Context, spec v1alpha1.BootcNodeSpec) (Hashes, error) {
+	var recoverErr error
+	if !s.settled {
+		recoverErr = errors.Join(s.authFile(ctx).Recover(), s.Files.Recover(s.caFile(), filepath.Join(s.Root, proxyFile)))
+	}
 	want := HashesOf(spec)
 	label, authErr := s.syncAuth(ctx, spec.PullSecretRef, want)
 	pullSecret, global, _ := strings.Cut(label, "+")
 	trustedCA, caErr := s.syncCA(want.TrustedCA)
 	proxy, proxyErr := s.syncProxy(want.Proxy)
-	return Hashes{PullSecret: pullSecret, Global: global, TrustedCA: trustedCA, Proxy: proxy}, errors.Join(authErr, caErr, proxyErr)
+	err := errors.Join(recoverErr, authErr, caErr, proxyErr)
+	s.settled = err == nil
+	return Hashes{PullSecret: pullSecret, Global: global, TrustedCA: trustedCA, Proxy: proxy}, err
 }
 
 // UndoCommands returns commands that give the host its auth file back, and take
@@ -126,7 +138,7 @@ func (s *Store) layers(ref *v1alpha1.SecretReference, want Hashes) ([]dockerconf
 	}
 	var layers []dockerconfig.Config
 	for _, source := range sources {
-		entry, err := hostfile.Read(source.file)
+		entry, err := s.Files.Read(source.file)
 		if err != nil || pullsecret.Hash(entry) != source.hash {
 			return nil, err
 		}
@@ -141,6 +153,7 @@ func (s *Store) layers(ref *v1alpha1.SecretReference, want Hashes) ([]dockerconf
 
 func (s *Store) authFile(ctx context.Context) hostfile.Borrowed {
 	return hostfile.Borrowed{
+		Files:  s.Files,
 		Root:   s.Root,
 		Path:   AuthFile,
 		Record: path.Join(host.RunDir, "auth.undo"),

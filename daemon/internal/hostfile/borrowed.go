@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 )
@@ -15,6 +14,7 @@ const privateMode fs.FileMode = 0o600
 // Borrowed is a file of the host's that holds our content for a while. Its undo
 // record is written first, so Return works after any crash.
 type Borrowed struct {
+	Files Files
 	// Root is where the host is mounted. Path and Record are as the host names them.
 	Root, Path string
 	// Record is the undo record. The host's own file is kept beside it.
@@ -33,11 +33,12 @@ type State struct {
 	Label string
 
 	current *version // nil unless the file is ours
+	edited  []byte   // the file, if it has both someone's changes and a part of ours
 	mode    fs.FileMode
 }
 
 // undoRecord lists what the file may hold that is ours: the latest write, last,
-// and the one before it, in case the latest was cut short.
+// and what that replaced, in case the latest was cut short.
 type undoRecord struct {
 	Versions []version `json:"versions"`
 }
@@ -49,7 +50,7 @@ type version struct {
 
 // State reads the file and its record.
 func (b Borrowed) State() (State, error) {
-	file, err := readState(b.local(b.Path))
+	file, err := b.Files.readState(b.local(b.Path))
 	if err != nil {
 		return State{}, err
 	}
@@ -57,7 +58,7 @@ func (b Borrowed) State() (State, error) {
 	if err != nil || len(record.Versions) == 0 || file.Original == nil {
 		return file, err
 	}
-	kept, err := readState(b.local(b.keptPath()))
+	kept, err := b.Files.readState(b.local(b.keptPath()))
 	if err != nil {
 		return State{}, err
 	}
@@ -67,11 +68,19 @@ func (b Borrowed) State() (State, error) {
 			return kept, nil
 		}
 	}
-	if kept.Original == nil || !bytes.Equal(kept.Original, file.Original) {
-		latest := record.Versions[len(record.Versions)-1]
-		file.Original, err = b.Disown(file.Original, latest.Data, kept.Original)
+	if kept.Original != nil && bytes.Equal(kept.Original, file.Original) {
+		return file, nil
 	}
-	return file, err
+	changed := file.Original
+	for _, written := range slices.Backward(record.Versions) {
+		if file.Original, err = b.Disown(file.Original, written.Data, kept.Original); err != nil {
+			return State{}, err
+		}
+	}
+	if !bytes.Equal(changed, file.Original) {
+		file.edited = changed
+	}
+	return file, nil
 }
 
 // Write puts data in the file, for root alone to read. from is the State that
@@ -79,8 +88,12 @@ func (b Borrowed) State() (State, error) {
 func (b Borrowed) Write(from State, data []byte, label string) error {
 	record := undoRecord{Versions: []version{{Label: label, Data: data}}}
 	if from.current == nil {
-		if err := put(b.local(b.keptPath()), from); err != nil {
+		if err := b.Files.put(b.local(b.keptPath()), from); err != nil {
 			return err
+		}
+		if from.edited != nil {
+			// Until it is replaced, the record must tell our old part from the host's own.
+			record.Versions = []version{{Data: from.edited}, record.Versions[0]}
 		}
 	} else {
 		if from.Label == label && bytes.Equal(from.current.Data, data) {
@@ -92,10 +105,10 @@ func (b Borrowed) Write(from State, data []byte, label string) error {
 	if err != nil {
 		return err
 	}
-	if err := Write(b.local(b.Record), encoded, privateMode); err != nil {
+	if err := b.Files.Write(b.local(b.Record), encoded, privateMode); err != nil {
 		return err
 	}
-	return Write(b.local(b.Path), data, privateMode)
+	return b.Files.Write(b.local(b.Path), data, privateMode)
 }
 
 // Return gives the file back as the host would have it, and forgets the loan. It
@@ -110,14 +123,19 @@ func (b Borrowed) Return() error {
 		if err != nil {
 			return err
 		}
-		if err := put(b.local(b.Path), state); err != nil {
+		if err := b.Files.put(b.local(b.Path), state); err != nil {
 			return err
 		}
 	}
-	if err := Remove(b.local(b.Record)); err != nil {
+	if err := b.Files.Remove(b.local(b.Record)); err != nil {
 		return err
 	}
-	return Remove(b.local(b.keptPath()))
+	return b.Files.Remove(b.local(b.keptPath()))
+}
+
+// Recover is Files.Recover for the file and its record.
+func (b Borrowed) Recover() error {
+	return b.Files.Recover(b.local(b.keptPath()), b.local(b.Record), b.local(b.Path))
 }
 
 // ReturnCommands returns commands that do Return's work on the host, for when no
@@ -130,7 +148,8 @@ func (b Borrowed) ReturnCommands() ([][]string, error) {
 	case state.Original == nil:
 		return [][]string{{"rm", "-f", b.Path, b.Record}}, nil
 	default:
-		return [][]string{{"mv", "-f", b.keptPath(), b.Path}, {"rm", "-f", b.Record}}, nil
+		// The kept file goes last: a record without it says that all entries are ours.
+		return append(CopyCommands(b.keptPath(), b.Path, state.mode), []string{"rm", "-f", b.Record, b.keptPath()}), nil
 	}
 }
 
@@ -140,7 +159,7 @@ func (b Borrowed) local(path string) string { return filepath.Join(b.Root, path)
 
 func (b Borrowed) readRecord() (undoRecord, error) {
 	var record undoRecord
-	data, err := Read(b.local(b.Record))
+	data, err := b.Files.Read(b.local(b.Record))
 	if err != nil || data == nil {
 		return record, err
 	}
@@ -152,8 +171,8 @@ func (b Borrowed) readRecord() (undoRecord, error) {
 }
 
 // readState takes a file for the host's own.
-func readState(path string) (State, error) {
-	info, err := os.Lstat(path)
+func (f Files) readState(path string) (State, error) {
+	info, err := f.Lstat(path)
 	if err != nil {
 		return State{}, ignoreMissing(err)
 	}
@@ -161,14 +180,14 @@ func readState(path string) (State, error) {
 		// A link would be followed in the pod's file tree, and could not be put back.
 		return State{}, fmt.Errorf("%s is not a regular file", path)
 	}
-	data, err := Read(path)
+	data, err := f.Read(path)
 	return State{Original: data, mode: info.Mode().Perm()}, err
 }
 
 // put makes path hold the host's own content, or not exist if there is none.
-func put(path string, state State) error {
+func (f Files) put(path string, state State) error {
 	if state.Original == nil {
-		return Remove(path)
+		return f.Remove(path)
 	}
-	return Write(path, state.Original, state.mode)
+	return f.Write(path, state.Original, state.mode)
 }

@@ -75,9 +75,9 @@ func TestReturnRestoresWhatTheHostLastWrote(t *testing.T) {
 				require.Equal(t, privateMode, modeOf(t, path))
 			},
 			"die before the rename": func(t *rapid.T) {
-				before, _ := readState(path)
+				before, _ := b.Files.readState(path)
 				lend(t, b, label.Draw(t, "label"))
-				require.NoError(t, put(path, before))
+				require.NoError(t, b.Files.put(path, before))
 				require.NoError(t, os.WriteFile(DraftOf(path), []byte("+"), 0o600))
 				lend(t, b, label.Draw(t, "next label"))
 			},
@@ -123,7 +123,7 @@ func TestUnchangedContentIsNotWrittenAgain(t *testing.T) {
 func TestReturnCommandsDoWhatReturnDoes(t *testing.T) {
 	for _, original := range [][]byte{nil, []byte("host")} {
 		b, path := borrowed(t.TempDir())
-		require.NoError(t, put(path, State{Original: original, mode: 0o644}))
+		require.NoError(t, b.Files.put(path, State{Original: original, mode: 0o644}))
 		before := names(t, b.Root)
 		lend(t, b, "a")
 		commands, err := b.ReturnCommands()

@@ -5,13 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
-	"path"
 	"path/filepath"
 	"time"
 
-	"bootlace/daemon/host"
-	"bootlace/daemon/internal/command"
 	"bootlace/daemon/internal/hostfile"
 )
 
@@ -30,18 +26,32 @@ type Folder interface {
 	Put(ctx context.Context, name string, file File) error
 }
 
-// Mounted is a Folder that the pod has at this path.
-type Mounted string
+// Mounted returns the Folder that the pod has at dir. It is not safe for concurrent use.
+func Mounted(dir string) Folder { return MountedOn(hostfile.Files{}, dir) }
 
-// Read implements Folder.
-func (m Mounted) Read(_ context.Context, name string) (File, time.Time, error) {
-	local := filepath.Join(string(m), name)
-	data, err := hostfile.Read(local)
+// MountedOn is Mounted for a folder among these files.
+func MountedOn(files hostfile.Files, dir string) Folder { return &mounted{files: files, dir: dir} }
+
+type mounted struct {
+	files hostfile.Files
+	dir   string
+	// settled is whether the last Put is known to have run to its end.
+	settled bool
+}
+
+func (m *mounted) Read(_ context.Context, name string) (File, time.Time, error) {
+	if !m.settled {
+		if err := m.files.Recover(m.local(ConfigName), m.local(RecordName)); err != nil {
+			return File{}, time.Time{}, err
+		}
+		m.settled = true
+	}
+	data, err := m.files.Read(m.local(name))
 	if err != nil {
 		return File{}, time.Time{}, err
 	}
 	// This comes second, so that the time is never earlier than the content.
-	switch info, err := os.Lstat(local); {
+	switch info, err := m.files.Lstat(m.local(name)); {
 	case errors.Is(err, fs.ErrNotExist):
 		return File{}, time.Time{}, nil
 	case err != nil:
@@ -54,54 +64,20 @@ func (m Mounted) Read(_ context.Context, name string) (File, time.Time, error) {
 	}
 }
 
-// Put implements Folder. Like a call to the host, it does nothing once ctx has ended.
-func (m Mounted) Put(ctx context.Context, name string, file File) error {
+// Put, like a call to the host, does nothing once ctx has ended.
+func (m *mounted) Put(ctx context.Context, name string, file File) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if !file.Exists {
-		return hostfile.Remove(filepath.Join(string(m), name))
-	}
-	return hostfile.Write(filepath.Join(string(m), name), file.Data, file.Mode)
-}
-
-// Unmounted is a Folder that is reached through commands on the host. Taking the
-// global pull secret out of the chart takes the mount away too, and the
-// credentials must still be withdrawn.
-type Unmounted struct {
-	Commands command.Slot
-	// Dir is as the host names it.
-	Dir string
-}
-
-// handover carries a file's content to the host, since any user can read a command's arguments.
-const handover = host.RunDir + "/kubelet.handover"
-
-// Read implements Folder. It takes every file for a private one.
-func (u Unmounted) Read(ctx context.Context, name string) (File, time.Time, error) {
-	data, found, err := u.Commands.ReadFile(ctx, path.Join(u.Dir, name))
-	if !found {
-		return File{}, time.Time{}, err
-	}
-	return Private(data), time.Time{}, nil
-}
-
-// Put implements Folder.
-func (u Unmounted) Put(ctx context.Context, name string, file File) error {
-	target, local := path.Join(u.Dir, name), filepath.Join(u.Commands.Root, handover)
-	draft := hostfile.DraftOf(target)
-	commands := [][]string{{"rm", "-f", draft, target}}
 	if file.Exists {
-		if err := hostfile.Write(local, file.Data, PrivateMode); err != nil {
-			return err
-		}
-		commands = [][]string{{"install", "-m", fmt.Sprintf("%o", file.Mode), handover, draft}, {"sync", draft}, {"mv", "-f", draft, target}}
+		err = m.files.Write(m.local(name), file.Data, file.Mode)
+	} else {
+		err = m.files.Remove(m.local(name))
 	}
-	var err error
-	for _, argv := range append(commands, []string{"sync", u.Dir}) {
-		if _, err = u.Commands.Run(ctx, nil, argv...); err != nil {
-			break
-		}
+	if err != nil {
+		m.settled = false
 	}
-	return errors.Join(err, hostfile.Remove(local))
+	return err
 }
+
+func (m *mounted) local(name string) string { return filepath.Join(m.dir, name) }

@@ -1,0 +1,120 @@
+package powerloss_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"bootlace/controller/api/pullsecret"
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/daemon/decide"
+	"bootlace/daemon/host"
+	"bootlace/daemon/internal/hostfile"
+	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/powerloss"
+)
+
+const kubeletDir = "/kubelet"
+
+// now stands still, so that records which say the same are the same.
+var now = time.Unix(60, 0).UTC()
+
+// keeper takes the steps that package decide plans, as package agent does, with
+// no API server and no kubelet to restart.
+type keeper struct {
+	folder kubeletfile.Folder
+	secret []byte
+}
+
+func (k keeper) pass() error {
+	ctx := context.Background()
+	for range 8 {
+		facts, err := k.observe(ctx)
+		if err != nil {
+			return err
+		}
+		plan := decide.NextForKubelet(facts)
+		switch plan.Action {
+		case decide.KubeletWait:
+			if plan.Status.Message != "" {
+				return errors.New(plan.Status.Message)
+			}
+			return nil
+		case decide.KubeletWrite:
+			if err := k.folder.Put(ctx, kubeletfile.ConfigName, plan.File); err != nil {
+				return err
+			}
+			plan.Record.Since, plan.Record.InUse = now, false
+		default:
+		}
+		if err := k.save(ctx, plan.Record); err != nil {
+			return err
+		}
+	}
+	return errors.New("it does not settle")
+}
+
+func (k keeper) observe(ctx context.Context) (decide.KubeletFacts, error) {
+	facts := decide.KubeletFacts{Now: now, Node: &v1alpha1.BootcNode{}, Secret: k.secret, Systemd: &decide.KubeletSystemd{}}
+	facts.Node.Spec.KubeletCredentials.Hash = pullsecret.Hash(k.secret)
+	stored, _, err := k.folder.Read(ctx, kubeletfile.RecordName)
+	if err == nil && stored.Exists {
+		err = json.Unmarshal(stored.Data, &facts.Record)
+	}
+	if err == nil && (stored.Exists || k.secret != nil) {
+		facts.File, facts.ModifiedAt, err = k.folder.Read(ctx, kubeletfile.ConfigName)
+	}
+	return facts, err
+}
+
+func (k keeper) save(ctx context.Context, record decide.KubeletRecord) error {
+	if !record.Exists() {
+		if err := k.folder.Put(ctx, hostfile.DraftOf(kubeletfile.ConfigName), kubeletfile.File{}); err != nil {
+			return err
+		}
+		return k.folder.Put(ctx, kubeletfile.RecordName, kubeletfile.File{})
+	}
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return k.folder.Put(ctx, kubeletfile.RecordName, kubeletfile.Private(data))
+}
+
+func keeping(secret []byte) func(*powerloss.Disk) func() error {
+	return func(disk *powerloss.Disk) func() error {
+		return keeper{kubeletfile.MountedOn(hostfile.Files{Disk: disk}, kubeletDir), secret}.pass
+	}
+}
+
+var kubeletConfig = loan{
+	path: kubeletDir + "/" + kubeletfile.ConfigName, empty: hostWith(nil, kubeletDir, host.RunDir),
+	lend:     func(ours logins) func(*powerloss.Disk) func() error { return keeping([]byte(ours.file().Data)) },
+	giveBack: keeping(nil),
+}
+
+func TestKubeletConfig(t *testing.T) {
+	t.Parallel()
+	kubeletConfig.checkAll(t)
+}
+
+func TestKubeletConfigIsRestoredWithoutItsMount(t *testing.T) {
+	t.Parallel()
+	l := kubeletConfig
+	l.giveBack = func(disk *powerloss.Disk) func() error {
+		return keeper{folder: kubeletfile.Unmounted{
+			Dir: kubeletDir, Files: hostfile.Files{Disk: disk}, Shell: shell{disk},
+		}}.pass
+	}
+	lent, untouched := l.histories(t)
+	h := lent["own file"]
+	l.checkFrom(t, h, l.restoring(h.original))
+	h = untouched["no file"]
+	l.checkFrom(t, h, l.lending(first, h.own), l.restoring(h.original))
+
+	require.NoError(t, l.giveBack(powerloss.NewDisk(emptyRun))(), "a host need not have the folder")
+}
