@@ -44,13 +44,8 @@ func TestMain(m *testing.M) {
 func TestRotationSpeed(t *testing.T) {
 	c := labtest.Use(t)
 	login := c.NewLogin(c.PrivateRegistry.Host, "robot")
-	source := c.CreateSource(v1alpha1.SecretReference{Namespace: lab.Namespace, Name: "platform-pull"}, login)
-	values := installed
-	values.GlobalPullSecret.SecretRef = &source.SecretReference
-	c.Upgrade(values)
-	c.CreatePool("workers", v1alpha1.BootcNodePoolSpec{
-		GlobalPullSecret: v1alpha1.GlobalPullSecretSpec{Enabled: true, KubeletRestart: v1alpha1.KubeletRestartNever},
-	})
+	source := useGlobalSecret(c, login)
+	c.CreatePool("workers", v1alpha1.BootcNodePoolSpec{GlobalPullSecret: withoutRestarts})
 	awaitFiles(t, c, login)
 	awaitUnaided := editMountedSecret(t, c)
 
@@ -63,14 +58,29 @@ func TestRotationSpeed(t *testing.T) {
 		awaitFiles(t, c, login)
 		samples = append(samples, time.Since(edited).Round(time.Millisecond))
 	}
-	load, err := os.ReadFile("/proc/loadavg")
-	require.NoError(t, err)
+	logLoad(t)
 	unaided := awaitUnaided()
 
-	t.Logf("%d cores, at a load of %s", runtime.NumCPU(), strings.Fields(string(load))[0])
 	t.Logf("From the edit to config.json on all %d nodes: median %v of %v", len(c.Nodes), median(samples), samples)
 	t.Logf("From the edit to a pod's volume, unaided: median %v of %v", median(unaided), unaided)
 	assert.Less(t, median(samples), goal)
+}
+
+var withoutRestarts = v1alpha1.GlobalPullSecretSpec{Enabled: true, KubeletRestart: v1alpha1.KubeletRestartNever}
+
+func useGlobalSecret(c *labtest.Cluster, login labtest.Login) *labtest.Source {
+	source := c.CreateSource(v1alpha1.SecretReference{Namespace: lab.Namespace, Name: "platform-pull"}, login)
+	values := installed
+	values.GlobalPullSecret.SecretRef = &source.SecretReference
+	c.Upgrade(values)
+	return source
+}
+
+func logLoad(t *testing.T) {
+	t.Helper()
+	load, err := os.ReadFile("/proc/loadavg")
+	require.NoError(t, err)
+	t.Logf("%d cores, at a load of %s", runtime.NumCPU(), strings.Fields(string(load))[0])
 }
 
 func awaitFiles(t *testing.T, c *labtest.Cluster, login labtest.Login) {
