@@ -1,6 +1,8 @@
 package app
 
 import (
+	"os"
+
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,6 +17,7 @@ import (
 	"bootlace/controller/internal/metrics"
 	"bootlace/controller/internal/resolve"
 	"bootlace/controller/internal/rollout"
+	"bootlace/controller/internal/tell"
 	"bootlace/controller/internal/trust"
 	"bootlace/controller/options"
 )
@@ -23,20 +26,23 @@ import (
 func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metrics.Recorder, opts options.Options, log logr.Logger) error {
 	loop := newLoop(api, opts, log)
 	loop.Metrics = recorder
-	loop.Events = mgr.GetEventRecorder("bootlace")
+	hostname, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	loop.Events = tell.New(api.EventsV1(), hostname)
 
 	// The manager's own client would cache, cluster-wide, every kind that it reads.
-	var err error
 	loop.Client, err = client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()})
 	if err != nil {
 		return err
 	}
-	loop.Cluster, err = rollout.NewCluster(mgr.GetConfig(), mgr.GetScheme(), api.CoreV1().RESTClient(), opts.DaemonNamespace, loop.Trigger.Pull)
+	loop.Cluster, err = rollout.NewCluster(mgr.GetConfig(), mgr.GetScheme(), api.CoreV1(), opts.DaemonNamespace, loop.Trigger.Pull)
 	if err != nil {
 		return err
 	}
 	for _, part := range []manager.Runnable{
-		loop.Cluster, loop.Drainer, loop.Secrets, loop.Global, loop.Trust, loop.Proxy, loop.Resolver, loop.Copies, loop.Hooks, loop,
+		loop.Cluster, loop.Drainer, loop.Secrets, loop.Global, loop.Trust, loop.Proxy, loop.Resolver, loop.Copies, loop.Hooks, loop.Events, loop,
 	} {
 		if err := mgr.Add(part); err != nil {
 			return err

@@ -44,6 +44,7 @@ func TestBadArgumentsAreNamed(t *testing.T) {
 		"--namespace=":                                      "--namespace",
 		"--daemon-service-account=":                         "--daemon-service-account is required",
 		"--tag-resolution-interval=0s":                      "at least 1s",
+		"--pprof-port=0.0.0.0:6060":                         "from 1 to 65535",
 		"--metrics-bind-address=8443":                       "[host]:port",
 		"--release-timeout=-1m":                             "at least 1s",
 		"--trusted-ca-configmap=bootc-trusted-ca":           "writes itself",

@@ -31,6 +31,8 @@ type Settings struct {
 	SecretsMiB int
 	// Idle is how long the controller is watched once it has nothing to do.
 	Idle time.Duration
+	// PagedLists keeps the API server from streaming lists, as most before Kubernetes 1.34 cannot.
+	PagedLists bool
 	// Profiles is a folder for the controller's profiles of the rollout; empty for none.
 	Profiles string
 	// Progress gets a line for each stage.
@@ -64,6 +66,9 @@ func Measure(ctx context.Context, dir string, settings Settings) (_ *Report, err
 	flags, err := r.audit.configure()
 	if err != nil {
 		return nil, err
+	}
+	if settings.PagedLists {
+		flags = append(flags, "--feature-gates=WatchList=false")
 	}
 	if r.cluster, err = sandbox.StartBare(ctx, dir, flags...); err != nil {
 		return nil, err

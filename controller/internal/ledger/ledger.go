@@ -68,6 +68,22 @@ func (s *Store) Save(ctx context.Context, ledger plan.Ledger) error {
 	}
 }
 
+// Confirm returns ErrOutdated unless the ledger that Load returned is still the stored one.
+func (s *Store) Confirm(ctx context.Context) error {
+	if s.object == nil {
+		return ErrOutdated
+	}
+	object, err := s.client.CoreV1().ConfigMaps(s.namespace).Get(ctx, Name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err), err == nil && object.ResourceVersion != s.object.ResourceVersion:
+		s.object = nil
+		return ErrOutdated
+	case err != nil:
+		return fmt.Errorf("reading ConfigMap %s/%s: %w", s.namespace, Name, err)
+	}
+	return nil
+}
+
 func (s *Store) read(ctx context.Context) error {
 	configMaps := s.client.CoreV1().ConfigMaps(s.namespace)
 	object, err := configMaps.Get(ctx, Name, metav1.GetOptions{})

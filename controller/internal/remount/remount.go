@@ -35,16 +35,15 @@ type attempt struct {
 }
 
 // Due returns the nodes whose daemon's pod should be annotated now, and when to ask
-// again at the latest (zero if there is no need). pods has each running daemon, by node.
-func (s *Schedule) Due(now time.Time, nodes map[string]*v1alpha1.BootcNode, pods map[string]types.UID) (due []string, again time.Time) {
+// again at the latest (zero if there is no need). podOn names a node's running daemon, if any.
+func (s *Schedule) Due(now time.Time, nodes map[string]*v1alpha1.BootcNode, podOn func(node string) types.UID) (due []string, again time.Time) {
 	waiting := map[string]attempt{}
-	for name, pod := range pods {
-		node := nodes[name]
-		if node == nil || !lags(node) {
+	for name, node := range nodes {
+		if !lags(node) || podOn(name) == "" {
 			continue
 		}
 		current := s.waiting[name]
-		if wanted := (goal{pod, node.Spec.PullSecretHash, node.Spec.TrustedCAHash, node.Spec.KubeletCredentials.Hash, node.Spec.ProxyHash}); current.goal != wanted {
+		if wanted := (goal{podOn(name), node.Spec.PullSecretHash, node.Spec.TrustedCAHash, node.Spec.KubeletCredentials.Hash, node.Spec.ProxyHash}); current.goal != wanted {
 			current = attempt{goal: wanted}
 		}
 		if current.nudges < maxNudges && !now.Before(current.next) {

@@ -17,7 +17,7 @@ func TestNudgesBackOffAndEnd(t *testing.T) {
 	start := time.Unix(1, 0)
 	nudges := func() (seconds []float64) {
 		for now := start; !now.IsZero(); {
-			due, again := schedule.Due(now, map[string]*v1alpha1.BootcNode{"n1": node}, map[string]types.UID{"n1": "pod"})
+			due, again := schedule.Due(now, map[string]*v1alpha1.BootcNode{"n1": node}, func(string) types.UID { return "pod" })
 			if len(due) > 0 {
 				seconds = append(seconds, now.Sub(start).Seconds())
 			}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -70,8 +69,7 @@ func concurrently[T any](ctx context.Context, items []T, request func(context.Co
 
 func (l *Loop) checkAssumptions(ctx context.Context, assumptions []plan.Assumption) error {
 	return errors.Join(concurrently(ctx, assumptions, func(ctx context.Context, assumption plan.Assumption) error {
-		node := &corev1.Node{}
-		err := l.Client.Get(ctx, client.ObjectKey{Name: assumption.Node}, node)
+		node, err := l.Cluster.core.Nodes().Get(ctx, assumption.Node, metav1.GetOptions{})
 		switch {
 		case client.IgnoreNotFound(err) != nil:
 			return fmt.Errorf("reading Node %s: %w", assumption.Node, err)
@@ -99,14 +97,14 @@ func (l *Loop) applyChanges(ctx context.Context, view *view, next *plan.Plan) {
 	for _, change := range next.Nodes {
 		add(write{
 			node: change.Before.Name, step: change.Step,
-			send: func(ctx context.Context) error { return l.changeNode(ctx, change) },
+			send: func(ctx context.Context) error { return l.Cluster.changeNode(ctx, change) },
 			tell: func() { l.tellOfNode(view, change) },
 		})
 	}
 	for _, change := range next.BootcNodes {
 		add(write{
 			node: change.Node, step: change.Step,
-			send: func(ctx context.Context) error { return l.changeBootcNode(ctx, change) },
+			send: func(ctx context.Context) error { return l.Cluster.changeBootcNode(ctx, change) },
 			tell: func() { l.tellOfBootcNode(view, change) },
 		})
 	}
@@ -136,49 +134,13 @@ func (l *Loop) applyChanges(ctx context.Context, view *view, next *plan.Plan) {
 	l.refusals = refusals
 }
 
-func (l *Loop) changeNode(ctx context.Context, change plan.NodeChange) error {
-	node := change.After
-	if err := l.Client.Patch(ctx, node, client.MergeFromWithOptions(change.Before, client.MergeFromWithOptimisticLock{})); err != nil {
-		return err
-	}
-	l.Cluster.nodes.Observe(node)
-	return nil
-}
-
-func (l *Loop) changeBootcNode(ctx context.Context, change plan.BootcNodeChange) error {
-	before, after := change.Before, change.After
-	var err error
-	switch {
-	case before == nil:
-		err = l.Client.Create(ctx, after)
-	case after == nil:
-		err = l.Client.Delete(ctx, before.DeepCopy(), client.Preconditions{UID: &before.UID, ResourceVersion: &before.ResourceVersion})
-	default:
-		err = l.Client.Update(ctx, after)
-	}
-	switch {
-	case err != nil:
-	case after == nil:
-		l.Cluster.bootcNodes.ObserveDeletion(before)
-	default:
-		l.Cluster.bootcNodes.Observe(after)
-	}
-	return err
-}
-
 // nudgeMounts only saves time, so its failures are logged and no more.
 func (l *Loop) nudgeMounts(ctx context.Context, view *view) {
-	pods := make(map[string]types.UID, len(view.daemons))
-	for node, pod := range view.daemons {
-		pods[node] = pod.UID
-	}
 	now := time.Now()
-	due, again := l.remounts.Due(now, view.bootcNodes, pods)
+	due, again := l.remounts.Due(now, view.bootcNodes, func(node string) types.UID { return view.daemons[node].uid() })
 	l.wakeBy(again)
 	errs := concurrently(ctx, due, func(ctx context.Context, node string) error {
-		pod := view.daemons[node].DeepCopy()
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.RemountAnnotation, strconv.FormatInt(now.UnixMilli(), 10))
-		return client.IgnoreNotFound(l.Client.Patch(ctx, pod, client.MergeFrom(view.daemons[node])))
+		return client.IgnoreNotFound(l.Cluster.annotatePod(ctx, view.daemons[node], v1alpha1.RemountAnnotation, strconv.FormatInt(now.UnixMilli(), 10)))
 	})
 	if err := errors.Join(errs...); err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "Could not ask the kubelet to refresh a daemon's mounts")

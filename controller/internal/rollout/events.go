@@ -3,19 +3,34 @@ package rollout
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/report"
 	"bootlace/controller/plan"
 )
 
-// tell sends events, once the write that they tell of has succeeded. The recorder
-// folds those with equal objects and reason, whatever their notes. An object's
-// version counts in that, so one of the two should be the object that was written.
-func (l *Loop) tell(regarding, related runtime.Object, events ...report.Event) {
-	for _, event := range events {
-		l.Events.Eventf(regarding, related, event.Type, event.Reason, event.Action, "%s", event.Note)
+// tell sends events, once the write that they tell of has succeeded.
+func (l *Loop) tell(regarding, related metav1.Object, events ...report.Event) {
+	if len(events) > 0 {
+		l.Events.Tell(reference(regarding), reference(related), events...)
 	}
+}
+
+// reference is nil for no object.
+func reference(object metav1.Object) *corev1.ObjectReference {
+	ref := &corev1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String()}
+	switch object.(type) {
+	case *corev1.Node:
+		ref.APIVersion, ref.Kind = "v1", "Node"
+	case *v1alpha1.BootcNode:
+		ref.Kind = "BootcNode"
+	case *v1alpha1.BootcNodePool:
+		ref.Kind = "BootcNodePool"
+	default:
+		return nil
+	}
+	ref.Name, ref.UID = object.GetName(), object.GetUID()
+	return ref
 }
 
 // tellOfLedger follows the write that replaced stored.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -22,12 +21,18 @@ import (
 	"bootlace/controller/internal/metrics"
 	"bootlace/controller/internal/remount"
 	"bootlace/controller/internal/resolve"
+	"bootlace/controller/internal/tell"
 	"bootlace/controller/internal/trust"
 	"bootlace/controller/plan"
 )
 
-// minRest lets a burst of events share one pass.
-const minRest = 10 * time.Millisecond
+const (
+	// minRest lets a burst of events share one pass.
+	minRest = 10 * time.Millisecond
+	// pacePerNode keeps passes apart. Each looks at every node, and a larger cluster
+	// has more events too, so without it the cost would grow with the square of its size.
+	pacePerNode = 100 * time.Microsecond
+)
 
 // Trigger asks for a pass.
 type Trigger chan struct{}
@@ -46,7 +51,7 @@ func (t Trigger) Pull() {
 // Loop plans and acts for all pools. Only the leader runs it.
 type Loop struct {
 	Client         client.Client
-	Events         events.EventRecorder
+	Events         *tell.Teller
 	Metrics        *metrics.Recorder
 	Trigger        Trigger
 	Cluster        *Cluster
@@ -86,17 +91,19 @@ func (l *Loop) Start(ctx context.Context) error {
 	failures := 0
 	for ctx.Err() == nil {
 		l.wakeAt = time.Time{}
-		rest := minRest
-		switch err := l.pass(ctx); {
+		view, began := l.Cluster.view(), time.Now()
+		err := l.pass(ctx, view)
+		rest := max(minRest, time.Duration(len(view.nodes))*pacePerNode-time.Since(began))
+		switch {
 		case err == nil:
 			failures = 0
 		case errors.Is(err, errOutdated), errors.Is(err, ledger.ErrOutdated):
 			log.FromContext(ctx).V(1).Info("Planning again", "cause", err.Error())
-			rest = 5 * minRest
+			rest = max(rest, 5*minRest)
 			l.Trigger.Pull()
 		case ctx.Err() == nil:
 			log.FromContext(ctx).Error(err, "A pass failed")
-			rest = backoff(failures)
+			rest = max(rest, backoff(failures))
 			failures++
 			l.Trigger.Pull()
 		}
@@ -128,8 +135,7 @@ func (l *Loop) wakeBy(deadline time.Time) {
 }
 
 // pass keeps the order that plan.Plan asks for.
-func (l *Loop) pass(ctx context.Context) error {
-	view := l.Cluster.view()
+func (l *Loop) pass(ctx context.Context, view *view) error {
 	stored, err := l.loadLedger(ctx)
 	snapshot := l.snapshot(view, stored)
 	if err != nil {
@@ -144,7 +150,7 @@ func (l *Loop) pass(ctx context.Context) error {
 	if err := l.storeNewTargets(ctx, next.Pools); err != nil {
 		return err
 	}
-	if err := l.saveLedger(ctx, next.Ledger); err != nil {
+	if err := l.saveLedger(ctx, stored, &next); err != nil {
 		return l.reportLedgerProblem(ctx, snapshot, err)
 	}
 
@@ -165,10 +171,15 @@ func (l *Loop) loadLedger(ctx context.Context) (plan.Ledger, error) {
 	return l.Ledger.Load(ctx)
 }
 
-func (l *Loop) saveLedger(ctx context.Context, next plan.Ledger) error {
+// saveLedger also stops a leader that was frozen past its lease, and has woken with
+// fresh caches beside a ledger that another has changed since.
+func (l *Loop) saveLedger(ctx context.Context, stored plan.Ledger, next *plan.Plan) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return l.Ledger.Save(ctx, next)
+	if next.Ledger.Equal(stored) && next.Writes() {
+		return l.Ledger.Confirm(ctx)
+	}
+	return l.Ledger.Save(ctx, next.Ledger)
 }
 
 // reportLedgerProblem tells every pool why nothing can move, and returns err.

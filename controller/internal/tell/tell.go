@@ -1,0 +1,114 @@
+// Package tell sends events in the background. client-go's recorder keeps each
+// event for minutes to fold repeats into it, and drops those of a burst; ours
+// never repeat, and come in bursts of thousands.
+package tell
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
+	recordutil "k8s.io/client-go/tools/record/util"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"bootlace/controller/internal/report"
+)
+
+const (
+	source = "bootlace"
+	// backlog is two events for each node of the largest cluster.
+	backlog        = 10_000
+	workers        = 16
+	requestTimeout = 15 * time.Second
+	// maxInstance is the most bytes that the API server takes for the sender's name.
+	maxInstance = 128
+)
+
+// retries last about a minute.
+var retries = wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.1, Steps: 7}
+
+// Teller sends events about cluster-scoped objects.
+type Teller struct {
+	api      eventsclient.EventInterface
+	instance string
+	queue    chan *message
+	last     time.Time
+}
+
+type message struct {
+	report.Event
+	at                 time.Time
+	regarding, related *corev1.ObjectReference
+}
+
+// New returns a Teller that signs with the name of its host.
+func New(api eventsclient.EventsGetter, hostname string) *Teller {
+	instance := source + "-" + hostname
+	return &Teller{
+		api: api.Events(metav1.NamespaceDefault), instance: instance[:min(len(instance), maxInstance)],
+		queue: make(chan *message, backlog),
+	}
+}
+
+// Tell never blocks: with a full backlog, it drops the events. related may be nil.
+// It is not safe for concurrent use.
+func (t *Teller) Tell(regarding, related *corev1.ObjectReference, events ...report.Event) {
+	for _, event := range events {
+		// The time names the event, so it must differ from the last, however coarse the clock.
+		if now := time.Now().Round(0); now.After(t.last) {
+			t.last = now
+		} else {
+			t.last = t.last.Add(time.Nanosecond)
+		}
+		select {
+		case t.queue <- &message{event, t.last, regarding, related}:
+		default:
+		}
+	}
+}
+
+// Start sends until ctx ends.
+func (t *Teller) Start(ctx context.Context) error {
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			for {
+				select {
+				case <-ctx.Done():
+					return
+				case m := <-t.queue:
+					if err := t.send(ctx, m); err != nil && ctx.Err() == nil {
+						log.FromContext(ctx).Error(err, "Could not send an event", "object", m.regarding.Name, "reason", m.Reason)
+					}
+				}
+			}
+		})
+	}
+	running.Wait()
+	return nil
+}
+
+func (t *Teller) send(ctx context.Context, m *message) (err error) {
+	event := &eventsv1.Event{
+		ObjectMeta: metav1.ObjectMeta{Name: recordutil.GenerateEventName(m.regarding.Name, m.at.UnixNano())},
+		EventTime:  metav1.NewMicroTime(m.at), ReportingController: source, ReportingInstance: t.instance,
+		Regarding: *m.regarding, Related: m.related,
+		Type: m.Type, Reason: m.Reason, Action: m.Action, Note: m.Note,
+	}
+	_ = wait.ExponentialBackoffWithContext(ctx, retries, func(ctx context.Context) (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+		defer cancel()
+		// An attempt that seemed to fail may have succeeded, and the name stays the same.
+		if _, err = t.api.Create(ctx, event, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+			err = nil
+		}
+		return err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err), nil
+	})
+	return err
+}

@@ -1,0 +1,91 @@
+package tell
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
+
+	"bootlace/controller/internal/report"
+)
+
+// server stores events, and can lose its answers.
+type server struct {
+	eventsclient.EventInterface
+	answer func(attempt int) error
+
+	mu       sync.Mutex
+	attempts int
+	stored   map[string]bool
+}
+
+func (s *server) Events(string) eventsclient.EventInterface { return s }
+
+func (s *server) Create(_ context.Context, event *eventsv1.Event, _ metav1.CreateOptions) (*eventsv1.Event, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.attempts++
+	if err := s.answer(s.attempts); err != nil || !s.stored[event.Name] {
+		s.stored[event.Name] = true
+		return event, err
+	}
+	return nil, apierrors.NewAlreadyExists(eventsv1.Resource("events"), event.Name)
+}
+
+// tellAll has a burst of events about one object sent, and waits until all is quiet.
+func tellAll(t *testing.T, object string, count int, answer func(attempt int) error) *server {
+	api := &server{answer: answer, stored: map[string]bool{}}
+	synctest.Test(t, func(t *testing.T) {
+		teller := New(api, "host")
+		teller.Tell(&corev1.ObjectReference{Name: object}, nil, make([]report.Event, count)...)
+		go func() { assert.NoError(t, teller.Start(t.Context())) }()
+		time.Sleep(time.Hour)
+	})
+	return api
+}
+
+func sound(int) error { return nil }
+
+func TestABurstIsSentWholeUpToTheBacklog(t *testing.T) {
+	assert.Len(t, tellAll(t, "n1", backlog+1, sound).stored, backlog)
+}
+
+func TestAnEventWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
+	api := tellAll(t, "n1", 1, func(attempt int) error {
+		if attempt == 1 {
+			return errors.New("connection reset")
+		}
+		return nil
+	})
+	assert.Equal(t, 2, api.attempts)
+	assert.Len(t, api.stored, 1)
+}
+
+func TestRetriesEnd(t *testing.T) {
+	for want, err := range map[int]error{
+		retries.Steps: errors.New("connection refused"),
+		1:             apierrors.NewForbidden(eventsv1.Resource("events"), "", errors.New("no Role")),
+	} {
+		assert.Equal(t, want, tellAll(t, "n1", 1, func(int) error { return err }).attempts, fmt.Sprint(err))
+	}
+}
+
+func TestTheLongestNodeNameGivesValidEventNames(t *testing.T) {
+	stored := tellAll(t, strings.Repeat("n", validation.DNS1123SubdomainMaxLength), 2, sound).stored
+	assert.Len(t, stored, 2)
+	for name := range stored {
+		assert.Empty(t, validation.IsDNS1123Subdomain(name))
+	}
+}
