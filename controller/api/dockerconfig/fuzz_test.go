@@ -39,6 +39,7 @@ func FuzzCanonicalFormIsStable(f *testing.F) {
 func FuzzMessagesQuoteNoCredential(f *testing.F) {
 	f.Add("r.io", "u", "")
 	f.Add("https://r.io/v2/", "u:", " \n")
+	f.Add("r.io", "token=a@", "")
 	f.Add("*.R.io:5000/a", `"`, "/@x")
 	f.Fuzz(func(t *testing.T, key, before, after string) {
 		const secret = "hunter2"
@@ -55,7 +56,7 @@ func FuzzMessagesQuoteNoCredential(f *testing.F) {
 			fmt.Sprintf(`{"auths":{%s:%s}}`, quote(key), quote(value)),
 			fmt.Sprintf(`{"auths":{%s:{"auth":%s}}}`, quote(key), value),
 			fmt.Sprintf(`{"auths":{%s:{"auth":"dTpw"}}}`, quote(before+":"+secret+after+"@"+key)),
-			fmt.Sprintf(`{"auths":{%s:{"auth":"dTpw"}}}`, quote(key+"?"+strings.ReplaceAll(value, "@", ""))),
+			fmt.Sprintf(`{"auths":{%s:{"auth":"dTpw"}}}`, quote(key+"?"+value)),
 			fmt.Sprintf(`{"auths":{%s:{"auth":%q}}}`, quote(key), b64(value)),
 		}
 		for _, field := range []string{"auth", "username", "password", "identitytoken"} {

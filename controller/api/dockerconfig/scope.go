@@ -105,6 +105,10 @@ func quoteKey(key string) string {
 	rest, _ := cutScheme(key)
 	prefix := key[:len(key)-len(rest)]
 	if at := strings.LastIndexByte(rest, '@'); at >= 0 {
+		if strings.ContainsAny(rest[:at], "?#") {
+			// The @ may end a login or lie within a query, so neither side is safe.
+			return strconv.Quote(prefix + "...@...")
+		}
 		prefix, rest = prefix+"...@", rest[at+1:]
 	}
 	if !hostPattern.MatchString(rest) {

@@ -12,7 +12,7 @@ import (
 func FuzzAReferenceIsReadAsOthersReadIt(f *testing.F) {
 	for _, seed := range []string{
 		"r.example/os", "R.example:5000/a/b:V1", "localhost/os@" + someDigest, "[::1]:5000/os:v@" + someDigest,
-		"index.docker.io/os:v", "registry-1.docker.io/a__b/c--d.e", "os:v", "docker://r.example/os",
+		"index.docker.io/os:v", "registry-1.docker.io/a__b/c--d.e", "os:v", "docker://r.example/os", "[:]/os", "[1:2]:5000/os",
 	} {
 		f.Add(seed)
 	}

@@ -3,6 +3,7 @@ package resolve
 import (
 	"errors"
 	"fmt"
+	"net/url"
 	"regexp"
 	"strings"
 )
@@ -56,7 +57,7 @@ func parseReference(ref string) (Reference, error) {
 	if !hasPath || !strings.ContainsAny(host, ".:") && host != "localhost" {
 		return Reference{}, fmt.Errorf("%.100q must name a registry and a repository, as in registry.example/os or docker.io/team/os", name)
 	}
-	if !hostPattern.MatchString(host) {
+	if !isHost(host) {
 		return Reference{}, fmt.Errorf("%.100q is not a registry's host[:port]", host)
 	}
 	path, tag, tagged := strings.Cut(rest, ":")
@@ -76,6 +77,12 @@ func parseReference(ref string) (Reference, error) {
 		tag = "latest"
 	}
 	return Reference{Repository: repository, Tag: tag, Digest: digest}, nil
+}
+
+// isHost also asks net/url, since the pattern takes any hex digits and colons for an IPv6 address.
+func isHost(host string) bool {
+	_, err := url.Parse("https://" + host)
+	return err == nil && hostPattern.MatchString(host)
 }
 
 func spellHost(host string) string {
