@@ -31,6 +31,7 @@ import (
 const partingTimeout = 5 * time.Second
 
 func main() {
+	saveMemory()
 	if err := run(os.Args[1:]); err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "daemon:", err)
 		os.Exit(1)
