@@ -134,7 +134,8 @@ func (p *planner) advanceRestart(m *member) {
 	wanted := m.pool != nil && !m.leaving && !m.held() && m.kubeletState() != ""
 	if permit == nil || permit.ID != id {
 		switch mark, _ := marks.SlotOf(m.Object); {
-		case m.revoked(id) || m.Bootc == nil:
+		case p.mayStillRestart(m):
+		case m.revoked(id):
 			p.vacate(m, false)
 		case wanted && m.pool.pending:
 			// A controller that has just started cannot tell yet, and keeps the slot.
@@ -161,6 +162,14 @@ func (p *planner) advanceRestart(m *member) {
 	case overdue:
 		m.state.Problem = "its kubelet has not reported since it was to be restarted: repair it, hold it or delete its Node"
 	}
+}
+
+// mayStillRestart covers a BootcNode that someone deleted, perhaps with a permit in
+// it. The daemon sees a restart through all the same.
+func (p *planner) mayStillRestart(m *member) bool {
+	kubelet := &m.host.KubeletCredentials
+	unsure := !m.revoked(m.slot.ID) && (kubelet.State == "" || kubelet.Restarting == m.slot.ID)
+	return m.Bootc == nil || unsure && !p.outlasted(m, m.Bootc.CreationTimestamp)
 }
 
 // reportedSince reports whether the kubelet has said Ready since a time on the

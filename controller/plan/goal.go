@@ -94,6 +94,14 @@ func (m *member) barred() bool {
 	return m.failure != nil && (!m.goal.back || m.failure.Cause == RollbackFailed)
 }
 
+// goingBack is false for a node that could not go back, and only keeps its slot.
+func (m *member) goingBack() bool {
+	if m.goal.back {
+		return !m.barred()
+	}
+	return m.updating() && m.slot.Rollback
+}
+
 // runsGoal reports whether the host has booted its goal, under any name.
 func (m *member) runsGoal() bool {
 	booted, staged := m.host.Booted, m.host.Staged

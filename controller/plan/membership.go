@@ -64,7 +64,11 @@ func (p *planner) findOwner(m *member) {
 			suitors = append(suitors, pool)
 		}
 	}
-	if m.Bootc == nil {
+	switch {
+	case m.Bootc != nil:
+	case m.slot != nil && m.slot.NodeUID == m.Object.UID:
+		m.readopt(p.byName[m.slot.Pool])
+	default:
 		m.adoptInto(suitors)
 	}
 	for _, suitor := range suitors {
@@ -95,6 +99,19 @@ func (m *member) adoptInto(suitors []*pool) {
 	pool.members = append(pool.members, m)
 }
 
+// readopt replaces a BootcNode that was deleted during a slot. The node stays with
+// the slot's pool, whatever has become of that, since its daemon has yet to say
+// whether it is rebooting.
+func (m *member) readopt(pool *pool) {
+	m.pool, m.leaving = pool, pool == nil || !pool.keeps(m)
+	if pool != nil {
+		pool.members = append(pool.members, m)
+	}
+	if m.leaving || !pool.pending {
+		m.step, m.spec = StepAdopt, v1alpha1.BootcNodeSpec{Pool: m.slot.Pool, NodeUID: m.Object.UID}
+	}
+}
+
 // advanceMembership takes a node one step into its pool, or out of it.
 func (p *planner) advanceMembership(m *member) {
 	switch {
@@ -105,6 +122,8 @@ func (p *planner) advanceMembership(m *member) {
 	case m.leaving:
 		if m.slot == nil {
 			p.release(m)
+		} else if m.restarting() {
+			m.wait(PhaseLeaving, WaitRelease, "leaving, once its kubelet's restart has ended")
 		}
 	case m.pool != nil:
 		m.spec.ManageImage = m.pool.hasImage() || m.updating()

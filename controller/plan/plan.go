@@ -20,7 +20,8 @@ import (
 //
 //  1. Check Assumptions against the API server.
 //  2. Store the status of each pool whose target or rejected digests changed.
-//  3. Store Ledger, by a conflict-checked write.
+//  3. Store Ledger, by a conflict-checked write. If it has not changed, but the plan
+//     Writes, confirm that it is still the stored one: another leader may have moved on.
 //  4. Make the changes, each conflict-checked, in any order, and run the drains and hooks.
 type Plan struct {
 	Assumptions []Assumption
@@ -36,6 +37,9 @@ type Plan struct {
 	// WakeAt is the next deadline; zero if only a change can alter the plan.
 	WakeAt time.Time
 }
+
+// Writes reports whether the plan changes any Node or BootcNode.
+func (p *Plan) Writes() bool { return len(p.Nodes) > 0 || len(p.BootcNodes) > 0 }
 
 // Assumption is a Node that the plan needs to be exactly as the snapshot had it.
 // A slot may be freed, or restored, on the evidence of a Node's marks alone, and

@@ -3,6 +3,8 @@ package plan
 import (
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"bootlace/controller/api/v1alpha1"
 )
 
@@ -46,7 +48,12 @@ func (p *planner) awaitReturn(m *member, permit *v1alpha1.Permit) {
 }
 
 func (p *planner) holdOutlasted(m *member) bool {
-	return m.held() && p.passed(m.slot.HeldSince.Add(m.pool.rebootTimeout()+time.Second))
+	return m.held() && p.outlasted(m, m.slot.HeldSince)
+}
+
+// outlasted reports whether a whole reboot timeout has passed since a time in whole seconds.
+func (p *planner) outlasted(m *member, since metav1.Time) bool {
+	return p.passed(since.Add(m.pool.rebootTimeout() + time.Second))
 }
 
 // needsRepair reports whether a node that is out should stay out until it runs another image.

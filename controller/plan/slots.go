@@ -51,12 +51,16 @@ func (p *planner) advanceSlot(m *member) {
 // mayStillReboot covers a BootcNode that someone deleted, perhaps with a permit in it.
 func (p *planner) mayStillReboot(m *member) bool {
 	switch {
-	case m.reported() || m.pool == nil:
+	case m.Bootc == nil:
+		return true
+	case m.reported() && m.spec.DesiredImage != "":
+		return false // Only a new BootcNode has a slot and no image.
+	case m.reported() && m.activity() != v1alpha1.ReasonRebooting && m.readyInThisBoot():
 		return false
-	case m.Bootc == nil || !m.ready() && !m.leaving && !m.held():
+	case !m.ready() && !m.leaving && !m.held():
 		return true
 	default:
-		return !p.passed(m.Bootc.CreationTimestamp.Add(m.pool.rebootTimeout()))
+		return !p.outlasted(m, m.Bootc.CreationTimestamp)
 	}
 }
 
@@ -112,8 +116,27 @@ func (p *planner) abandon(m *member) {
 		m.revoke()
 	case m.activity() == v1alpha1.ReasonRebooting && !m.leaving && !m.held():
 		m.wait(PhaseRebooting, WaitReboot, "rebooting, though not under a permit")
+	case p.staysDown(m):
+		m.wait(PhaseRebooting, WaitNodeDown, "out of service and not Ready: repair it, hold it or delete its Node")
+		m.state.Problem = m.state.Detail
 	default:
 		p.vacate(m, false)
+	}
+}
+
+// staysDown reports whether a node that is not Ready keeps a slot that has lost its
+// purpose. One under repair has yet to return from an earlier permit, and a rebuilt
+// ledger cannot tell which are.
+func (p *planner) staysDown(m *member) bool {
+	switch {
+	case m.ready():
+		return false
+	case !m.slot.Repair:
+		return m.marked() && !m.leaving && !m.held()
+	case m.leaving && p.outlasted(m, m.slot.GrantedAt):
+		return false
+	default:
+		return !p.holdOutlasted(m)
 	}
 }
 

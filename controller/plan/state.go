@@ -162,7 +162,7 @@ func (p *pool) report(snapshot *Snapshot) PoolReport {
 		if m.state.Problem == "" && m.state.Credentials.Failed {
 			m.state.Problem = m.state.Credentials.Stale
 		}
-		m.state.GoingBack = m.goal.back && !m.barred() || m.updating() && m.slot.Rollback
+		m.state.GoingBack = m.goingBack()
 		for _, deployment := range []*v1alpha1.Deployment{m.host.Booted, m.host.Staged} {
 			if report.Version == "" && deployment.Is(p.goal.digests...) {
 				report.Version = deployment.Version

@@ -1,0 +1,105 @@
+package plan_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
+)
+
+func TestALeavingNodeSaysThatItWaitsForItsKubelet(t *testing.T) {
+	w := rotating(t)
+	w.settle()
+	w.deletePool()
+	state := w.state("n1")
+	assert.Equal(t, plan.PhaseLeaving, state.Phase)
+	assert.Equal(t, "leaving, once its kubelet's restart has ended", state.Detail)
+}
+
+func TestARebootOutlivesItsBootcNodeAndItsPool(t *testing.T) {
+	w := rebooting(t, 1)
+	w.nodes["n1"].Bootc = nil
+	w.deletePool()
+	assert.Equal(t, []string{"n1 Adopt"}, w.takeSteps())
+	assert.True(t, w.last.Pools[0].NeedsFinalizer)
+
+	w.report("n1", v1alpha1.ReasonRebooting, nil)
+	assert.Empty(t, w.takeSteps())
+	w.hostBoots("n1", newDigest)
+	assert.Empty(t, w.takeSteps(), "its kubelet has not said Ready in that boot")
+	w.kubeletReports("n1")
+	assert.Equal(t, []string{"n1 Revoke", "n1 Uncordon", "n1 Release"}, w.takeSteps())
+}
+
+func TestAKubeletRestartOutlivesItsBootcNode(t *testing.T) {
+	w := rotating(t)
+	w.takeSteps()
+	slot := w.ledger.Slots[0].ID
+	w.nodes["n1"].Bootc = nil
+	assert.Equal(t, []string{"n1 Adopt"}, w.takeSteps())
+
+	w.report("n1", v1alpha1.ReasonIdle, nil)
+	assert.Empty(t, w.takeSteps(), "the daemon has said nothing of the kubelet")
+	w.report("n1", v1alpha1.ReasonIdle, func(status *v1alpha1.BootcNodeStatus) {
+		status.KubeletCredentials = v1alpha1.KubeletCredentialsStatus{State: v1alpha1.KubeletWritten, Restarting: slot}
+	})
+	assert.Empty(t, w.takeSteps())
+	w.reportKubelet("n1", v1alpha1.KubeletInUse)
+	assert.Equal(t, []string{"n1 Revoke", "n1 Uncordon", "n2 Mark", "n2 PermitRestart"}, w.takeSteps())
+}
+
+// underRepair returns a world in which n1 is not Ready since its reboot, and downloads a fix.
+func underRepair(t *testing.T) *world {
+	w := rebooting(t, 1)
+	w.setReady("n1", false)
+	w.hostBoots("n1", newDigest)
+	w.pool().Target.Digest = nextDigest
+	w.settle()
+	assert.True(t, w.ledger.Slots[0].Repair)
+	return w
+}
+
+func TestANodeUnderRepairKeepsItsSlotWhileItIsDown(t *testing.T) {
+	for name, test := range map[string]struct {
+		change    func(*world)
+		givenUpOn bool
+	}{
+		"on hold":                {func(w *world) { w.hold("n1") }, true},
+		"leaving":                {(*world).deletePool, true},
+		"with the image removed": {func(w *world) { w.pool().Object.Spec.Image, w.pool().Target = nil, plan.Target{} }, false},
+		"with the ledger lost":   {func(w *world) { w.ledger = plan.Ledger{} }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := underRepair(t)
+			test.change(w)
+			w.elapse(29 * time.Minute)
+			assert.Equal(t, []string{"n1"}, w.cordoned())
+			assert.Equal(t, plan.WaitNodeDown, w.state("n1").Wait)
+			w.elapse(2 * time.Minute)
+			assert.Equal(t, test.givenUpOn, len(w.cordoned()) == 0)
+		})
+	}
+}
+
+func TestANodeThatCouldNotGoBackIsNotSaidToBeGoingBack(t *testing.T) {
+	w := newWorld(t, 1, func(spec *v1alpha1.BootcNodePoolSpec) {
+		spec.Rollout.OnFailure, spec.Hooks.PostReboot = v1alpha1.RollBack, hooks("check")
+	})
+	w.finishDownloads("n1")
+	w.permit("n1")
+	w.comeBack("n1", newDigest)
+	w.endHook(plan.HookFailed)
+	w.settle()
+	w.report("n1", v1alpha1.ReasonStaged, nil)
+	w.permit("n1")
+	assert.True(t, w.state("n1").GoingBack)
+
+	w.elapse(31 * time.Minute)
+	w.report("n1", v1alpha1.ReasonStaged, nil)
+	assert.Equal(t, []plan.FailureCause{plan.RollbackFailed}, w.failures())
+	assert.Equal(t, []string{"n1"}, w.cordoned())
+	assert.False(t, w.state("n1").GoingBack)
+}
