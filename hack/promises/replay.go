@@ -48,6 +48,8 @@ type permitRecord struct {
 	beat time.Time
 	// calledOff means that the daemon confirmed its revocation.
 	calledOff bool
+	// erased means that its BootcNode was deleted, which revokes it too.
+	erased bool
 	// laterBoots holds when each boot began that the daemon reported after it.
 	laterBoots map[v1alpha1.Boot]time.Time
 	// freedBy is a time by which the node had been uncordoned.
@@ -104,7 +106,8 @@ func store[T metav1.Object](objects map[string]T, object T, deleted bool) {
 func (r *replay) applyNode(node *corev1.Node, change Change) {
 	record := r.record(node.Name)
 	if change.Deleted {
-		record.node, record.restart = nil, nil
+		record.node = nil
+		record.endRestart()
 		for _, permit := range record.permits {
 			permit.abandoned = permit.abandoned || permit.freedBy.IsZero()
 		}
@@ -146,6 +149,7 @@ func (r *replay) checkBudget(kind Kind, node string, out map[string]string) {
 }
 
 func (r *replay) checkUncordon(record *nodeRecord, seen time.Time) {
+	_, ready := readyBeat(record.node)
 	for _, permit := range record.permits {
 		if !permit.freedBy.IsZero() || permit.abandoned {
 			continue
@@ -153,6 +157,7 @@ func (r *replay) checkUncordon(record *nodeRecord, seen time.Time) {
 		permit.freedBy = seen
 		switch {
 		case permit.calledOff, record.returnedFrom(permit):
+		case permit.erased && ready && seen.After(permit.Deadline.Time):
 		case (r.leaves(record) || record.held()) && record.beyondWaiting(permit, seen):
 			permit.abandoned = true
 		default:
@@ -175,6 +180,13 @@ func (r *replay) leaves(record *nodeRecord) bool {
 func (r *replay) applyBootcNode(bootcNode *v1alpha1.BootcNode, deleted bool) {
 	record, spec := r.record(bootcNode.Name), bootcNode.Spec
 	record.pool, record.released = spec.Pool, deleted || spec.ReleaseRequestedAt != nil
+	if deleted {
+		record.endRestart()
+		for _, permit := range record.permits {
+			permit.erased = true
+		}
+		return
+	}
 	if spec.Permit != nil && !slices.ContainsFunc(record.permits, func(known *permitRecord) bool { return known.is(spec.Permit) }) {
 		r.checkPermit(record, bootcNode)
 		permit := &permitRecord{Permit: *spec.Permit, pool: spec.Pool, platformDigest: spec.PlatformDigest, laterBoots: map[v1alpha1.Boot]time.Time{}}
@@ -221,8 +233,8 @@ func (p *permitRecord) observe(bootcNode *v1alpha1.BootcNode) {
 		return
 	}
 	idle := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionIdle)
-	if bootcNode.Spec.RevokedPermit == p.ID && status.ObservedGeneration == bootcNode.Generation &&
-		idle != nil && idle.Reason != v1alpha1.ReasonRebooting {
+	revoked := p.erased || bootcNode.Spec.RevokedPermit == p.ID && status.ObservedGeneration == bootcNode.Generation
+	if revoked && idle != nil && idle.Reason != v1alpha1.ReasonRebooting {
 		p.calledOff = true
 	}
 }

@@ -25,6 +25,13 @@ func (n *nodeRecord) inRestartSlot() bool {
 
 func (n *nodeRecord) inRebootSlot() bool { return n.inSlot() && !n.inRestartSlot() }
 
+// endRestart follows the deletion of the Node or the BootcNode that a permit was for.
+func (n *nodeRecord) endRestart() {
+	if n.restart != nil {
+		n.restart.over = true
+	}
+}
+
 func (r *replay) applyRestartPermit(record *nodeRecord, bootcNode *v1alpha1.BootcNode) {
 	permit := bootcNode.Spec.RestartPermit
 	if permit == nil {
