@@ -7,12 +7,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"bootlace/controller/api/v1alpha1"
@@ -81,8 +83,10 @@ func (r *run) fillUnder(file credentialFile) bool {
 	node := r.victim()
 	subject := file.name + " on " + node.Name
 	current := func(t require.TestingT) { file.assertCurrent(t, r.scene, node) }
+	started := func(t require.TestingT) { r.requireStarted(t, node) }
 	var old string
 	r.Await(subject+" is current", func(t *assert.CollectT) {
+		started(t)
 		old = file.read(t, node)
 		require.JSONEq(t, string(r.AuthFile(file.logins(r.scene, node)...)), old)
 	})
@@ -97,10 +101,10 @@ func (r *run) fillUnder(file credentialFile) bool {
 	r.Say("!! The disk under " + subject + " is full, and its Secret is rotated")
 	r.rotate(file.changedBy(r.scene))
 
-	// Space can come back by itself: a reboot empties /run, and others remove files.
+	// It misses if the node reboots first, or if others remove a file and so make room.
 	var struck bool
-	r.Await("the daemon and the pool say why, or the write went through", func(t *assert.CollectT) {
-		if struck = !holds(current); struck {
+	r.Await("the daemon and the pool say why, or the fill has missed", func(t *assert.CollectT) {
+		if struck = holds(started) && !holds(current); struck {
 			require.True(t, file.isFull(t, r.scene, node), "the daemon does not say that the disk is full")
 			synced := meta.FindStatusCondition(r.pool.Get(t).Status.Conditions, v1alpha1.ConditionCredentialsSynced)
 			require.NotNil(t, synced)
@@ -120,6 +124,22 @@ func (r *run) fillUnder(file credentialFile) bool {
 		assert.False(t, file.isFull(t, r.scene, node), "the daemon still says that the disk is full")
 	})
 	return struck
+}
+
+// requireStarted requires that Bootlace's pods on the node have started in this
+// boot. A kubelet whose disk is full starts no pod, and then nobody could say why.
+func (s *scene) requireStarted(t require.TestingT, node *lab.Node) {
+	boots, err := node.Host().Journal()
+	require.NoError(t, err)
+	boot := boots[len(boots)-1]
+	require.Zero(t, boot.Ended)
+	require.Equal(t, v1alpha1.Boot{ID: boot.ID, SoftReboots: boot.SoftReboots}, s.BootcNode(t, node).Status.Boot)
+	for _, pod := range slices.Concat(s.Pods(t, v1alpha1.ComponentDaemon), s.Pods(t, v1alpha1.ComponentController)) {
+		hasSandbox := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReadyToStartContainers && c.Status == corev1.ConditionTrue
+		})
+		require.True(t, hasSandbox || pod.Spec.NodeName != node.Name, "%s has not started", pod.Name)
+	}
 }
 
 // requireWhole requires the old file, unless it was replaced whole or a reboot has emptied its disk.
