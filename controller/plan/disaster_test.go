@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/marks"
 	"bootlace/controller/plan"
 )
 
@@ -70,7 +72,11 @@ func TestANodeUnderRepairKeepsItsSlotWhileItIsDown(t *testing.T) {
 		"on hold":                {func(w *world) { w.hold("n1") }, true},
 		"leaving":                {(*world).deletePool, true},
 		"with the image removed": {func(w *world) { w.pool().Object.Spec.Image, w.pool().Target = nil, plan.Target{} }, false},
-		"with the ledger lost":   {func(w *world) { w.ledger = plan.Ledger{} }, false},
+		"Ready, but in its last boot": {func(w *world) {
+			w.setReady("n1", true)
+			w.pool().Object.Spec.Image, w.pool().Target = nil, plan.Target{}
+		}, false},
+		"with the ledger lost": {func(w *world) { w.ledger = plan.Ledger{} }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := underRepair(t)
@@ -102,4 +108,26 @@ func TestANodeThatCouldNotGoBackIsNotSaidToBeGoingBack(t *testing.T) {
 	assert.Equal(t, []plan.FailureCause{plan.RollbackFailed}, w.failures())
 	assert.Equal(t, []string{"n1"}, w.cordoned())
 	assert.False(t, w.state("n1").GoingBack)
+}
+
+func TestALaggingLeaderDoesNotCordonANodeThatIsDone(t *testing.T) {
+	for name, lag := range map[string]func(w *world, beforePermit plan.Slot){
+		"after a soft reboot": func(*world, plan.Slot) {},
+		"with a rebuilt ledger": func(w *world, beforePermit plan.Slot) {
+			w.ledger.Slots[0] = beforePermit
+			w.editNode("n1", func(node *corev1.Node) { node.Status.NodeInfo.BootID = "later" })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := draining(t, 1)
+			staged, slot := w.nodes["n1"].Bootc, w.ledger.Slots[0]
+			w.permit("n1")
+			w.editNode("n1", marks.Uncordon)
+			lag(w, slot)
+
+			snapshot := w.snapshot()
+			snapshot.Nodes[0].Bootc = staged
+			assert.Empty(t, plan.Next(snapshot).Nodes)
+		})
+	}
 }

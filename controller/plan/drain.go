@@ -55,6 +55,10 @@ func (p *planner) loadSkips() {
 // gives the permit.
 func (p *planner) drain(m *member) {
 	slot := m.slot
+	if !m.marked() && !slot.Repair && m.Object.Status.NodeInfo.BootID != m.host.Boot.ID {
+		m.wait(PhaseDraining, WaitDaemon, "waiting for its kubelet and its daemon to report the same boot")
+		return
+	}
 	if !m.marked() && !slot.Repair && !slot.Rollback && !p.passHooks(m, PreDrain, PhaseDraining) {
 		return
 	}

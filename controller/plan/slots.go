@@ -39,6 +39,9 @@ func (p *planner) advanceSlot(m *member) {
 		p.keepChecking(m)
 	case p.mayStillReboot(m):
 		m.wait(PhaseRebooting, WaitDaemon, "waiting for its daemon to say whether it is rebooting")
+	case !m.marked() && !m.slot.Heartbeat.IsZero():
+		// It was cordoned when its permit was planned, so another leader may have seen it through.
+		p.abandon(m)
 	case m.slot.Repair && m.pool != nil && m.pool.hasImage() && m.needsRepair() && !m.held() && !m.leaving:
 		p.repair(m)
 	case m.revoked(m.slot.ID) || !m.wantsReboot() || m.missedWindow() || m.answered() && !m.hasStaged(m.slot.Digest):
@@ -129,10 +132,10 @@ func (p *planner) abandon(m *member) {
 // ledger cannot tell which are.
 func (p *planner) staysDown(m *member) bool {
 	switch {
-	case m.ready():
-		return false
 	case !m.slot.Repair:
-		return m.marked() && !m.leaving && !m.held()
+		return !m.ready() && m.marked() && !m.leaving && !m.held()
+	case m.readyInThisBoot():
+		return false
 	case m.leaving && p.outlasted(m, m.slot.GrantedAt):
 		return false
 	default:
