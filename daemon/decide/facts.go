@@ -136,6 +136,11 @@ func (f Facts) Reported() string {
 	return ""
 }
 
+// wasStaging reports whether the status has a download of ours, be it one that a shutdown cut short.
+func (f Facts) wasStaging() bool {
+	return f.Reported() == v1alpha1.ReasonStaging || f.Node.Status.Download != nil
+}
+
 // desired returns the image that the host should have, or "".
 func (f Facts) desired() string {
 	if spec := f.Spec(); spec.ManageImage {

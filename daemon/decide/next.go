@@ -159,5 +159,5 @@ func bootWasUnapproved(f Facts) bool {
 		}
 	}
 	// An administrator's own switch or rollback is none of our business.
-	return f.isDesired(f.Bootc.Booted) || f.Reported() == v1alpha1.ReasonStaging
+	return f.isDesired(f.Bootc.Booted) || f.wasStaging()
 }

@@ -206,3 +206,17 @@ func TestBackoff(t *testing.T) {
 		assert.Equal(t, want, Backoff(failures))
 	}
 }
+
+func TestAShutdownKeepsTheEvidenceOfOurDownload(t *testing.T) {
+	for was, want := range map[string]string{api.ReasonStaging: api.ReasonUnapprovedBoot, api.ReasonIdle: ""} {
+		stopping := facts(reported(was), func(f *Facts) { f.Boot, f.Bootc = host.Boot{Stopping: true}, nil })
+		for range 2 {
+			stopping.Node.Status = Status(stopping, Next(stopping))
+		}
+		back := facts(rebooted, updated, func(f *Facts) { f.Node.Status, f.Node.Spec.DesiredImage = stopping.Node.Status, otherImage })
+		back.Record = withUnapprovedBoot(back)
+		plan := Next(back)
+		assert.Equal(t, want, plan.Problem.Reason, "after %s", was)
+		assert.Nil(t, Status(back, plan).Download)
+	}
+}

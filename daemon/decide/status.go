@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,6 +17,10 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 	status := *f.Node.Status.DeepCopy()
 	status.ObservedGeneration = f.Node.Generation
 	status.Download = f.Progress
+	if f.Bootc == nil && plan.State.Reason == v1alpha1.ReasonRebooting && f.wasStaging() {
+		// A shutdown may apply the download. The next boot must know that it was ours.
+		status.Download = cmp.Or(f.Node.Status.Download, &v1alpha1.DownloadProgress{})
+	}
 	set := func(kind string, value bool, note Note) {
 		condition := metav1.Condition{
 			Type: kind, Status: metav1.ConditionFalse, Reason: note.Reason, Message: note.Message,
