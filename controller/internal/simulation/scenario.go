@@ -1,0 +1,119 @@
+package simulation
+
+import (
+	"fmt"
+	"reflect"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"bootlace/controller/api/pullsecret"
+	"bootlace/controller/api/v1alpha1"
+)
+
+const (
+	admin         = "admin"
+	poolLabel     = "pool"
+	zoneLabel     = "zone"
+	rebootTimeout = 5 * time.Minute
+)
+
+var poolNames = []string{"blue", "green"}
+
+// populate draws a cluster, and gives its pools an image to roll out.
+func (w *world) populate() {
+	w.heading("The cluster is set up")
+	w.newImage(sound)
+	w.rotateSecret()
+	pools := poolNames[:pick(w, 1, 1, 2)]
+	if w.chance(4) {
+		w.clusterBudget = new(intstr.FromInt32(pick[int32](w, 1, 2)))
+		w.logf("all pools share a budget of %s", w.clusterBudget)
+	}
+	for i := range 2 + w.rand.IntN(4) {
+		m := w.addMachine(fmt.Sprint("n", i+1), pick(w, locksAtOnce, locksAtOnce, locksAtOnce, locksLater, cannotLock))
+		w.logf("%s %s", m.name, m.locking)
+		m.register(pick(w, pools...))
+	}
+	target := w.newImage(sound)
+	for _, name := range pools {
+		w.createPool(name, target)
+	}
+	w.leaderNode = pick(w, "", "n1")
+	w.startLeader()
+}
+
+func (w *world) createPool(name string, target *image) {
+	pool := &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	pool.Status.ObservedGeneration = -1
+	spec := &pool.Spec
+	spec.NodeSelector.MatchLabels = map[string]string{poolLabel: name}
+	spec.Image = &v1alpha1.ImageSpec{Ref: target.ref}
+	spec.Rollout = v1alpha1.RolloutSpec{
+		MaxUnavailable: w.drawBudget(), RebootTimeoutSeconds: int32(rebootTimeout.Seconds()),
+		MaxFailures: pick[int32](w, 1, 1, 2), OnFailure: pick(w, v1alpha1.Halt, v1alpha1.RollBack),
+		MinReadySeconds: pick[int32](w, 0, 0, 20), Canary: w.drawCanary(),
+		TopologyKey: pick(w, "", "", "", zoneLabel), DrainTimeoutSeconds: 600,
+	}
+	spec.Disruption.RebootPolicy = pick(w, v1alpha1.RebootOnly, v1alpha1.RebootOnly, v1alpha1.AllowSoftReboot)
+	spec.Disruption.Drain.OnBlocked = pick(w, v1alpha1.BlockedWait, v1alpha1.BlockedSkip, v1alpha1.BlockedForce)
+	spec.GlobalPullSecret.Enabled = w.chance(6)
+	if w.chance(4) {
+		hooks := []v1alpha1.HookReference{{Namespace: hookNamespace, CronJob: "check"}}
+		spec.Hooks = v1alpha1.HooksSpec{PreDrain: hooks, PostReboot: hooks}
+	}
+	w.logf("creates pool %s for %s: %s", name, target, describeSpec(spec))
+	w.pools.put(pool)
+}
+
+func (w *world) drawBudget() *intstr.IntOrString {
+	return new(pick(w, intstr.FromInt32(1), intstr.FromInt32(1), intstr.FromInt32(2), intstr.FromString("50%")))
+}
+
+func (w *world) drawCanary() *v1alpha1.Canary {
+	return pick(w, nil, nil, &v1alpha1.Canary{Nodes: 1, SoakSeconds: 60})
+}
+
+func (w *world) editPool(name string, edit func(*v1alpha1.BootcNodePool)) {
+	before := w.pools.get(name)
+	pool := before.DeepCopy()
+	if edit(pool); reflect.DeepEqual(pool, before) {
+		return
+	}
+	if !reflect.DeepEqual(pool.Spec, before.Spec) || pool.DeletionTimestamp != nil && before.DeletionTimestamp == nil {
+		pool.Generation++
+	}
+	w.pools.put(pool)
+}
+
+func (w *world) giveImage(pool string, target *image) {
+	w.logf("gives pool %s the image %s, which %s", pool, target, target.defect)
+	w.editPool(pool, func(pool *v1alpha1.BootcNodePool) { pool.Spec.Image = &v1alpha1.ImageSpec{Ref: target.ref} })
+}
+
+func (w *world) retry(pool string) {
+	w.logf("tells pool %s to retry", pool)
+	w.editPool(pool, func(pool *v1alpha1.BootcNodePool) {
+		metav1.SetMetaDataAnnotation(&pool.ObjectMeta, v1alpha1.RetryAnnotation, w.unique("retry"))
+	})
+}
+
+func (w *world) deletePool(name string) {
+	w.logf("deletes pool %s", name)
+	switch pool := w.pools.get(name); {
+	case len(pool.Finalizers) == 0:
+		w.pools.remove(name)
+	case pool.DeletionTimestamp == nil:
+		w.editPool(name, func(pool *v1alpha1.BootcNodePool) { pool.DeletionTimestamp = new(metav1.NewTime(w.second())) })
+	}
+}
+
+func (w *world) rotateSecret() {
+	w.globalSecret = fmt.Appendf(nil, `{"auths":{"registry.example":{"username":"u","password":%q}}}`, w.unique("p"))
+	w.secretHash = pullsecret.Hash(w.globalSecret)
+	w.wakeLeaders()
+	for _, m := range w.machines {
+		m.wakeDaemon()
+	}
+}

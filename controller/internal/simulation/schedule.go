@@ -1,0 +1,150 @@
+package simulation
+
+import (
+	"iter"
+	"math"
+	"slices"
+	"time"
+)
+
+// instant is a time, counted from the start of the run.
+type instant = time.Duration
+
+const (
+	atOnce instant = 0
+	never  instant = math.MaxInt64
+
+	stepTime = 20 * time.Millisecond
+	// maxSteps is many times what any run needs to come to rest.
+	maxSteps = 50_000
+)
+
+// epoch is in the local zone, as are times that are read from the API.
+var epoch = time.Date(2027, time.March, 1, 0, 0, 0, 0, time.UTC).Local()
+
+func (w *world) now() time.Time { return epoch.Add(w.clock) }
+
+// second is the time as the API stores it.
+func (w *world) second() time.Time { return w.now().Truncate(time.Second) }
+
+// instantOf takes the zero time for never.
+func instantOf(t time.Time) instant {
+	if t.IsZero() {
+		return never
+	}
+	return t.Sub(epoch)
+}
+
+func when(ready bool) instant {
+	if ready {
+		return atOnce
+	}
+	return never
+}
+
+// actor is anything that takes steps: a process, a watch, a kubelet, a host.
+type actor struct {
+	name string
+	// due is when it next has a step to take.
+	due          func() instant
+	step         func()
+	stalledUntil instant
+}
+
+func (w *world) addActor(name string, due func() instant, step func()) *actor {
+	a := &actor{name: name, due: due, step: step}
+	w.actors = append(w.actors, a)
+	return a
+}
+
+func (w *world) removeActors(gone ...*actor) {
+	w.actors = slices.DeleteFunc(w.actors, func(a *actor) bool { return slices.Contains(gone, a) })
+}
+
+// step lets one of the actors that are due take a step. If none is, time passes
+// until one is. It reports false if none will be by the limit.
+func (w *world) step(limit instant) bool {
+	var room [32]*actor
+	ready, next := room[:0], never
+	for _, a := range w.actors {
+		due := max(a.due(), a.stalledUntil)
+		if next = min(next, due); due <= w.clock {
+			ready = append(ready, a)
+		}
+	}
+	switch {
+	case next > limit || next == never:
+		return false
+	case len(ready) == 0:
+		w.clock = next
+	default:
+		a := pick(w, ready...)
+		w.take(a.name, a.step)
+	}
+	return true
+}
+
+// take is the one way in which anything happens, so the oracle misses no state.
+func (w *world) take(who string, step func()) {
+	w.steps++
+	w.clock += stepTime
+	w.acting = who
+	step()
+	w.acting = admin
+	w.oracle.checkStep()
+}
+
+// runFor returns early if nothing is left to happen, and else at a pause in the work.
+func (w *world) runFor(duration time.Duration) {
+	for limit := w.clock + duration; w.violation == nil && w.step(max(limit, w.clock+2*time.Second)); {
+		if w.steps > maxSteps {
+			w.fail("P7", "the cluster never comes to rest")
+		}
+	}
+}
+
+// settle runs until nobody has a step left to take, nor a time to wake at. A
+// wake-up that the planner or the daemon forgets to ask for never comes.
+func (w *world) settle() { w.runFor(never / 2) }
+
+// process is a program's loop, run as a coroutine. It pauses before each request
+// or change to its host, where others get their turn, and where it may die.
+type process struct {
+	*actor
+	yield  func(struct{}) bool
+	stop   func()
+	busy   bool
+	wakeAt instant
+}
+
+// killed unwinds a process.
+type killed struct{}
+
+func (w *world) startProcess(name string, pass func()) *process {
+	p := &process{}
+	resume, stop := iter.Pull(func(yield func(struct{}) bool) {
+		defer func() {
+			if cause := recover(); cause != nil && cause != (killed{}) {
+				panic(cause)
+			}
+		}()
+		for p.yield = yield; ; p.pause() {
+			p.busy, p.wakeAt = true, never
+			pass()
+			p.busy = false
+		}
+	})
+	p.stop = stop
+	p.actor = w.addActor(name, func() instant { return min(when(p.busy), p.wakeAt) }, func() { resume() })
+	return p
+}
+
+func (p *process) pause() {
+	if !p.yield(struct{}{}) {
+		panic(killed{})
+	}
+}
+
+func (p *process) wakeBy(at instant) { p.wakeAt = min(p.wakeAt, at) }
+
+func (p *process) wake() { p.wakeBy(atOnce) }
