@@ -106,10 +106,11 @@ func (r *run) fillUnder(file credentialFile) bool {
 	r.Await("the daemon and the pool say why, or the fill has missed", func(t *assert.CollectT) {
 		if struck = holds(started) && !holds(current); struck {
 			require.True(t, file.isFull(t, r.scene, node), "the daemon does not say that the disk is full")
-			synced := meta.FindStatusCondition(r.pool.Get(t).Status.Conditions, v1alpha1.ConditionCredentialsSynced)
-			require.NotNil(t, synced)
-			require.NotEqual(t, v1alpha1.ReasonAllSynced, synced.Reason)
-			require.Contains(t, synced.Message, node.Name)
+			conditions := r.pool.Get(t).Status.Conditions
+			require.True(t, meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionCredentialsSynced))
+			message := labtest.RequireReason(t, conditions, v1alpha1.ConditionDegraded, v1alpha1.ReasonNodeDegraded)
+			require.Contains(t, message, node.Name)
+			require.Contains(t, message, syscall.ENOSPC.Error())
 		}
 	})
 	if struck {
