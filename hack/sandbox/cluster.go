@@ -59,7 +59,7 @@ var silenceGlobalLoggers = sync.OnceFunc(func() {
 // the empty folder dir. ctx bounds the start alone; the cluster runs until Close.
 func Start(ctx context.Context, dir string) (*Cluster, error) {
 	return open(ctx, dir, func(c *Cluster) error {
-		if err := c.startServers(c.life, nil); err != nil {
+		if err := c.startServers(c.life, Servers{}); err != nil {
 			return err
 		}
 		return c.playKubernetes(c.life)
@@ -67,9 +67,9 @@ func Start(ctx context.Context, dir string) (*Cluster, error) {
 }
 
 // StartBare is Start with the real servers alone. Nothing is played, so it runs no
-// controller and takes no AddNode. The flags are added to the API server's.
-func StartBare(ctx context.Context, dir string, apiServerFlags ...string) (*Cluster, error) {
-	return open(ctx, dir, func(c *Cluster) error { return c.startServers(c.life, apiServerFlags) })
+// controller and takes no AddNode.
+func StartBare(ctx context.Context, dir string, servers Servers) (*Cluster, error) {
+	return open(ctx, dir, func(c *Cluster) error { return c.startServers(c.life, servers) })
 }
 
 func open(ctx context.Context, dir string, start func(*Cluster) error) (*Cluster, error) {
@@ -83,12 +83,12 @@ func open(ctx context.Context, dir string, start func(*Cluster) error) (*Cluster
 	return c, nil
 }
 
-func (c *Cluster) startServers(ctx context.Context, apiServerFlags []string) error {
+func (c *Cluster) startServers(ctx context.Context, servers Servers) error {
 	bin, err := tools.ControlPlane(ctx)
 	if err != nil {
 		return err
 	}
-	if c.plane, err = startControlPlane(ctx, bin, c.dir, apiServerFlags); err != nil {
+	if c.plane, err = startControlPlane(ctx, bin, c.dir, servers); err != nil {
 		return err
 	}
 	c.Config = c.plane.config
@@ -183,4 +183,13 @@ func (c *Cluster) KubectlPath() string { return filepath.Join(c.plane.bin, "kube
 func (c *Cluster) Kubectl(ctx context.Context, args ...string) *exec.Cmd {
 	flags := []string{"--kubeconfig", c.Kubeconfig(), "--cache-dir", filepath.Join(c.dir, "kubectl-cache")}
 	return exec.CommandContext(ctx, c.KubectlPath(), append(flags, args...)...)
+}
+
+// ServerPIDs returns the process IDs of etcd and the API server.
+func (c *Cluster) ServerPIDs() []int {
+	var pids []int
+	for _, server := range c.plane.servers {
+		pids = append(pids, server.pid)
+	}
+	return pids
 }

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,14 +28,22 @@ type controlPlane struct {
 	servers  []*server
 }
 
+// Servers has what may differ from the usual control plane.
+type Servers struct {
+	// Etcd is the path of another etcd.
+	Etcd string
+	// APIServerFlags are added to the usual ones.
+	APIServerFlags []string
+}
+
 var errServerExited = errors.New("exited while starting")
 
-func startControlPlane(ctx context.Context, bin, dir string, apiServerFlags []string) (*controlPlane, error) {
+func startControlPlane(ctx context.Context, bin, dir string, servers Servers) (*controlPlane, error) {
 	// Another process can take a free port before our server binds it.
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
 		plane := &controlPlane{bin: bin, dir: dir}
-		err := plane.start(ctx, apiServerFlags)
+		err := plane.start(ctx, servers)
 		if err == nil {
 			return plane, nil
 		}
@@ -45,7 +54,7 @@ func startControlPlane(ctx context.Context, bin, dir string, apiServerFlags []st
 	}
 }
 
-func (p *controlPlane) start(ctx context.Context, apiServerFlags []string) error {
+func (p *controlPlane) start(ctx context.Context, servers Servers) error {
 	ports, err := freePorts(3)
 	if err != nil {
 		return err
@@ -54,7 +63,7 @@ func (p *controlPlane) start(ctx context.Context, apiServerFlags []string) error
 	if err := errors.Join(os.RemoveAll(filepath.Join(p.dir, "etcd")), p.writeCredentials("https://127.0.0.1:"+apiPort)); err != nil {
 		return err
 	}
-	err = p.run(ctx, "etcd", "--data-dir=etcd", "--unsafe-no-fsync",
+	err = p.run(ctx, cmp.Or(servers.Etcd, filepath.Join(p.bin, "etcd")), "--data-dir=etcd", "--unsafe-no-fsync",
 		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL, "--listen-peer-urls="+peerURL)
 	if err != nil {
 		return err
@@ -70,7 +79,7 @@ func (p *controlPlane) start(ctx context.Context, apiServerFlags []string) error
 		// These two rely on a controller-manager.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 	}
-	if err := p.run(ctx, "kube-apiserver", append(flags, apiServerFlags...)...); err != nil {
+	if err := p.run(ctx, filepath.Join(p.bin, "kube-apiserver"), append(flags, servers.APIServerFlags...)...); err != nil {
 		return err
 	}
 	return p.awaitReady(ctx)
@@ -130,12 +139,13 @@ func (p *controlPlane) stop() {
 // server is a child process. Its data is thrown away, so it is simply killed.
 type server struct {
 	log    string
+	pid    int
 	kill   context.CancelFunc
 	exited chan struct{}
 }
 
 func (p *controlPlane) run(ctx context.Context, program string, args ...string) error {
-	log, err := os.Create(filepath.Join(p.dir, program+".log"))
+	log, err := os.Create(filepath.Join(p.dir, filepath.Base(program)+".log"))
 	if err != nil {
 		return err
 	}
@@ -144,7 +154,7 @@ func (p *controlPlane) run(ctx context.Context, program string, args ...string) 
 	s := &server{log: log.Name(), kill: kill, exited: make(chan struct{})}
 	p.servers = append(p.servers, s)
 
-	command := exec.CommandContext(ctx, filepath.Join(p.bin, program), args...)
+	command := exec.CommandContext(ctx, program, args...)
 	command.Dir, command.Stdout, command.Stderr = p.dir, log, log
 	// Collecting less often spares the processor, which tests have little of.
 	command.Env = append(os.Environ(), "GOGC=300")
@@ -154,7 +164,11 @@ func (p *controlPlane) run(ctx context.Context, program string, args ...string) 
 		defer close(s.exited)
 		// To the kernel, the parent is the thread that started the child.
 		runtime.LockOSThread()
-		started <- command.Start()
+		err := command.Start()
+		if err == nil {
+			s.pid = command.Process.Pid
+		}
+		started <- err
 		_ = command.Wait()
 	}()
 	return <-started

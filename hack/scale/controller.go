@@ -112,15 +112,6 @@ func (p *program) start(ctx context.Context, abort context.CancelCauseFunc) (*pr
 	return running, nil
 }
 
-// cpu is the user and system time that the process has had; with no process, none.
-func (p *process) cpu() (time.Duration, error) {
-	if p == nil {
-		return 0, nil
-	}
-	stat, err := p.proc.Stat()
-	return time.Duration(stat.CPUTime() * float64(time.Second)), err
-}
-
 // stop returns the most memory that the process had resident, in bytes.
 func (p *process) stop() (uint64, error) {
 	status, err := p.proc.NewStatus()

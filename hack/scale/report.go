@@ -7,14 +7,6 @@ import (
 	"time"
 )
 
-// Cost is what one stage of a run took.
-type Cost struct {
-	Wall time.Duration
-	// CPU is the controller's.
-	CPU    time.Duration
-	Writes Writes
-}
-
 // Report has the figures of one run.
 type Report struct {
 	Settings
@@ -27,20 +19,21 @@ type Report struct {
 func (r *Report) Print(out io.Writer) error {
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	each := func(count int) float64 { return float64(count) / float64(r.Nodes) }
-	cpuEach := func(cost Cost) float64 { return cost.CPU.Seconds() * 1000 / float64(r.Nodes) }
+	cpuEach := func(cpu time.Duration) float64 { return cpu.Seconds() * 1000 / float64(r.Nodes) }
 	writes := r.Rollout.Writes
 
 	fmt.Fprintf(table, "Cluster\t%d nodes, %d out at once, %d other pods, %d MiB of other Secrets\n", r.Nodes, r.budget(), r.Pods, r.SecretsMiB)
 	fmt.Fprintf(table, "Rollout\t%.1f s, or %.2f times the floor\n", r.Rollout.Wall.Seconds(), r.Rollout.Wall.Seconds()/r.Floor.Wall.Seconds())
 	fmt.Fprintf(table, "Floor\t%.1f s, with %.2f writes for each node\n", r.Floor.Wall.Seconds(), each(r.Floor.Writes.Own()))
-	fmt.Fprintf(table, "CPU for each node\t%.2f ms\n", cpuEach(r.Rollout))
+	fmt.Fprintf(table, "CPU for each node\t%.2f ms\n", cpuEach(r.Rollout.CPU))
+	fmt.Fprintf(table, "The same, of the servers\t%.1f ms, and %.1f ms under the floor\n", cpuEach(r.Rollout.ServerCPU), cpuEach(r.Floor.ServerCPU))
 	fmt.Fprintf(table, "Peak memory\t%.0f MiB\n", float64(r.PeakMemory)/(1<<20))
 	fmt.Fprintf(table, "Writes for each node\t%.2f: Node %.2f, BootcNode %.2f, ledger %.2f, status %.2f, other %.2f\n",
 		each(writes.Own()), each(writes.Nodes), each(writes.BootcNodes), each(writes.Ledger), each(writes.Status), each(writes.Other))
 	fmt.Fprintf(table, "Beside those\t%.2f events and %.2f evictions for each node; %d of all writes were refused\n",
 		each(writes.Events), each(writes.Evictions), writes.Refused)
 	fmt.Fprintf(table, "Adoption\t%.1f s; for each node %.2f ms of CPU, %.2f writes and %.2f events\n",
-		r.Adoption.Wall.Seconds(), cpuEach(r.Adoption), each(r.Adoption.Writes.Own()), each(r.Adoption.Writes.Events))
+		r.Adoption.Wall.Seconds(), cpuEach(r.Adoption.CPU), each(r.Adoption.Writes.Own()), each(r.Adoption.Writes.Events))
 	if idle := r.Idling; r.Idle > 0 {
 		fmt.Fprintf(table, "Idle for %s\t%d writes, the lease aside; %.0f millicores\n",
 			r.Idle, idle.Writes.Own()+idle.Writes.Events+idle.Writes.Evictions, idle.CPU.Seconds()*1000/idle.Wall.Seconds())

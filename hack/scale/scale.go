@@ -17,6 +17,7 @@ import (
 	"bootlace/hack/chart"
 	"bootlace/hack/osimage"
 	"bootlace/hack/sandbox"
+	"bootlace/hack/tools"
 )
 
 // budgetPercent is the share of the nodes that may be out at once.
@@ -31,8 +32,8 @@ type Settings struct {
 	SecretsMiB int
 	// Idle is how long the controller is watched once it has nothing to do.
 	Idle time.Duration
-	// PagedLists keeps the API server from streaming lists, as most before Kubernetes 1.34 cannot.
-	PagedLists bool
+	// OldEtcd takes the sandbox's usual etcd, and not tools.CurrentEtcd.
+	OldEtcd bool
 	// Profiles is a folder for the controller's profiles of the rollout; empty for none.
 	Profiles string
 	// Progress gets a line for each stage.
@@ -63,14 +64,17 @@ func Measure(ctx context.Context, dir string, settings Settings) (_ *Report, err
 		return nil, errors.New("a run needs at least one node, and no setting can be negative")
 	}
 	r := &run{Settings: settings, dir: dir, audit: auditLog{dir}}
-	flags, err := r.audit.configure()
-	if err != nil {
+	var servers sandbox.Servers
+	if servers.APIServerFlags, err = r.audit.configure(); err != nil {
 		return nil, err
 	}
-	if settings.PagedLists {
-		flags = append(flags, "--feature-gates=WatchList=false")
+	if !settings.OldEtcd {
+		r.say("Building etcd")
+		if servers.Etcd, err = tools.CurrentEtcd(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if r.cluster, err = sandbox.StartBare(ctx, dir, flags...); err != nil {
+	if r.cluster, err = sandbox.StartBare(ctx, dir, servers); err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, r.cluster.Close()) }()
@@ -152,20 +156,6 @@ func (r *run) resumeAndIdle(ctx context.Context, controller *process, report *Re
 	}
 	report.Idling, err = r.observe(controller, func() error { return pause(ctx, r.Idle) })
 	return err
-}
-
-// observe times work, and counts what it cost until the last of its writes has come.
-func (r *run) observe(controller *process, work func() error) (Cost, error) {
-	cpuBefore, errBefore := controller.cpu()
-	began := time.Now()
-	if err := errors.Join(errBefore, work()); err != nil {
-		return Cost{}, err
-	}
-	cost := Cost{Wall: time.Since(began)}
-	writes, err := r.audit.settledSince(began)
-	cpuAfter, errAfter := controller.cpu()
-	cost.Writes, cost.CPU = writes, cpuAfter-cpuBefore
-	return cost, errors.Join(err, errAfter)
 }
 
 func (r *run) editPool(ctx context.Context, edit func()) error {

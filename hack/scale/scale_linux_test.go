@@ -15,7 +15,7 @@ func TestASmallRunCountsEveryWrite(t *testing.T) {
 	const nodes, pods = 6, 12
 	profiles := t.TempDir()
 	report, err := Measure(t.Context(), t.TempDir(), Settings{
-		Nodes: nodes, Pods: pods, SecretsMiB: 1, Idle: time.Second, PagedLists: true, Profiles: profiles, Progress: t.Output(),
+		Nodes: nodes, Pods: pods, SecretsMiB: 1, Idle: time.Second, Profiles: profiles, Progress: t.Output(),
 	})
 	require.NoError(t, err)
 

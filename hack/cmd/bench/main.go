@@ -20,7 +20,7 @@ func main() {
 	flag.IntVar(&settings.Pods, "pods", 0, "pods beside the daemons, which the rollout evicts")
 	flag.IntVar(&settings.SecretsMiB, "secrets-mib", 0, "MiB of unrelated Secrets in an allowed namespace")
 	flag.DurationVar(&settings.Idle, "idle", 10*time.Second, "how long to watch the idle controller")
-	flag.BoolVar(&settings.PagedLists, "paged-lists", false, "keep the API server from streaming lists, like an older one")
+	flag.BoolVar(&settings.OldEtcd, "old-etcd", false, "use the sandbox's etcd 3.4, with which the API server answers no current list from its cache")
 	flag.StringVar(&settings.Profiles, "profiles", "", "`folder` for the controller's profiles of the rollout")
 	flag.Parse()
 
