@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -24,6 +25,11 @@ import (
 )
 
 func main() {
+	// A rollout of thousands of nodes needs a fraction of one processor. More would
+	// only spin, and make the cost depend on the size of the machine.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(1)
+	}
 	if err := run(); err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "controller:", err)
 		os.Exit(1)

@@ -121,5 +121,9 @@ func (d *Drainer) advance(ctx context.Context, drain plan.Drain) {
 	if changed {
 		d.changed()
 	}
-	d.queue.AddRateLimited(drain)
+	if report.Done {
+		d.queue.AddAfter(drain, maxPause)
+	} else {
+		d.queue.AddRateLimited(drain)
+	}
 }

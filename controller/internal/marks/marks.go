@@ -40,6 +40,23 @@ var signals = []struct {
 
 const signalValue = "true"
 
+// Annotations returns those of the Node's annotations that this package reads; nil
+// for none. The others can run to kilobytes.
+func Annotations(node *corev1.Node) map[string]string {
+	var kept metav1.ObjectMeta
+	keep := func(key string) {
+		if value, found := node.Annotations[key]; found {
+			metav1.SetMetaDataAnnotation(&kept, key, value)
+		}
+	}
+	keep(v1alpha1.SlotAnnotation)
+	keep(v1alpha1.HoldAnnotation)
+	for _, signal := range signals {
+		keep(signal.key)
+	}
+	return kept.Annotations
+}
+
 // SlotOf returns the slot under which a Node is marked.
 func SlotOf(node metav1.Object) (Slot, bool) {
 	text, marked := node.GetAnnotations()[v1alpha1.SlotAnnotation]

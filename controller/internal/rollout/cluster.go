@@ -43,11 +43,12 @@ func NewCluster(config *rest.Config, scheme *runtime.Scheme, core corev1client.C
 	if err != nil {
 		return nil, fmt.Errorf("making a client for %s: %w", v1alpha1.GroupVersion, err)
 	}
+	common := &interner{}
 	return &Cluster{
 		core: core, own: bootcnodes.Client{API: own}, daemonNamespace: daemonNamespace,
-		pools:      mirror.New(dropManagedFields[*v1alpha1.BootcNodePool], changed),
-		bootcNodes: mirror.New(dropManagedFields[*v1alpha1.BootcNode], changed),
-		nodes:      mirror.New(trimNode, changed),
+		pools:      mirror.New(trimPool, changed),
+		bootcNodes: mirror.New(common.trimBootcNode, changed),
+		nodes:      mirror.New(common.trimNode, changed),
 		daemons:    mirror.New(trimPod, changed),
 	}, nil
 }
