@@ -72,6 +72,13 @@ func TestANodeUnderRepairKeepsItsSlotWhileItIsDown(t *testing.T) {
 		"on hold":                {func(w *world) { w.hold("n1") }, true},
 		"leaving":                {(*world).deletePool, true},
 		"with the image removed": {func(w *world) { w.pool().Object.Spec.Image, w.pool().Target = nil, plan.Target{} }, false},
+		"on hold, with the ledger lost": {func(w *world) {
+			w.ledger = plan.Ledger{}
+			w.hold("n1")
+		}, true},
+		"in a ledger from before": {func(w *world) {
+			w.ledger.Slots[0].Repair, w.ledger.Slots[0].Digest = false, newDigest
+		}, false},
 		"Ready, but in its last boot": {func(w *world) {
 			w.setReady("n1", true)
 			w.pool().Object.Spec.Image, w.pool().Target = nil, plan.Target{}
@@ -90,7 +97,8 @@ func TestANodeUnderRepairKeepsItsSlotWhileItIsDown(t *testing.T) {
 	}
 }
 
-func TestANodeThatCouldNotGoBackIsNotSaidToBeGoingBack(t *testing.T) {
+// failedItsHook returns a world in which n1 is cordoned, and about to go back.
+func failedItsHook(t *testing.T) *world {
 	w := newWorld(t, 1, func(spec *v1alpha1.BootcNodePoolSpec) {
 		spec.Rollout.OnFailure, spec.Hooks.PostReboot = v1alpha1.RollBack, hooks("check")
 	})
@@ -98,7 +106,18 @@ func TestANodeThatCouldNotGoBackIsNotSaidToBeGoingBack(t *testing.T) {
 	w.permit("n1")
 	w.comeBack("n1", newDigest)
 	w.endHook(plan.HookFailed)
-	w.settle()
+	assert.True(t, w.state("n1").GoingBack)
+	return w
+}
+
+func TestANodeIsNotSaidToBeGoingBackOnceItsPoolOnlyHalts(t *testing.T) {
+	w := failedItsHook(t)
+	w.rollout().OnFailure = v1alpha1.Halt
+	assert.False(t, w.state("n1").GoingBack)
+}
+
+func TestANodeThatCouldNotGoBackIsNotSaidToBeGoingBack(t *testing.T) {
+	w := failedItsHook(t)
 	w.report("n1", v1alpha1.ReasonStaged, nil)
 	w.permit("n1")
 	assert.True(t, w.state("n1").GoingBack)

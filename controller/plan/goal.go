@@ -99,7 +99,7 @@ func (m *member) goingBack() bool {
 	if m.goal.back {
 		return !m.barred()
 	}
-	return m.updating() && m.slot.Rollback
+	return m.permit() != nil && m.slot.Rollback
 }
 
 // runsGoal reports whether the host has booted its goal, under any name.

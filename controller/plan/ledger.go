@@ -46,7 +46,7 @@ type Slot struct {
 	// UnhealthyBoot is the last that failed a postReboot hook.
 	UnhealthyBoot v1alpha1.Boot `json:"unhealthyBoot,omitzero"`
 
-	// OldDigest is what the node ran when it got the slot.
+	// OldDigest is what the node ran when it got the slot. A mark does not have it.
 	OldDigest string `json:"oldDigest,omitempty"`
 	// PreDrainPassed and PostRebootPassed count the hooks that have succeeded.
 	PreDrainPassed   int `json:"preDrainPassed,omitempty"`

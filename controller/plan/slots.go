@@ -128,15 +128,17 @@ func (p *planner) abandon(m *member) {
 }
 
 // staysDown reports whether a node that is not Ready keeps a slot that has lost its
-// purpose. One under repair has yet to return from an earlier permit, and a rebuilt
-// ledger cannot tell which are.
+// purpose. One under repair has yet to return from an earlier permit. A rebuilt ledger
+// may have forgotten that, so only an administrator cuts the wait short, and only
+// for a slot that shows no sign of a permit.
 func (p *planner) staysDown(m *member) bool {
-	switch {
-	case !m.slot.Repair:
-		return !m.ready() && m.marked() && !m.leaving && !m.held()
-	case m.readyInThisBoot():
+	slot := m.slot
+	switch onlyDrained := slot.OldDigest != "" && slot.Heartbeat.IsZero(); {
+	case m.readyInThisBoot(), !slot.Repair && !m.marked():
 		return false
-	case m.leaving && p.outlasted(m, m.slot.GrantedAt):
+	case !slot.Repair && onlyDrained:
+		return !m.ready() && !m.leaving && !m.held()
+	case m.leaving && p.outlasted(m, slot.GrantedAt):
 		return false
 	default:
 		return !p.holdOutlasted(m)

@@ -118,7 +118,7 @@ func (m *machine) report() {
 	if status != readyStatus(m.node) || m.node.Status.NodeInfo.BootID != m.boot.ID && m.kubeletRuns() {
 		m.w.logf("Ready is %s in %s", status, m.boot.ID)
 	}
-	if m.power == running && status == corev1.ConditionTrue {
+	if p := m.truth.outage; p != nil && p.Boot != m.boot.Boot && status == corev1.ConditionTrue {
 		m.truth.outage = nil
 	}
 	m.editNode(func(node *corev1.Node) {

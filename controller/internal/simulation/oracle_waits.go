@@ -80,8 +80,18 @@ func (o *oracle) hasCause(pool *v1alpha1.BootcNodePool, state metav1.Condition) 
 	case v1alpha1.ReasonDrainBlocked:
 		return slices.ContainsFunc(o.w.machines, func(m *machine) bool { return m.drainBlocked })
 	default:
-		return o.anyFault() || o.harmed && o.failures || o.movedByHand(pool)
+		return o.anyFault() || o.harmed && o.failures || o.movedByHand(pool) ||
+			state.Reason == v1alpha1.ReasonWaitingForBudget && o.harmed && slices.ContainsFunc(o.w.machines, o.awaitsPausedRepair)
 	}
+}
+
+// awaitsPausedRepair reports whether a node has a share of the common budget that its paused pool cannot give back.
+func (o *oracle) awaitsPausedRepair(m *machine) bool {
+	if m.truth.mark == nil || o.w.clusterBudget == nil {
+		return false
+	}
+	pool := o.w.pools.get(m.truth.mark.Pool)
+	return pool != nil && pool.Spec.Rollout.Paused
 }
 
 func (o *oracle) anyFault() bool {
