@@ -7,6 +7,15 @@ export REGISTRY VERSION PLAIN_HTTP PLUGIN_URL
 # So do the upgrade test's.
 export RELEASED_CHART RELEASED_VERSION
 
+# The size of `make bench`, and the length of `make soak`.
+NODES ?= 1000
+PODS ?= 0
+SECRETS_MIB ?= 0
+IDLE ?= 10s
+SEEDS ?= 10000
+CHAOS ?= 30m
+export NODES PODS SECRETS_MIB IDLE PROFILES SEEDS CHAOS
+
 GOLANGCI_LINT ?= golangci-lint
 
 ifeq ($(RACE),1)
@@ -15,7 +24,7 @@ else
 GO_TEST := go test
 endif
 
-.PHONY: help generate verify build demo sandbox lab test helm-test e2e upgrade-test bench-lab lint vet image release
+.PHONY: help generate verify build demo sandbox lab test helm-test e2e upgrade-test bench bench-lab soak simulate chaos fuzz lint vet image release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
@@ -41,8 +50,22 @@ e2e: ## Run the lab's tests; needs root on Linux
 upgrade-test: ## Upgrade from the last release in the lab: [RELEASED_CHART=oci://... RELEASED_VERSION=1.2.3]
 	go test -tags e2e -count 1 -p 1 -timeout 45m -v ./tests/lifecycle/... ./tests/upgrade/...
 
-bench-lab: ## Time a rotation of the global pull secret in the lab; needs root on Linux
+bench: ## Measure a rollout of simulated nodes, on Linux: [NODES=1000 PODS=0 SECRETS_MIB=0 IDLE=10s PROFILES=folder]
+	@go run ./hack/cmd/bench -nodes="$$NODES" -pods="$$PODS" -secrets-mib="$$SECRETS_MIB" -idle="$$IDLE" -profiles="$$PROFILES"
+
+bench-lab: ## Measure the daemon's memory, an outage and a rotation in the lab; needs root on Linux
 	go test -tags e2e -count 1 -timeout 15m -v ./tests/bench/...
+
+soak: simulate chaos ## Run simulate, then chaos
+
+simulate: ## Play seeded disasters in memory, then break promises on purpose: [SEEDS=10000]
+	go test -count 1 -timeout 0 -v -run 'PromisesHold|Sabotage' ./controller/internal/simulation -seeds="$$SEEDS" -sabotage
+
+chaos: ## Roll out and rotate in the lab while disasters strike; needs root on Linux: [CHAOS=30m]
+	go test -tags e2e -count 1 -timeout 0 -v ./tests/chaos -duration="$$CHAOS"
+
+fuzz: ## Run each fuzz test for 30 s
+	go run ./hack/cmd/fuzz -time=30s
 
 lint: ## Run golangci-lint (version 2)
 	$(GOLANGCI_LINT) run ./...

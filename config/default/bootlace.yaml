@@ -1579,7 +1579,6 @@ rules:
     - events
     verbs:
     - create
-    - patch
 ---
 # Source: bootlace/templates/controller-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

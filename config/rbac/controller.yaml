@@ -259,7 +259,6 @@ rules:
   - get
   - list
   - patch
-  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -305,4 +304,3 @@ rules:
   - events
   verbs:
   - create
-  - patch

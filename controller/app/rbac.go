@@ -36,7 +36,7 @@ package app
 
 // In "default", where events about cluster-scoped objects are kept.
 //
-// +kubebuilder:rbac:roleName=controller-events,namespace=default,groups=events.k8s.io,resources=events,verbs=create;patch
+// +kubebuilder:rbac:roleName=controller-events,namespace=default,groups=events.k8s.io,resources=events,verbs=create
 
 // In its own namespace.
 //
@@ -76,7 +76,7 @@ package app
 //
 // It makes a Job from a hook's CronJob, and reads the Job's pods to say why one does not start.
 // +kubebuilder:rbac:roleName=controller-hooks,namespace=bootlace-system,groups=batch,resources=cronjobs,verbs=get
-// +kubebuilder:rbac:roleName=controller-hooks,namespace=bootlace-system,groups=batch,resources=jobs,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:roleName=controller-hooks,namespace=bootlace-system,groups=batch,resources=jobs,verbs=get;list;create;patch;delete
 // +kubebuilder:rbac:roleName=controller-hooks,namespace=bootlace-system,groups="",resources=pods,verbs=list
 //
 // It keeps its own copies for those Jobs, and reaches no other Secret or ConfigMap.

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
@@ -16,23 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bootlace/hack/lab"
 	"bootlace/hack/lab/labtest"
 )
-
-// noPasswordLeaked runs after the last test, over all that the tests left behind.
-func noPasswordLeaked(ctx context.Context, l *lab.Lab) error {
-	passwords := l.Passwords()
-	places, err := l.Search(ctx, passwords...)
-	if err != nil {
-		return err
-	}
-	if len(places) > 0 {
-		return fmt.Errorf("FAIL: a password has leaked, into: %s", strings.Join(places, "; "))
-	}
-	fmt.Printf("No log, journal, event or status has any of the %d passwords\n", len(passwords))
-	return nil
-}
 
 func TestSearchFindsAPlantedPassword(t *testing.T) {
 	c := labtest.Use(t)

@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	labtest.Main(m, "e2e", func(ctx context.Context, l *lab.Lab) (err error) {
 		installed, err = l.Install(ctx, allowedNamespace)
 		return err
-	}, noPasswordLeaked)
+	}, labtest.NoPasswordLeaked)
 }
 
 // newLogin gives the OS registry's user a new password, and writes it to a Secret.

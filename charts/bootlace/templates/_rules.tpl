@@ -240,7 +240,6 @@
   - get
   - list
   - patch
-  - watch
 {{- end }}
 
 {{- define "bootlace.rules.Role.controller-pull-secrets" -}}
@@ -274,7 +273,6 @@
   - events
   verbs:
   - create
-  - patch
 {{- end }}
 
 {{- define "bootlace.rules.ClusterRole.daemon" -}}

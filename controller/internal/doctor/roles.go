@@ -37,7 +37,7 @@ var (
 		flag: "--hook-namespaces", value: "hookNamespaces",
 		namespaces: func(o options.Options) []string { return o.HookNamespaces },
 		needs: []permission{
-			{"get", "batch", "cronjobs"}, {"get", "batch", "jobs"}, {"list", "batch", "jobs"}, {"watch", "batch", "jobs"},
+			{"get", "batch", "cronjobs"}, {"get", "batch", "jobs"}, {"list", "batch", "jobs"},
 			{"create", "batch", "jobs"}, {"patch", "batch", "jobs"}, {"delete", "batch", "jobs"},
 		},
 	}
