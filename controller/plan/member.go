@@ -23,26 +23,28 @@ type member struct {
 	// domain is its value for the pool's topologyKey.
 	domain string
 	// leads means that this controller runs there.
-	leads bool
-	host  *v1alpha1.BootcNodeStatus
+	leads        bool
+	controlPlane bool
+	host         *v1alpha1.BootcNodeStatus
 
 	// spec is what the BootcNode's spec should become, and step the reason. It is
 	// compared with ==, so its pointers are replaced only for a real change.
 	spec        v1alpha1.BootcNodeSpec
 	step        Step
 	nodeChanged bool
+	admitted    bool
 	state       NodeState
 }
 
 // silent stands for the status of a host that has no BootcNode.
 var silent v1alpha1.BootcNodeStatus
 
-func newMember(node *Node) *member {
-	m := &member{Node: node, host: &silent, step: StepSync, state: NodeState{Name: node.Name}}
+func (m *member) load(node *Node) {
+	m.Node, m.host, m.step, m.state.Name = node, &silent, StepSync, node.Name
 	if node.Bootc != nil {
 		m.spec, m.host = node.Bootc.Spec, &node.Bootc.Status
 	}
-	return m
+	m.controlPlane = runsControlPlane(node.Object)
 }
 
 // replaced reports whether the Node that the BootcNode was made for is gone.
@@ -57,15 +59,18 @@ func (m *member) marked() bool {
 	return marked
 }
 
-func (m *member) readyCondition() corev1.NodeCondition {
+// unreported stands for the Ready condition of a Node that has none.
+var unreported corev1.NodeCondition
+
+func (m *member) readyCondition() *corev1.NodeCondition {
 	if m.Object != nil {
-		for _, condition := range m.Object.Status.Conditions {
-			if condition.Type == corev1.NodeReady {
+		for i := range m.Object.Status.Conditions {
+			if condition := &m.Object.Status.Conditions[i]; condition.Type == corev1.NodeReady {
 				return condition
 			}
 		}
 	}
-	return corev1.NodeCondition{}
+	return &unreported
 }
 
 func (m *member) ready() bool { return m.readyCondition().Status == corev1.ConditionTrue }

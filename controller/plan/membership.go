@@ -14,8 +14,10 @@ func (p *planner) loadMembers() {
 	for _, slot := range p.snapshot.Ledger.Slots {
 		slots[slot.Node] = slot
 	}
-	for i := range p.snapshot.Nodes {
-		m := newMember(&p.snapshot.Nodes[i])
+	members := make([]member, len(p.snapshot.Nodes))
+	for i := range members {
+		m := &members[i]
+		m.load(&p.snapshot.Nodes[i])
 		slot, found := slots[m.Name]
 		if !found && m.Object != nil {
 			if slot, found = MarkedSlot(m.Object); found {
@@ -32,7 +34,7 @@ func (p *planner) loadMembers() {
 		}
 		m.leads = m.Name == p.snapshot.LeaderNode
 		p.members = append(p.members, m)
-		if m.controlPlane() {
+		if m.controlPlane {
 			p.controlPlane = append(p.controlPlane, m)
 		}
 	}
@@ -60,7 +62,8 @@ func (p *planner) findOwner(m *member) {
 	}
 	var suitors []*pool
 	for _, pool := range p.pools {
-		if pool.selects(m) {
+		// The owner of a node that stays has been asked already.
+		if (pool != m.pool || m.leaving) && pool.selects(m) {
 			suitors = append(suitors, pool)
 		}
 	}
@@ -116,8 +119,7 @@ func (m *member) readopt(pool *pool) {
 func (p *planner) advanceMembership(m *member) {
 	switch {
 	case m.replaced():
-		p.assumeCurrent(m)
-		m.step = StepForget
+		p.forget(m)
 		m.wait(PhaseLeaving, WaitRelease, "its Node was deleted")
 	case m.leaving:
 		if m.slot == nil {
@@ -155,8 +157,7 @@ func (p *planner) release(m *member) {
 	case m.step == StepRelease:
 	case !marks.Managed(m.Object):
 		if cleaned || !m.reported() || p.passed(deadline) {
-			p.assumeCurrent(m)
-			m.step = StepForget
+			p.forget(m)
 		} else {
 			p.changeNode(m, StepLabel, marks.Manage)
 		}
@@ -164,5 +165,12 @@ func (p *planner) release(m *member) {
 		p.changeNode(m, StepUnlabel, marks.Unmanage)
 	case p.passed(deadline):
 		p.changeNode(m, StepGiveUp, marks.Unmanage)
+	}
+}
+
+func (p *planner) forget(m *member) {
+	if p.admits(m) {
+		p.assumeCurrent(m)
+		m.step = StepForget
 	}
 }

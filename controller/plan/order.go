@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"bootlace/controller/api/v1alpha1"
 )
 
@@ -142,19 +144,19 @@ func (m *member) aheadOfLeader() bool {
 	}
 }
 
-func (m *member) controlPlane() bool {
-	if m.Object == nil {
+func runsControlPlane(node *corev1.Node) bool {
+	if node == nil {
 		return false
 	}
-	_, current := m.Object.Labels["node-role.kubernetes.io/control-plane"]
-	_, older := m.Object.Labels["node-role.kubernetes.io/master"]
+	_, current := node.Labels["node-role.kubernetes.io/control-plane"]
+	_, older := node.Labels["node-role.kubernetes.io/master"]
 	return current || older
 }
 
 // busyControlPlane says which other control-plane node, of any pool or none, keeps
 // this one waiting. A download competes with etcd for its disk.
 func (p *planner) busyControlPlane(m *member) string {
-	if !m.controlPlane() {
+	if !m.controlPlane {
 		return ""
 	}
 	for _, other := range p.controlPlane {

@@ -15,6 +15,10 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
+// MaxRoutineChanges bounds the nodes without a slot that one plan changes. Adopting or
+// rotating thousands at once would hold up, for as long, the nodes that are out of service.
+const MaxRoutineChanges = 250
+
 // Plan is what should happen next. It is safe only if carried out in this order,
 // stopping if one of the first three steps fails:
 //
@@ -97,7 +101,9 @@ type planner struct {
 	controlPlane []*member
 	slots, skips int
 	clusterRoom  int
-	plan         Plan
+	// routine counts the nodes that are changed, and have no slot.
+	routine int
+	plan    Plan
 }
 
 // Next plans one pass over all pools.
@@ -158,7 +164,7 @@ func (p *planner) assumeCurrent(m *member) {
 // changeNode plans the one write that a Node gets in a pass; later calls wait
 // for the next.
 func (p *planner) changeNode(m *member, step Step, edit func(*corev1.Node)) {
-	if m.nodeChanged {
+	if m.nodeChanged || !p.admits(m) {
 		return
 	}
 	m.nodeChanged = true
@@ -178,16 +184,31 @@ func (p *planner) collect(m *member) {
 	if m.skip != nil {
 		p.plan.Ledger.Skips = append(p.plan.Ledger.Skips, *m.skip)
 	}
-	change := BootcNodeChange{Step: m.step, Node: m.Name, Before: m.Bootc}
-	switch {
-	case m.step == StepForget:
-	case m.step == StepAdopt:
-		change.After = &v1alpha1.BootcNode{ObjectMeta: metav1.ObjectMeta{Name: m.Name}, Spec: m.spec}
-	case m.Bootc != nil && m.spec != m.Bootc.Spec:
-		change.After = m.Bootc.DeepCopy()
-		change.After.Spec = m.spec
-	default:
+	changed := m.step == StepForget || m.step == StepAdopt || m.Bootc != nil && m.spec != m.Bootc.Spec
+	if !changed || !p.admits(m) {
 		return
 	}
+	change := BootcNodeChange{Step: m.step, Node: m.Name, Before: m.Bootc}
+	switch m.step {
+	case StepForget:
+	case StepAdopt:
+		change.After = &v1alpha1.BootcNode{ObjectMeta: metav1.ObjectMeta{Name: m.Name}, Spec: m.spec}
+	default:
+		change.After = m.Bootc.DeepCopy()
+		change.After.Spec = m.spec
+	}
 	p.plan.BootcNodes = append(p.plan.BootcNodes, change)
+}
+
+// admits reports whether the plan has room for a change to the node. One that is left
+// out is planned again once those before it are made.
+func (p *planner) admits(m *member) bool {
+	if m.slot != nil || m.WriteError != "" {
+		return true
+	}
+	if !m.admitted && p.routine < MaxRoutineChanges {
+		m.admitted = true
+		p.routine++
+	}
+	return m.admitted
 }

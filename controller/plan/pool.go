@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,6 +18,9 @@ const (
 	defaultRebootTimeout = 30 * time.Minute
 	minDefaultStaging    = 3
 )
+
+// MaxPools bounds a pass, which tries each pool's selector on each node. The oldest count.
+const MaxPools = 1000
 
 // Fault is something wrong with a pool as a whole.
 type Fault struct {
@@ -57,6 +61,10 @@ func (p *planner) loadPools() {
 		p.byName[loaded.name] = loaded
 	}
 	slices.SortFunc(p.pools, func(a, b *pool) int { return ByAge(a.Object, b.Object) })
+	for _, surplus := range p.pools[min(len(p.pools), MaxPools):] {
+		surplus.selector = nil
+		surplus.fault = &Fault{v1alpha1.ReasonInvalidSpec, fmt.Sprintf("the cluster has %d pools, and only the oldest %d are served", len(p.pools), MaxPools)}
+	}
 	for _, pool := range p.pools {
 		p.checkOrder(pool)
 		if until := pool.window.Until; !until.IsZero() {

@@ -14,7 +14,9 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
+	"bootlace/hack/fakehost"
 	"bootlace/hack/sandbox"
+	"bootlace/hack/standin"
 )
 
 func TestALostLedgerIsRebuiltFromTheNodes(t *testing.T) {
@@ -145,4 +147,21 @@ func TestTheControllerAnswersProbesAndGivesUpItsLeaseWhenStopped(t *testing.T) {
 	s.scaleController(0)
 	assert.Empty(t, holder())
 	assert.Contains(t, s.Controller().Log.String()[logged:], "exited: <nil>")
+}
+
+// As when a leader was frozen past its lease, and another has acted meanwhile.
+func TestALedgerThatAnotherHasChangedIsReadAgainBeforeAnyWrite(t *testing.T) {
+	s := newPrivateScene(t)
+	s.addNode()
+	image := s.push("2.0")
+	s.createPool().awaitDeployed(image)
+	s.eventually("the slot is free", func() bool { return !strings.Contains(s.ledger(), s.name) })
+
+	ledger := read[corev1.ConfigMap](s, sandbox.Namespace, ledgerName)
+	ledger.Data = map[string]string{"ledger.json": `{"slots":[{"node":"long-gone","nodeUID":"1","id":"theirs"}]}`}
+	require.NoError(t, s.Client.Update(s.ctx, ledger))
+
+	// Adopting a node that needs no update writes no ledger by itself.
+	s.addHost(fakehost.Config{Setup: standin.Setup{Initial: standin.Deployment{Image: image.Reference, Digest: image.Digest, Version: "2.0"}}})
+	s.eventually("the other's slot is seen, and freed", func() bool { return !strings.Contains(s.ledger(), "long-gone") })
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/go-logr/logr"
@@ -25,14 +26,23 @@ import (
 )
 
 func main() {
+	tuneRuntime()
+	if err := run(); err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "controller:", err)
+		os.Exit(1)
+	}
+}
+
+// tuneRuntime yields to Go's own variables, where they are set.
+func tuneRuntime() {
 	// A rollout of thousands of nodes needs a fraction of one processor. More would
 	// only spin, and make the cost depend on the size of the machine.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
-	if err := run(); err != nil && !errors.Is(err, flag.ErrHelp) {
-		fmt.Fprintln(os.Stderr, "controller:", err)
-		os.Exit(1)
+	// Most of the heap is the copy of the cluster, which the default would double.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(70)
 	}
 }
 

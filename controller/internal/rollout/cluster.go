@@ -17,6 +17,7 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/bootcnodes"
 	"bootlace/controller/internal/mirror"
+	"bootlace/controller/internal/nodes"
 )
 
 // Cluster is the watched part of the API: pools, Nodes, BootcNodes and the daemons'
@@ -25,6 +26,7 @@ import (
 type Cluster struct {
 	core            corev1client.CoreV1Interface
 	own             bootcnodes.Client
+	slim            nodes.Client
 	daemonNamespace string
 
 	pools      *mirror.Mirror[*v1alpha1.BootcNodePool, *v1alpha1.BootcNodePool]
@@ -45,7 +47,7 @@ func NewCluster(config *rest.Config, scheme *runtime.Scheme, core corev1client.C
 	}
 	common := &interner{}
 	return &Cluster{
-		core: core, own: bootcnodes.Client{API: own}, daemonNamespace: daemonNamespace,
+		core: core, own: bootcnodes.Client{API: own}, slim: nodes.Client{API: core.RESTClient()}, daemonNamespace: daemonNamespace,
 		pools:      mirror.New(trimPool, changed),
 		bootcNodes: mirror.New(common.trimBootcNode, changed),
 		nodes:      mirror.New(common.trimNode, changed),
@@ -56,12 +58,12 @@ func NewCluster(config *rest.Config, scheme *runtime.Scheme, core corev1client.C
 // Start watches until ctx ends.
 func (c *Cluster) Start(ctx context.Context) error {
 	pools := cache.NewListWatchFromClient(c.own.API, "bootcnodepools", metav1.NamespaceAll, fields.Everything())
-	nodes, pods := c.core.Nodes(), c.core.Pods(c.daemonNamespace)
+	pods := c.core.Pods(c.daemonNamespace)
 	const daemons = v1alpha1.ComponentLabel + "=" + v1alpha1.ComponentDaemon
 	var watches sync.WaitGroup
 	watches.Go(func() { c.pools.Watch(ctx, mirror.From(pools.ListWithContext, pools.WatchWithContext, "")) })
 	watches.Go(func() { c.bootcNodes.Watch(ctx, mirror.From(c.own.List, c.own.Watch, "")) })
-	watches.Go(func() { c.nodes.Watch(ctx, mirror.From(nodes.List, nodes.Watch, "")) })
+	watches.Go(func() { c.nodes.Watch(ctx, mirror.From(c.core.Nodes().List, c.slim.Watch, "")) })
 	watches.Go(func() { c.daemons.Watch(ctx, mirror.From(pods.List, pods.Watch, daemons)) })
 	watches.Wait()
 	return nil

@@ -101,7 +101,7 @@ func (l *Loop) poolInputs(view *view, common shared) []plan.Pool {
 			Secret:        plan.Delivery{Pending: secret.Pending, Hash: secret.Hash, Problem: secret.Problem, Warnings: secret.Warnings},
 			SecretVersion: secret.Version,
 		}
-		if request, ready := common.resolveRequest(object, secret); ready {
+		if request, ready := common.resolveRequest(object, secret); ready && i < plan.MaxPools {
 			request.Since = since[object.Name]
 			requests[object.Name] = request
 		}

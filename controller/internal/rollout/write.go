@@ -58,7 +58,7 @@ func changedKeys(before, after map[string]string) map[string]*string {
 }
 
 func (c *Cluster) changeNode(ctx context.Context, change plan.NodeChange) error {
-	node, err := c.core.Nodes().Patch(ctx, change.Before.Name, types.MergePatchType, nodePatch(change.Before, change.After), metav1.PatchOptions{})
+	node, err := c.slim.Patch(ctx, change.Before.Name, nodePatch(change.Before, change.After))
 	if err == nil {
 		c.nodes.Observe(node)
 	}
