@@ -68,6 +68,8 @@ func Measure(ctx context.Context, dir string, settings Settings) (_ *Report, err
 	if servers.APIServerFlags, err = r.audit.configure(); err != nil {
 		return nil, err
 	}
+	// Its default would turn the floor's client away, to try again a second later.
+	servers.APIServerFlags = append(servers.APIServerFlags, "--max-mutating-requests-inflight=0", "--max-requests-inflight=0")
 	if !settings.OldEtcd {
 		r.say("Building etcd")
 		if servers.Etcd, err = tools.CurrentEtcd(ctx); err != nil {
