@@ -128,8 +128,8 @@ controller:
   # Flags that allow namespaces are refused, since a flag alone grants no access.
   # +type=texts
   extraArgs: []
-  # The container's requests and limits. Memory grows with the number of nodes,
-  # so there is no limit by default.
+  # The container's requests and limits. The memory suits up to 1,000 nodes; request
+  # 128Mi for 5,000. It grows with their number, so there is no limit by default.
   # +type=resources
   resources:
     requests:
@@ -179,7 +179,7 @@ daemon:
   resources:
     requests:
       cpu: 5m
-      memory: 32Mi
+      memory: 24Mi
   # The default keeps the daemon from being evicted, or left pending, on a full
   # node, which would hold up a rollout. Empty means no class.
   # +type=name

@@ -1846,7 +1846,7 @@ spec:
           resources:
             requests:
               cpu: 5m
-              memory: 32Mi
+              memory: 24Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             # SELinux lets no lesser container talk to the host's systemd.

@@ -77,15 +77,15 @@ func (s store[Full, T]) list(ctx context.Context, source Source) (runtime.Object
 }
 
 // keep trims an item, which may have been trimmed before.
-func (s store[Full, T]) keep(item any) (kept T, err error) {
-	switch object := item.(type) {
-	case Full:
+func (s store[Full, T]) keep(item any) (T, error) {
+	if object, full := item.(Full); full {
 		return s.trim(object), nil
-	case T:
-		return object, nil
-	default:
-		return kept, fmt.Errorf("the API server sent a %T", item)
 	}
+	object, trimmed := item.(T)
+	if !trimmed {
+		return object, fmt.Errorf("the API server sent a %T", item)
+	}
+	return object, nil
 }
 
 // Transformer lets the reflector trim objects while it gathers a streamed list.

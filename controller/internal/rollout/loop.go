@@ -32,6 +32,8 @@ const (
 	// pacePerNode keeps passes apart. Each looks at every node, and a larger cluster
 	// has more events too, so without it the cost would grow with the square of its size.
 	pacePerNode = 100 * time.Microsecond
+	// idlePacePerNode is for when no node is out, and the events are mere heartbeats.
+	idlePacePerNode = 5 * pacePerNode
 )
 
 // Trigger asks for a pass.
@@ -80,6 +82,8 @@ type Loop struct {
 	reportedAt map[string]time.Time
 	// wakeAt is when the next pass is due even if nothing changes; zero for never.
 	wakeAt time.Time
+	// pace is how long after the start of this pass the next may begin, for each node.
+	pace time.Duration
 }
 
 // Start runs passes until ctx ends.
@@ -90,10 +94,10 @@ func (l *Loop) Start(ctx context.Context) error {
 	l.unblocked = map[string]bool{}
 	failures := 0
 	for ctx.Err() == nil {
-		l.wakeAt = time.Time{}
+		l.wakeAt, l.pace = time.Time{}, pacePerNode
 		view, began := l.Cluster.view(), time.Now()
 		err := l.pass(ctx, view)
-		rest := max(minRest, time.Duration(len(view.nodes))*pacePerNode-time.Since(began))
+		rest := max(minRest, time.Duration(len(view.nodes))*l.pace-time.Since(began))
 		switch {
 		case err == nil:
 			failures = 0
@@ -162,6 +166,9 @@ func (l *Loop) pass(ctx context.Context, view *view) error {
 	l.applyChanges(ctx, view, &next)
 	l.nudgeMounts(ctx, view)
 	l.reportPools(ctx, next.Pools)
+	if !next.Writes() && len(next.Ledger.Slots) == 0 {
+		l.pace = idlePacePerNode
+	}
 	return nil
 }
 
