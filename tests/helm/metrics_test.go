@@ -20,7 +20,7 @@ func TestMetricsAreOffUntilEnabled(t *testing.T) {
 	const all = chart.Set("metrics.enabled=true,metrics.serviceMonitor.enabled=true,metrics.prometheusRule.enabled=true,metrics.dashboard.enabled=true")
 	reused, err := withDefaults(t, readFile(t, "testdata/first-values.yaml")).Render(release, all)
 	require.NoError(t, err)
-	assert.Equal(t, render(t, all).YAML, reused.YAML)
+	assert.Equal(t, render(t, all+","+changedDefaults).YAML, reused.YAML)
 	assert.Equal(t, ":8443", controllerOptions(t, reused).MetricsBindAddress)
 	assert.Contains(t, reused.YAML, "runbook: docs/troubleshooting.md#bootlacerolledback")
 }

@@ -76,6 +76,10 @@ func TestEveryValueHasAnEffect(t *testing.T) {
 	}
 }
 
+// changedDefaults has the first release's defaults where they differ from today's.
+// An upgrade with --reuse-values keeps them.
+const changedDefaults chart.Set = "daemon.resources.requests.memory=32Mi"
+
 // withDefaults returns the chart with another values.yaml, as --reuse-values does.
 func withDefaults(t *testing.T, defaults string) *chart.Chart {
 	t.Helper()
@@ -91,7 +95,7 @@ func TestAbsentAndNullValuesTakeTheirDefaults(t *testing.T) {
 	first := readFile(t, "testdata/first-values.yaml")
 	reused, err := withDefaults(t, first).Render(release, chart.Values{})
 	require.NoError(t, err)
-	assert.Equal(t, render(t, chart.Values{}).YAML, reused.YAML)
+	assert.Equal(t, render(t, changedDefaults).YAML, reused.YAML)
 
 	// Unset resources are no resources; every other value falls back.
 	want := render(t, chart.Set("controller.resources=null,daemon.resources=null")).YAML
