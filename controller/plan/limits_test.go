@@ -68,14 +68,14 @@ func TestABurstOfRoutineChangesIsSpreadOverPasses(t *testing.T) {
 	w := newWorld(t, 1, nil)
 	w.settle()
 	w.report("n1", v1alpha1.ReasonStaged, func(status *v1alpha1.BootcNodeStatus) { status.Staged = deployment(newDigest) })
-	const joining = plan.MaxRoutineChanges + 10
-	for i := range joining {
+	w.maxRoutine = 3
+	for i := range 10 {
 		w.addNode(fmt.Sprint("joining-", i))
 	}
 	w.nodes["joining-0"].WriteError = "a webhook refuses it"
 
 	next := plan.Next(w.snapshot())
-	assert.Len(t, next.BootcNodes, plan.MaxRoutineChanges+1, "a node that is refused takes no other's place")
+	assert.Len(t, next.BootcNodes, w.maxRoutine+1, "a node that is refused takes no other's place")
 	require.Len(t, next.Nodes, 1)
 	assert.Equal(t, plan.StepCordon, next.Nodes[0].Step, "a node with a slot never waits")
 

@@ -15,10 +15,6 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
-// MaxRoutineChanges bounds the nodes without a slot that one plan changes. Adopting or
-// rotating thousands at once would hold up, for as long, the nodes that are out of service.
-const MaxRoutineChanges = 250
-
 // Plan is what should happen next. It is safe only if carried out in this order,
 // stopping if one of the first three steps fails:
 //
@@ -203,10 +199,10 @@ func (p *planner) collect(m *member) {
 // admits reports whether the plan has room for a change to the node. One that is left
 // out is planned again once those before it are made.
 func (p *planner) admits(m *member) bool {
-	if m.slot != nil || m.WriteError != "" {
+	if p.snapshot.MaxRoutine == 0 || m.slot != nil || m.WriteError != "" {
 		return true
 	}
-	if !m.admitted && p.routine < MaxRoutineChanges {
+	if !m.admitted && p.routine < p.snapshot.MaxRoutine {
 		m.admitted = true
 		p.routine++
 	}

@@ -35,6 +35,8 @@ type Snapshot struct {
 	LeaderNode string
 	// ReleaseTimeout is how long a leaving node's daemon has to clean its host.
 	ReleaseTimeout time.Duration
+	// MaxRoutine bounds the nodes without a slot that the plan changes; zero for no bound.
+	MaxRoutine int
 }
 
 // Pool is a pool together with what was found out about its image and Secret.

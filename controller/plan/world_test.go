@@ -41,6 +41,7 @@ type world struct {
 	global        plan.GlobalSecret
 	leader        string
 	clusterBudget *intstr.IntOrString
+	maxRoutine    int
 	last          plan.Plan
 	// steps is every change so far, as "node Step".
 	steps []string
@@ -106,6 +107,7 @@ func (w *world) nextVersion() string {
 func (w *world) snapshot() plan.Snapshot {
 	snapshot := plan.Snapshot{Now: w.now, Nonce: "slot-" + w.nextVersion(), Ledger: w.ledger, GlobalSecret: w.global, ReleaseTimeout: time.Minute}
 	snapshot.HookNamespaces, snapshot.LeaderNode, snapshot.MaxUnavailable = []string{"storage"}, w.leader, w.clusterBudget
+	snapshot.MaxRoutine = w.maxRoutine
 	for _, pool := range w.pools {
 		snapshot.Pools = append(snapshot.Pools, *pool)
 	}

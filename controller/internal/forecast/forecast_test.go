@@ -136,7 +136,7 @@ func TestPoolsInOneFileAreForecastTogether(t *testing.T) {
 
 func TestALargeClusterGetsItsWholeOrder(t *testing.T) {
 	var names, order []string
-	for i := range 2000 {
+	for i := range 5000 {
 		names = append(names, fmt.Sprintf("n%04d", i))
 	}
 	got := Of(newCluster(names...), []*v1alpha1.BootcNodePool{newPool("workers")})[0]
@@ -144,5 +144,5 @@ func TestALargeClusterGetsItsWholeOrder(t *testing.T) {
 		order = append(order, reboot.Node)
 	}
 	require.Equal(t, names, order)
-	assert.Equal(t, []int{1, 2, 0}, []int{got.Reboots[0].Round, got.Reboots[1].Round, got.Reboots[1999].Round})
+	assert.Equal(t, []int{1, 2, 0}, []int{got.Reboots[0].Round, got.Reboots[1].Round, got.Reboots[4999].Round})
 }

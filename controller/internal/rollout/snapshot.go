@@ -17,8 +17,13 @@ import (
 	"bootlace/controller/plan"
 )
 
-// nonceLength gives 60 random bits, and an ID that a person can still compare.
-const nonceLength = 12
+const (
+	// nonceLength gives 60 random bits, and an ID that a person can still compare.
+	nonceLength = 12
+	// maxRoutine keeps a pass short. Adopting or rotating thousands of nodes at once
+	// would hold up, for as long, those that are out of service.
+	maxRoutine = 250
+)
 
 // shared is what all pools' ways to their registries have in common.
 type shared struct {
@@ -49,6 +54,7 @@ func (l *Loop) snapshot(view *view, ledger plan.Ledger) plan.Snapshot {
 		LeaderNode:     l.NodeName,
 		HookNamespaces: l.HookNamespaces,
 		ReleaseTimeout: l.ReleaseTimeout,
+		MaxRoutine:     maxRoutine,
 	}
 }
 
