@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -45,6 +46,8 @@ func TestCleanupAfterAnUninstallDuringADrain(t *testing.T) {
 
 	// The sandbox's controller has no pod by which to see it stop.
 	s.Controller().Suspend()
+	// An earlier scene with leader election may have left its Lease held, for up to 15 s more.
+	require.NoError(t, s.Client.DeleteAllOf(s.ctx, &coordinationv1.Lease{}, client.InNamespace(sandbox.Namespace)))
 	reinstall := sync.OnceFunc(func() {
 		assert.NoError(t, s.Install(s.ctx, s.values))
 		s.Controller().Resume()
