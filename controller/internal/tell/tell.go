@@ -6,6 +6,7 @@ package tell
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,6 +40,7 @@ type Teller struct {
 	instance string
 	queue    chan *message
 	last     time.Time
+	dropped  atomic.Int64
 }
 
 type message struct {
@@ -56,8 +58,8 @@ func New(api eventsclient.EventsGetter, hostname string) *Teller {
 	}
 }
 
-// Tell never blocks: with a full backlog, it drops the events. related may be nil.
-// It is not safe for concurrent use.
+// Tell never blocks: with a full backlog, it drops the events, and the log says how many.
+// related may be nil. It is not safe for concurrent use.
 func (t *Teller) Tell(regarding, related *corev1.ObjectReference, events ...report.Event) {
 	for _, event := range events {
 		// The time names the event, so it must differ from the last, however coarse the clock.
@@ -69,6 +71,7 @@ func (t *Teller) Tell(regarding, related *corev1.ObjectReference, events ...repo
 		select {
 		case t.queue <- &message{event, t.last, regarding, related}:
 		default:
+			t.dropped.Add(1)
 		}
 	}
 }
@@ -83,6 +86,9 @@ func (t *Teller) Start(ctx context.Context) error {
 				case <-ctx.Done():
 					return
 				case m := <-t.queue:
+					if count := t.dropped.Swap(0); count > 0 {
+						log.FromContext(ctx).Error(nil, "Dropped events, because too many were waiting to be sent", "count", count)
+					}
 					if err := t.send(ctx, m); err != nil && ctx.Err() == nil {
 						log.FromContext(ctx).Error(err, "Could not send an event", "object", m.regarding.Name, "reason", m.Reason)
 					}

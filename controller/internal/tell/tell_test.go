@@ -10,7 +10,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,6 +32,7 @@ type server struct {
 	mu       sync.Mutex
 	attempts int
 	stored   map[string]bool
+	logged   []string
 }
 
 func (s *server) Events(string) eventsclient.EventInterface { return s }
@@ -44,13 +48,20 @@ func (s *server) Create(_ context.Context, event *eventsv1.Event, _ metav1.Creat
 	return nil, apierrors.NewAlreadyExists(eventsv1.Resource("events"), event.Name)
 }
 
+func (s *server) log(_, line string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.logged = append(s.logged, line)
+}
+
 // tellAll has a burst of events about one object sent, and waits until all is quiet.
 func tellAll(t *testing.T, object string, count int, answer func(attempt int) error) *server {
 	api := &server{answer: answer, stored: map[string]bool{}}
 	synctest.Test(t, func(t *testing.T) {
 		teller := New(api, "host")
 		teller.Tell(&corev1.ObjectReference{Name: object}, nil, make([]report.Event, count)...)
-		go func() { assert.NoError(t, teller.Start(t.Context())) }()
+		ctx := logr.NewContext(t.Context(), funcr.New(api.log, funcr.Options{}))
+		go func() { assert.NoError(t, teller.Start(ctx)) }()
 		time.Sleep(time.Hour)
 	})
 	return api
@@ -59,7 +70,16 @@ func tellAll(t *testing.T, object string, count int, answer func(attempt int) er
 func sound(int) error { return nil }
 
 func TestABurstIsSentWholeUpToTheBacklog(t *testing.T) {
-	assert.Len(t, tellAll(t, "n1", backlog+1, sound).stored, backlog)
+	api := tellAll(t, "n1", backlog, sound)
+	assert.Len(t, api.stored, backlog)
+	assert.Empty(t, api.logged)
+}
+
+func TestEventsPastTheBacklogAreCountedInTheLog(t *testing.T) {
+	api := tellAll(t, "n1", backlog+3, sound)
+	assert.Len(t, api.stored, backlog)
+	require.Len(t, api.logged, 1)
+	assert.Contains(t, api.logged[0], `"count"=3`)
 }
 
 func TestAnEventWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
