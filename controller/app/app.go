@@ -35,7 +35,7 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 	}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme:                        scheme,
-		Logger:                        log,
+		Logger:                        quietOnStop(log, ctx.Done()),
 		BaseContext:                   func() context.Context { return logr.NewContext(context.WithoutCancel(ctx), log) },
 		Metrics:                       metricsserver.Options{BindAddress: "0"},
 		HealthProbeBindAddress:        opts.HealthProbeBindAddress,

@@ -55,7 +55,7 @@ func startControlPlane(ctx context.Context, bin, dir string, servers Servers) (*
 }
 
 func (p *controlPlane) start(ctx context.Context, servers Servers) error {
-	ports, err := freePorts(3)
+	ports, err := FreePorts(3)
 	if err != nil {
 		return err
 	}
@@ -185,7 +185,8 @@ func (s *server) failure() error {
 	}
 }
 
-func freePorts(count int) ([]string, error) {
+// FreePorts returns loopback ports on which nothing listened a moment ago.
+func FreePorts(count int) ([]string, error) {
 	var ports []string
 	for range count {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")

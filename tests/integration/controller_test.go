@@ -125,10 +125,9 @@ func TestAStandbyFinishesTheRolloutOfALeaderThatDies(t *testing.T) {
 
 func TestTheControllerAnswersProbesAndGivesUpItsLeaseWhenStopped(t *testing.T) {
 	s := newPrivateScene(t)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	ports, err := sandbox.FreePorts(1)
 	require.NoError(t, err)
-	address := listener.Addr().String()
-	require.NoError(t, listener.Close())
+	address := net.JoinHostPort("127.0.0.1", ports[0])
 	s.addControllerArgs("--leader-elect=true", "--health-probe-bind-address="+address)
 	s.createPool(withoutImage).awaitState(v1alpha1.ReasonNoImage)
 
@@ -147,6 +146,7 @@ func TestTheControllerAnswersProbesAndGivesUpItsLeaseWhenStopped(t *testing.T) {
 	s.scaleController(0)
 	assert.Empty(t, holder())
 	assert.Contains(t, s.Controller().Log.String()[logged:], "exited: <nil>")
+	assert.NotContains(t, s.Controller().Log.String()[logged:], "leader election lost")
 }
 
 // As when a leader was frozen past its lease, and another has acted meanwhile.
