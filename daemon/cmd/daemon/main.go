@@ -7,17 +7,10 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"log/slog"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
 	"time"
-
-	"github.com/go-logr/logr"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/klog/v2"
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/proxy"
@@ -25,13 +18,19 @@ import (
 	"bootlace/daemon/agent"
 	"bootlace/daemon/internal/systemd"
 	"bootlace/daemon/options"
+	"bootlace/internal/startup"
 )
 
-// partingTimeout is well within a pod's grace period.
-const partingTimeout = 5 * time.Second
+const (
+	// partingTimeout is well within a pod's grace period.
+	partingTimeout = 5 * time.Second
+	// gcPercent also scales the heap at which Go first collects, from 4 MB to 1 MB.
+	// The daemon keeps little and mostly sleeps, so collecting often costs it little.
+	gcPercent = 25
+)
 
 func main() {
-	saveMemory()
+	startup.TuneRuntime(gcPercent)
 	if err := run(os.Args[1:]); err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "daemon:", err)
 		os.Exit(1)
@@ -43,15 +42,14 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	log := logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-opts.Verbosity)}))
-	klog.SetLogger(log)
+	log := startup.Log(opts.Verbosity)
 
 	host, err := systemd.New(opts.HostRoot)
 	if err != nil {
 		return err
 	}
 	defer host.Close()
-	api, err := restConfig(opts.Kubeconfig)
+	api, err := startup.RESTConfig(opts.Kubeconfig)
 	if err != nil {
 		return err
 	}
@@ -74,18 +72,4 @@ func run(args []string) error {
 		log.Error(err, "If no daemon follows this one, the pool's credentials stay on the host until it reboots")
 	}
 	return nil
-}
-
-func restConfig(kubeconfig string) (config *rest.Config, err error) {
-	if kubeconfig == "" {
-		config, err = rest.InClusterConfig()
-	} else {
-		config, err = clientcmd.BuildConfigFromFlags("", kubeconfig)
-	}
-	if err != nil {
-		return nil, err
-	}
-	// Left unset, client-go would follow HTTPS_PROXY, which is meant for registries.
-	config.Proxy = http.ProxyURL(nil)
-	return config, nil
 }

@@ -1,4 +1,4 @@
-package main
+package startup
 
 import (
 	"net/http"
@@ -19,7 +19,7 @@ clusters: [{name: a, cluster: {server: "https://api.example"}}]
 contexts: [{name: a, context: {cluster: a}}]
 current-context: a`), 0o600))
 
-	config, err := restConfig(kubeconfig)
+	config, err := RESTConfig(kubeconfig)
 	require.NoError(t, err)
 	require.NotNil(t, config.Proxy, "client-go would follow the environment")
 	via, err := config.Proxy(httptest.NewRequestWithContext(t.Context(), http.MethodGet, config.Host, nil))
