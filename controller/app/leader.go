@@ -20,6 +20,7 @@ import (
 	"bootlace/controller/internal/tell"
 	"bootlace/controller/internal/trust"
 	"bootlace/controller/options"
+	"bootlace/internal/wake"
 )
 
 // addLeaderWork adds all that runs only while this process holds the lease.
@@ -37,7 +38,7 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metr
 	if err != nil {
 		return err
 	}
-	loop.Cluster, err = rollout.NewCluster(mgr.GetConfig(), mgr.GetScheme(), api.CoreV1(), opts.DaemonNamespace, loop.Trigger.Pull)
+	loop.Cluster, err = rollout.NewCluster(mgr.GetConfig(), mgr.GetScheme(), api.CoreV1(), opts.DaemonNamespace, loop.Trigger.Notify)
 	if err != nil {
 		return err
 	}
@@ -54,11 +55,11 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metr
 // newLoop makes the rollout loop, and the parts that work beside it and wake it.
 func newLoop(api kubernetes.Interface, opts options.Options, log logr.Logger) *rollout.Loop {
 	loop := &rollout.Loop{
-		Trigger: rollout.NewTrigger(), Ledger: ledger.NewStore(api, opts.Namespace),
+		Trigger: wake.New(), Ledger: ledger.NewStore(api, opts.Namespace),
 		ReleaseTimeout: opts.ReleaseTimeout, HookNamespaces: opts.HookNamespaces,
 		MaxUnavailable: opts.MaxUnavailable, NodeName: opts.NodeName,
 	}
-	changed, daemons, owner := loop.Trigger.Pull, opts.DaemonNamespace, opts.DaemonServiceAccount
+	changed, daemons, owner := loop.Trigger.Notify, opts.DaemonNamespace, opts.DaemonServiceAccount
 
 	loop.Drainer = drain.New(api, opts.Namespace, changed)
 	loop.Secrets = credentials.New(api, log.WithName("credentials"), credentials.Options{

@@ -13,6 +13,7 @@ import (
 	"bootlace/daemon/internal/bootc"
 	"bootlace/daemon/internal/command"
 	"bootlace/daemon/internal/credentials"
+	"bootlace/internal/wake"
 )
 
 // downloadPoll is short because an older bootc leaves its image unlocked until we
@@ -42,10 +43,10 @@ func Run(ctx context.Context, config Config) error {
 			return fmt.Errorf("no host is mounted at %s: %w", config.Options.HostRoot, err)
 		}
 	}
-	changed, kubeletChanged := make(signal, 1), make(signal, 1)
+	changed, kubeletChanged := wake.New(), wake.New()
 	node, err := newNodeClient(config.REST, config.Options.NodeName, func() {
-		changed.notify()
-		kubeletChanged.notify()
+		changed.Notify()
+		kubeletChanged.Notify()
 	})
 	if err != nil {
 		return err
@@ -93,7 +94,7 @@ func newAgent(config Config, node *nodeClient) *agent {
 }
 
 // sleep returns when there may be something to do.
-func (a *agent) sleep(ctx context.Context, p pause, changed signal) {
+func (a *agent) sleep(ctx context.Context, p pause, changed wake.Signal) {
 	alarm := time.NewTimer(time.Until(p.until))
 	defer alarm.Stop()
 	var poll <-chan time.Time
@@ -119,13 +120,3 @@ func (a *agent) explain(err error) string { return bootc.Explain(err, a.credenti
 
 // local returns where a path of the host's is mounted.
 func (a *agent) local(path string) string { return filepath.Join(a.Options.HostRoot, path) }
-
-// signal wakes the loop. Any number of notices make one wake-up.
-type signal chan struct{}
-
-func (s signal) notify() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}

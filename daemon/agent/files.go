@@ -7,6 +7,7 @@ import (
 	"github.com/go-logr/logr"
 
 	"bootlace/daemon/internal/hostfile"
+	"bootlace/internal/wake"
 )
 
 // fileWatcher wakes the loop when a folder changes. It watches folders, not files,
@@ -36,7 +37,7 @@ func watchFiles(log logr.Logger, dirs ...string) fileWatcher {
 	return fileWatcher{watcher: watcher, ignores: hostfile.IsDraft}
 }
 
-func (w fileWatcher) run(ctx context.Context, changed signal) {
+func (w fileWatcher) run(ctx context.Context, changed wake.Signal) {
 	if w.watcher == nil {
 		return
 	}
@@ -51,6 +52,6 @@ func (w fileWatcher) run(ctx context.Context, changed signal) {
 		case <-ctx.Done():
 			return
 		}
-		changed.notify()
+		changed.Notify()
 	}
 }

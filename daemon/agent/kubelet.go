@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +16,8 @@ import (
 	"bootlace/daemon/internal/command"
 	"bootlace/daemon/internal/hostfile"
 	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/kubeletrecord"
+	"bootlace/internal/wake"
 )
 
 // keeper keeps the kubelet's config.json, and that part of the status. It has a
@@ -31,11 +32,11 @@ type keeper struct {
 	// restoredFor is the latest BootcNode under which nothing of ours was found
 	// in the folder. restored is told when that changes.
 	restoredFor atomic.Pointer[v1alpha1.BootcNode]
-	restored    signal
+	restored    wake.Signal
 	setbacks    int
 }
 
-func newKeeper(config Config, node *nodeClient, restored signal) *keeper {
+func newKeeper(config Config, node *nodeClient, restored wake.Signal) *keeper {
 	k := &keeper{Config: config, node: node, restored: restored}
 	switch _, err := os.Stat(k.localDir()); {
 	case k.Options.KubeletDir == "":
@@ -78,7 +79,7 @@ func (k *keeper) holdsUp(facts decide.Facts) bool {
 	}
 }
 
-func (k *keeper) run(ctx context.Context, changed signal) {
+func (k *keeper) run(ctx context.Context, changed wake.Signal) {
 	for ctx.Err() == nil {
 		next := earliest(time.Now().Add(k.Options.BootcPollInterval), k.pass(ctx))
 		select {
@@ -124,7 +125,7 @@ func (k *keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err er
 	if k.folder == nil {
 		return facts, nil
 	}
-	if facts.Record, err = k.loadRecord(ctx); err != nil {
+	if facts.Record, err = kubeletrecord.Load(ctx, k.folder); err != nil {
 		return facts, err
 	}
 	switch {
@@ -164,7 +165,7 @@ func (k *keeper) act(ctx context.Context, plan decide.KubeletPlan) error {
 		record.Since, record.InUse = time.Now(), false
 		k.Log.Info("Changed the kubelet's config.json")
 	case decide.KubeletRestart:
-		if err := k.saveRecord(ctx, record); err != nil {
+		if err := kubeletrecord.Save(ctx, k.folder, record); err != nil {
 			return err
 		}
 		k.Log.Info("Restarting the kubelet", "try", record.Restart.Tries)
@@ -174,7 +175,7 @@ func (k *keeper) act(ctx context.Context, plan decide.KubeletPlan) error {
 		record.Restart.Requested = true
 	default:
 	}
-	return k.saveRecord(ctx, record)
+	return kubeletrecord.Save(ctx, k.folder, record)
 }
 
 func (k *keeper) settle(ctx context.Context, facts decide.KubeletFacts, plan decide.KubeletPlan) time.Time {
@@ -184,7 +185,7 @@ func (k *keeper) settle(ctx context.Context, facts decide.KubeletFacts, plan dec
 	k.setbacks = 0
 	if facts.Node != nil && facts.Node.Spec.ReleaseRequestedAt != nil && !facts.Record.Exists() {
 		if k.restoredFor.Swap(facts.Node) != facts.Node {
-			k.restored.notify()
+			k.restored.Notify()
 		}
 	}
 	if plan.Status.State == v1alpha1.KubeletWaiting {
@@ -216,29 +217,4 @@ func (k *keeper) report(ctx context.Context, node *v1alpha1.BootcNode, part v1al
 	status := *node.Status.DeepCopy()
 	status.KubeletCredentials = part
 	return k.node.report(ctx, node, status, confirm)
-}
-
-func (k *keeper) loadRecord(ctx context.Context) (decide.KubeletRecord, error) {
-	var record decide.KubeletRecord
-	file, _, err := k.folder.Read(ctx, kubeletfile.RecordName)
-	if err == nil && file.Exists && json.Unmarshal(file.Data, &record) != nil {
-		// The parser's message could quote the content.
-		return decide.KubeletRecord{}, fmt.Errorf("the record beside it, %s, is damaged", kubeletfile.RecordName)
-	}
-	return record, err
-}
-
-func (k *keeper) saveRecord(ctx context.Context, record decide.KubeletRecord) error {
-	if !record.Exists() {
-		// A write that was cut short may have left its draft.
-		if err := k.folder.Put(ctx, hostfile.DraftOf(kubeletfile.ConfigName), kubeletfile.File{}); err != nil {
-			return err
-		}
-		return k.folder.Put(ctx, kubeletfile.RecordName, kubeletfile.File{})
-	}
-	data, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
-	return k.folder.Put(ctx, kubeletfile.RecordName, kubeletfile.Private(data))
 }

@@ -24,6 +24,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/tools"
+	"bootlace/internal/wake"
 )
 
 // Cluster is a running sandbox. Its methods are safe for concurrent use.
@@ -105,19 +106,19 @@ func (c *Cluster) startServers(ctx context.Context, servers Servers) error {
 
 func (c *Cluster) playKubernetes(ctx context.Context) (err error) {
 	controller := &controllerRunner{cluster: c}
-	passes := map[trigger]func(context.Context) error{
-		newTrigger(): controller.sync,
-		newTrigger(): c.syncWorkloads,
-		newTrigger(): c.schedule,
-		newTrigger(): c.syncBudgets,
+	passes := map[wake.Signal]func(context.Context) error{
+		wake.New(): controller.sync,
+		wake.New(): c.syncWorkloads,
+		wake.New(): c.schedule,
+		wake.New(): c.syncBudgets,
 	}
 	c.view, err = startView(ctx, c.Config, func(pod *corev1.Pod) {
-		for wake := range passes {
-			wake.pull()
+		for woken := range passes {
+			woken.Notify()
 		}
 		if pod != nil {
 			if node, err := c.Node(pod.Spec.NodeName); err == nil {
-				node.kubelet.wake.pull()
+				node.kubelet.wake.Notify()
 			}
 		}
 	})
@@ -125,8 +126,8 @@ func (c *Cluster) playKubernetes(ctx context.Context) (err error) {
 		return err
 	}
 	var running sync.WaitGroup
-	for wake, pass := range passes {
-		running.Go(func() { wake.loop(ctx, c.Log, pass) })
+	for woken, pass := range passes {
+		running.Go(func() { loop(ctx, woken, c.Log, pass) })
 	}
 	c.loops.Go(func() {
 		running.Wait()

@@ -52,7 +52,7 @@ func (k *kubelet) syncDaemon(ctx context.Context, pods []*corev1.Pod) error {
 			return err
 		}
 		k.daemon.annotations, k.daemon.mountedAt = pod.Annotations, time.Now()
-		time.AfterFunc(mountRefresh, k.wake.pull)
+		time.AfterFunc(mountRefresh, k.wake.Notify)
 	}
 	if k.daemon.running != nil {
 		return nil

@@ -15,6 +15,7 @@ import (
 	"bootlace/hack/fakehost"
 	"bootlace/hack/standin"
 	"bootlace/hack/tools"
+	"bootlace/internal/wake"
 )
 
 // silenceTolerated is how long a Node stays Ready without its kubelet. Kubernetes
@@ -27,7 +28,7 @@ type kubelet struct {
 	node         *Node
 	dir          string
 	architecture string
-	wake         trigger
+	wake         wake.Signal
 
 	mu sync.Mutex
 	// boot is nil while no kubelet runs, which has been so since silentSince.
@@ -51,7 +52,7 @@ func (k *kubelet) change(edit func(*kubelet)) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	edit(k)
-	k.wake.pull()
+	k.wake.Notify()
 }
 
 func (k *kubelet) hostUp(boot standin.Boot) {
@@ -71,7 +72,7 @@ func (k *kubelet) hostDown() {
 func (k *kubelet) reached(moment time.Time) bool {
 	left := time.Until(moment)
 	if left > 0 {
-		time.AfterFunc(left, k.wake.pull)
+		time.AfterFunc(left, k.wake.Notify)
 	}
 	return left <= 0
 }

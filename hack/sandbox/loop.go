@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"bootlace/internal/wake"
 )
 
 const (
@@ -23,20 +25,8 @@ func await(ctx context.Context, what string, done wait.ConditionWithContextFunc)
 	return nil
 }
 
-// trigger asks a loop for another pass. Requests coalesce.
-type trigger chan struct{}
-
-func newTrigger() trigger { return make(trigger, 1) }
-
-func (t trigger) pull() {
-	select {
-	case t <- struct{}{}:
-	default:
-	}
-}
-
-// loop runs pass now, whenever t is pulled, and soon after it fails, until ctx ends.
-func (t trigger) loop(ctx context.Context, log *Log, pass func(context.Context) error) {
+// loop runs pass now, whenever it is woken, and soon after it fails, until ctx ends.
+func loop(ctx context.Context, woken wake.Signal, log *Log, pass func(context.Context) error) {
 	for ctx.Err() == nil {
 		var retry <-chan time.Time
 		if err := pass(ctx); err != nil && ctx.Err() == nil {
@@ -44,7 +34,7 @@ func (t trigger) loop(ctx context.Context, log *Log, pass func(context.Context) 
 			retry = time.After(retryDelay)
 		}
 		select {
-		case <-t:
+		case <-woken:
 		case <-retry:
 		case <-ctx.Done():
 		}

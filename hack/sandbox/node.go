@@ -17,6 +17,7 @@ import (
 
 	"bootlace/hack/fakehost"
 	"bootlace/hack/standin"
+	"bootlace/internal/wake"
 )
 
 // NodeConfig describes a node to add.
@@ -49,11 +50,11 @@ func (c *Cluster) AddNode(ctx context.Context, config NodeConfig) (*Node, error)
 
 	dir := c.nodeDir(config.Name)
 	node := &Node{Name: config.Name, Daemon: &Program{Log: &Log{Path: filepath.Join(dir, "daemon.log")}}, ended: make(chan struct{})}
-	k := &kubelet{cluster: c, node: node, dir: dir, architecture: architecture, wake: newTrigger()}
+	k := &kubelet{cluster: c, node: node, dir: dir, architecture: architecture, wake: wake.New()}
 	node.kubelet = k
 	machine := config.Host
 	machine.Root, machine.Puller, machine.OnUp, machine.OnDown = filepath.Join(dir, "root"), standin.RegistryPuller{}, k.hostUp, k.hostDown
-	machine.OnKubeletRestart = func(fakehost.KubeletStart) { k.wake.pull() }
+	machine.OnKubeletRestart = func(fakehost.KubeletStart) { k.wake.Notify() }
 	err := os.MkdirAll(machine.Root, 0o755)
 	if err == nil {
 		node.Host, err = fakehost.New(machine)
@@ -69,7 +70,7 @@ func (c *Cluster) AddNode(ctx context.Context, config NodeConfig) (*Node, error)
 	c.mu.Unlock()
 	go func() {
 		defer close(node.ended)
-		k.wake.loop(life, c.Log, k.sync)
+		loop(life, k.wake, c.Log, k.sync)
 	}()
 	return node, await(ctx, node.Name+" to be Ready", func(context.Context) (bool, error) {
 		object := c.view.node(node.Name)

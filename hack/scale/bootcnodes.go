@@ -11,19 +11,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/internal/wake"
 )
-
-// signal wakes one goroutine, once however often it is pulled.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) pull() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
 
 // bootcNodes is one watch of them all, which wakes a goroutine for each.
 type bootcNodes struct {
@@ -33,7 +22,7 @@ type bootcNodes struct {
 
 type watchedNode struct {
 	latest  atomic.Pointer[v1alpha1.BootcNode]
-	changed signal
+	changed wake.Signal
 }
 
 // watchBootcNodes returns once it has read those that exist.
@@ -51,12 +40,12 @@ func watchBootcNodes(ctx context.Context, config *rest.Config, count int) (*boot
 	}
 	b := &bootcNodes{client: client, byName: make(map[string]*watchedNode, count)}
 	for i := range count {
-		b.byName[nodeName(i)] = &watchedNode{changed: newSignal()}
+		b.byName[nodeName(i)] = &watchedNode{changed: wake.New()}
 	}
 	deliver := func(item any) {
 		if node, ok := item.(*v1alpha1.BootcNode); ok {
 			b.byName[node.Name].latest.Store(node)
-			b.byName[node.Name].changed.pull()
+			b.byName[node.Name].changed.Notify()
 		}
 	}
 	_, informer := cache.NewInformerWithOptions(cache.InformerOptions{

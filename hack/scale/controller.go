@@ -46,11 +46,11 @@ func (r *run) buildController(ctx context.Context) (*program, error) {
 			"--kubeconfig="+kubeconfig, "--health-probe-bind-address=127.0.0.1:0"),
 	}
 	if r.Profiles != "" {
-		port, err := freePort()
+		ports, err := sandbox.FreePorts(1)
 		if err != nil {
 			return nil, err
 		}
-		p.args, p.profiler = append(p.args, "--pprof-port="+port), net.JoinHostPort("127.0.0.1", port)
+		p.args, p.profiler = append(p.args, "--pprof-port="+ports[0]), net.JoinHostPort("127.0.0.1", ports[0])
 	}
 	return p, errors.Join(os.WriteFile(p.path, binary, 0o700), clientcmd.WriteToFile(clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{"bench": {Server: r.account.Host, CertificateAuthorityData: r.account.CAData}},
@@ -58,16 +58,6 @@ func (r *run) buildController(ctx context.Context) (*program, error) {
 		Contexts:       map[string]*clientcmdapi.Context{"bench": {Cluster: "bench", AuthInfo: "controller"}},
 		CurrentContext: "bench",
 	}, kubeconfig))
-}
-
-func freePort() (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	defer listener.Close()
-	_, port, err := net.SplitHostPort(listener.Addr().String())
-	return port, err
 }
 
 // process is one life of the controller.

@@ -63,7 +63,7 @@ func (f *fleet) beat(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-ticker.C:
-			f.hosts[i%len(f.hosts)].heartbeat.pull()
+			f.hosts[i%len(f.hosts)].heartbeat.Notify()
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/internal/wake"
 )
 
 // host is one simulated node. It downloads and reboots in no time, but makes the
@@ -17,7 +18,7 @@ import (
 type host struct {
 	fleet     *fleet
 	index     int
-	heartbeat signal
+	heartbeat wake.Signal
 	reboots   atomic.Int32
 	status    v1alpha1.BootcNodeStatus
 	// answered is the generation of the spec that it is done with.
@@ -25,7 +26,7 @@ type host struct {
 }
 
 func newHost(f *fleet, index int, image string) *host {
-	h := &host{fleet: f, index: index, heartbeat: newSignal()}
+	h := &host{fleet: f, index: index, heartbeat: wake.New()}
 	h.status.Boot.ID, h.status.BootedAt, h.status.Booted = bootID(index, 0), &f.began, deploymentOf(image)
 	h.setCondition(v1alpha1.ConditionDegraded, false, v1alpha1.ReasonHealthy, "")
 	h.setCondition(v1alpha1.ConditionCanLock, true, v1alpha1.ReasonLockSupported, "")

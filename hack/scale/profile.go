@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+
+	"bootlace/internal/wake"
 )
 
 // profile saves the processor's profiles in dir, five seconds to a file, until the
@@ -16,7 +18,7 @@ func (p *process) profile(ctx context.Context, dir string) (stop func() error) {
 	if dir == "" {
 		return func() error { return nil }
 	}
-	stopped, result := newSignal(), make(chan error)
+	stopped, result := wake.New(), make(chan error)
 	go func() {
 		err := os.MkdirAll(dir, 0o755)
 		for i := 0; err == nil && len(stopped) == 0; i++ {
@@ -25,7 +27,7 @@ func (p *process) profile(ctx context.Context, dir string) (stop func() error) {
 		result <- err
 	}()
 	return func() error {
-		stopped.pull()
+		stopped.Notify()
 		return errors.Join(<-result, p.saveProfile(ctx, "heap", filepath.Join(dir, "heap.pprof")))
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/proxy"
 	"bootlace/controller/internal/publish"
+	"bootlace/internal/wake"
 )
 
 // removeAttempts bounds the calls to a namespace that is gone, and its Role with it.
@@ -29,14 +30,14 @@ type replica struct {
 	place
 	keeper    *Keeper
 	publisher *publish.Publisher
-	woken     chan struct{}
+	woken     wake.Signal
 	// outcome is guarded by the Keeper's lock.
 	outcome publish.Outcome
 }
 
 // newReplica returns a replica that the daemon's ServiceAccount owns, if owners is nil.
 func (k *Keeper) newReplica(at place, owners func() []metav1.OwnerReference) *replica {
-	r := &replica{place: at, keeper: k, woken: make(chan struct{}, 1)}
+	r := &replica{place: at, keeper: k, woken: wake.New()}
 	target := publish.Target{Namespace: at.namespace, ServiceAccount: k.options.DaemonServiceAccount, Owners: owners, OmitEmpty: true}
 	switch at.kind {
 	case pullSecret:
@@ -54,10 +55,7 @@ func (k *Keeper) newReplica(at place, owners func() []metav1.OwnerReference) *re
 
 func (r *replica) wake() {
 	r.publisher.Wake()
-	select {
-	case r.woken <- struct{}{}:
-	default:
-	}
+	r.woken.Notify()
 }
 
 // serveJobs keeps the copy while Jobs need it, and otherwise removes it and leaves the namespace alone.

@@ -79,7 +79,7 @@ func (r *Runner) Set(runs []plan.HookRun) {
 	}
 	if r.reports == nil || !maps.Equal(r.reports, next) {
 		for _, worker := range r.workers {
-			worker.wake()
+			worker.woken.Notify()
 		}
 	}
 	r.reports = next

@@ -10,6 +10,7 @@ import (
 
 	"bootlace/controller/internal/copies"
 	"bootlace/controller/plan"
+	"bootlace/internal/wake"
 )
 
 // Unfinished Jobs are polled, soon after a change and then slowly. Without any,
@@ -24,7 +25,7 @@ const (
 type worker struct {
 	runner    *Runner
 	namespace string
-	woken     chan struct{}
+	woken     wake.Signal
 
 	tasks []*task
 	// sweep is nil when no Job can be left over.
@@ -32,14 +33,7 @@ type worker struct {
 }
 
 func newWorker(runner *Runner, namespace string) *worker {
-	return &worker{runner: runner, namespace: namespace, woken: make(chan struct{}, 1), sweep: &retries{}}
-}
-
-func (w *worker) wake() {
-	select {
-	case w.woken <- struct{}{}:
-	default:
-	}
+	return &worker{runner: runner, namespace: namespace, woken: wake.New(), sweep: &retries{}}
 }
 
 // run does nothing until it is first woken: only then is it known which Jobs are wanted.

@@ -56,23 +56,24 @@ func (s *Store) Load(ctx context.Context) (plan.Ledger, error) {
 	return s.ledger, err
 }
 
-// Save replaces the ledger that Load returned.
-func (s *Store) Save(ctx context.Context, ledger plan.Ledger) error {
+// Commit stores a plan's ledger in place of the one that Load returned. Nothing of
+// the plan may be carried out unless it succeeds.
+func (s *Store) Commit(ctx context.Context, next *plan.Plan) error {
 	switch {
 	case s.object == nil:
 		return ErrOutdated
-	case ledger.Equal(s.ledger):
-		return nil
+	case !next.Ledger.Equal(s.ledger):
+		return s.write(ctx, s.object, next.Ledger)
+	case next.Writes():
+		return s.confirm(ctx)
 	default:
-		return s.write(ctx, s.object, ledger)
+		return nil
 	}
 }
 
-// Confirm returns ErrOutdated unless the ledger that Load returned is still the stored one.
-func (s *Store) Confirm(ctx context.Context) error {
-	if s.object == nil {
-		return ErrOutdated
-	}
+// confirm stops a leader that was frozen past its lease, and has woken with fresh
+// caches beside a ledger that another has changed since.
+func (s *Store) confirm(ctx context.Context) error {
 	object, err := s.client.CoreV1().ConfigMaps(s.namespace).Get(ctx, Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err), err == nil && object.ResourceVersion != s.object.ResourceVersion:

@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"bootlace/controller/internal/watchone"
+	"bootlace/internal/wake"
 )
 
 const (
@@ -89,21 +90,18 @@ type Publisher struct {
 	log    logr.Logger
 	target Target
 	store  store
-	wake   chan struct{}
+	wake   wake.Signal
 	// uid is of the object last known to be ours, which stays so even if an edit removes every mark.
 	uid types.UID
 }
 
 func newPublisher(client kubernetes.Interface, log logr.Logger, target Target, store store) *Publisher {
-	return &Publisher{client: client, log: log, target: target, store: store, wake: make(chan struct{}, 1)}
+	return &Publisher{client: client, log: log, target: target, store: store, wake: wake.New()}
 }
 
 // Wake asks for a pass. It never blocks, and calls coalesce.
 func (p *Publisher) Wake() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
+	p.wake.Notify()
 }
 
 // Run makes a pass at once, after each Wake and whenever the object changes, until ctx ends.

@@ -16,6 +16,7 @@ import (
 	"bootlace/controller/api/dockerconfig"
 	"bootlace/controller/api/proxy"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/internal/wake"
 )
 
 const (
@@ -74,7 +75,7 @@ type Resolver struct {
 	log     logr.Logger
 	options Options
 	changed func()
-	wake    chan struct{}
+	wake    wake.Signal
 
 	mu    sync.Mutex
 	pools map[string]*pool
@@ -95,7 +96,7 @@ type pool struct {
 // New returns a Resolver that calls changed, which must not block, after any Result changes.
 func New(log logr.Logger, options Options, changed func()) *Resolver {
 	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
-	return &Resolver{log: log, options: options, changed: changed, wake: make(chan struct{}, 1), pools: map[string]*pool{}}
+	return &Resolver{log: log, options: options, changed: changed, wake: wake.New(), pools: map[string]*pool{}}
 }
 
 // SetRequests gives the requests of all pools, by name. Other pools are forgotten.
@@ -162,10 +163,7 @@ func (r *Resolver) Start(ctx context.Context) error {
 }
 
 func (r *Resolver) poke() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	r.wake.Notify()
 }
 
 // startDue starts the attempts that are due, and returns how long until the next is.

@@ -122,14 +122,14 @@ func (l *Loop) applyChanges(ctx context.Context, view *view, next *plan.Plan) {
 			logger.Error(err, "Could not advance a node", "node", w.node, "step", w.step)
 			count := l.refusals[w.node].count
 			refusals[w.node] = refusal{fmt.Sprintf("the step %s failed: %v", w.step, err), count + 1, time.Now().Add(backoff(count))}
-			l.Trigger.Pull()
+			l.Trigger.Notify()
 		}
 	}
 	for _, refusal := range refusals {
 		l.wakeBy(refusal.retryAt)
 	}
 	if len(refusals) < len(l.refusals) {
-		l.Trigger.Pull()
+		l.Trigger.Notify()
 	}
 	l.refusals = refusals
 }

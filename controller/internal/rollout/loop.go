@@ -24,6 +24,7 @@ import (
 	"bootlace/controller/internal/tell"
 	"bootlace/controller/internal/trust"
 	"bootlace/controller/plan"
+	"bootlace/internal/wake"
 )
 
 const (
@@ -36,26 +37,12 @@ const (
 	idlePacePerNode = 5 * pacePerNode
 )
 
-// Trigger asks for a pass.
-type Trigger chan struct{}
-
-// NewTrigger returns a trigger that has not been pulled.
-func NewTrigger() Trigger { return make(Trigger, 1) }
-
-// Pull never blocks.
-func (t Trigger) Pull() {
-	select {
-	case t <- struct{}{}:
-	default:
-	}
-}
-
 // Loop plans and acts for all pools. Only the leader runs it.
 type Loop struct {
 	Client         client.Client
 	Events         *tell.Teller
 	Metrics        *metrics.Recorder
-	Trigger        Trigger
+	Trigger        wake.Signal
 	Cluster        *Cluster
 	Ledger         *ledger.Store
 	Drainer        *drain.Drainer
@@ -104,12 +91,12 @@ func (l *Loop) Start(ctx context.Context) error {
 		case errors.Is(err, errOutdated), errors.Is(err, ledger.ErrOutdated):
 			log.FromContext(ctx).V(1).Info("Planning again", "cause", err.Error())
 			rest = max(rest, 5*minRest)
-			l.Trigger.Pull()
+			l.Trigger.Notify()
 		case ctx.Err() == nil:
 			log.FromContext(ctx).Error(err, "A pass failed")
 			rest = max(rest, backoff(failures))
 			failures++
-			l.Trigger.Pull()
+			l.Trigger.Notify()
 		}
 		l.sleep(ctx, rest)
 	}
@@ -154,7 +141,7 @@ func (l *Loop) pass(ctx context.Context, view *view) error {
 	if err := l.storeNewTargets(ctx, next.Pools); err != nil {
 		return err
 	}
-	if err := l.saveLedger(ctx, stored, &next); err != nil {
+	if err := l.commitLedger(ctx, &next); err != nil {
 		return l.reportLedgerProblem(ctx, snapshot, err)
 	}
 
@@ -178,15 +165,10 @@ func (l *Loop) loadLedger(ctx context.Context) (plan.Ledger, error) {
 	return l.Ledger.Load(ctx)
 }
 
-// saveLedger also stops a leader that was frozen past its lease, and has woken with
-// fresh caches beside a ledger that another has changed since.
-func (l *Loop) saveLedger(ctx context.Context, stored plan.Ledger, next *plan.Plan) error {
+func (l *Loop) commitLedger(ctx context.Context, next *plan.Plan) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	if next.Ledger.Equal(stored) && next.Writes() {
-		return l.Ledger.Confirm(ctx)
-	}
-	return l.Ledger.Save(ctx, next.Ledger)
+	return l.Ledger.Commit(ctx, next)
 }
 
 // reportLedgerProblem tells every pool why nothing can move, and returns err.

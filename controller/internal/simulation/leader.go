@@ -89,7 +89,7 @@ func (l *leader) pass() error {
 	if err := l.storeNewTargets(next.Pools); err != nil {
 		return err
 	}
-	if err := l.saveLedger(stored, &next); err != nil {
+	if err := l.ledger.Commit(quiet, &next); err != nil {
 		return err
 	}
 	l.workers.set(next.Drains, next.Hooks)
@@ -118,6 +118,7 @@ func (l *leader) complete(snapshot *plan.Snapshot, stored plan.Ledger) {
 	w := l.w
 	snapshot.Now, snapshot.Nonce, snapshot.Ledger = w.now(), w.unique("s"), stored
 	snapshot.MaxUnavailable, snapshot.LeaderNode, snapshot.ReleaseTimeout = w.clusterBudget, w.leaderNode, releaseTimeout
+	snapshot.MaxRoutine = w.maxRoutine
 	snapshot.HookNamespaces = []string{hookNamespace}
 	snapshot.GlobalSecret = plan.GlobalSecret{Configured: true, Delivery: plan.Delivery{Hash: w.secretHash}}
 	snapshot.Nodes = slices.DeleteFunc(snapshot.Nodes, func(node plan.Node) bool {

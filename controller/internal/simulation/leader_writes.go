@@ -34,13 +34,6 @@ func (l *leader) checkAssumptions(assumptions []plan.Assumption) error {
 	return errors.Join(errs...)
 }
 
-func (l *leader) saveLedger(stored plan.Ledger, next *plan.Plan) error {
-	if next.Ledger.Equal(stored) && next.Writes() {
-		return l.ledger.Confirm(quiet)
-	}
-	return l.ledger.Save(quiet, next.Ledger)
-}
-
 // applyChanges sends the writes in any order, as concurrent requests arrive.
 func (l *leader) applyChanges(next *plan.Plan) {
 	for _, i := range l.w.rand.Perm(len(next.Nodes) + len(next.BootcNodes)) {

@@ -41,6 +41,10 @@ func (w *world) populate() {
 		w.createPool(name, target)
 	}
 	w.leaderNode = pick(w, "", "n1")
+	// The controller's own bound is one that so few nodes would never reach.
+	if w.maxRoutine = pick(w, 0, 1, 2); w.maxRoutine > 0 {
+		w.logf("the bound on a pass's routine changes is %d", w.maxRoutine)
+	}
 	w.startLeader()
 }
 

@@ -62,6 +62,7 @@ type world struct {
 	globalSecret  []byte
 	secretHash    string
 	clusterBudget *intstr.IntOrString
+	maxRoutine    int
 
 	oracle *oracle
 }

@@ -2,7 +2,6 @@ package powerloss_test
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"testing"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/hostfile"
 	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/kubeletrecord"
 	"bootlace/daemon/internal/powerloss"
 )
 
@@ -51,38 +51,21 @@ func (k keeper) pass() error {
 			plan.Record.Since, plan.Record.InUse = now, false
 		default:
 		}
-		if err := k.save(ctx, plan.Record); err != nil {
+		if err := kubeletrecord.Save(ctx, k.folder, plan.Record); err != nil {
 			return err
 		}
 	}
 	return errors.New("it does not settle")
 }
 
-func (k keeper) observe(ctx context.Context) (decide.KubeletFacts, error) {
-	facts := decide.KubeletFacts{Now: now, Node: &v1alpha1.BootcNode{}, Secret: k.secret, Systemd: &decide.KubeletSystemd{}}
+func (k keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err error) {
+	facts = decide.KubeletFacts{Now: now, Node: &v1alpha1.BootcNode{}, Secret: k.secret, Systemd: &decide.KubeletSystemd{}}
 	facts.Node.Spec.KubeletCredentials.Hash = pullsecret.Hash(k.secret)
-	stored, _, err := k.folder.Read(ctx, kubeletfile.RecordName)
-	if err == nil && stored.Exists {
-		err = json.Unmarshal(stored.Data, &facts.Record)
-	}
-	if err == nil && (stored.Exists || k.secret != nil) {
+	facts.Record, err = kubeletrecord.Load(ctx, k.folder)
+	if err == nil && (facts.Record.Exists() || k.secret != nil) {
 		facts.File, facts.ModifiedAt, err = k.folder.Read(ctx, kubeletfile.ConfigName)
 	}
 	return facts, err
-}
-
-func (k keeper) save(ctx context.Context, record decide.KubeletRecord) error {
-	if !record.Exists() {
-		if err := k.folder.Put(ctx, hostfile.DraftOf(kubeletfile.ConfigName), kubeletfile.File{}); err != nil {
-			return err
-		}
-		return k.folder.Put(ctx, kubeletfile.RecordName, kubeletfile.File{})
-	}
-	data, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
-	return k.folder.Put(ctx, kubeletfile.RecordName, kubeletfile.Private(data))
 }
 
 func keeping(secret []byte) func(*powerloss.Disk) func() error {

@@ -3,15 +3,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
-	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"bootlace/hack/scale"
+	"bootlace/hack/scratch"
 )
 
 func main() {
@@ -24,27 +21,11 @@ func main() {
 	flag.StringVar(&settings.Profiles, "profiles", "", "`folder` for the controller's profiles of the rollout")
 	flag.Parse()
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, settings)
-	if ctx.Err() != nil {
-		err = errors.New("interrupted; the cluster is removed")
-	}
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
-}
-
-func run(ctx context.Context, settings scale.Settings) (err error) {
-	dir, err := os.MkdirTemp("", "bootlace-bench-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	report, err := scale.Measure(ctx, dir, settings)
-	if err != nil {
-		return err
-	}
-	return report.Print(os.Stdout)
+	scratch.Main("bench", func(ctx context.Context, dir string) error {
+		report, err := scale.Measure(ctx, dir, settings)
+		if err != nil {
+			return err
+		}
+		return report.Print(os.Stdout)
+	})
 }

@@ -5,38 +5,23 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"bootlace/hack/sandbox"
+	"bootlace/hack/scratch"
 )
 
 func main() {
 	picture := flag.String("picture", "", "also draw the status of the rollout's middle in this SVG `file`")
 	flag.Parse()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, newScreen(os.Stdout), *picture)
-	if ctx.Err() != nil {
-		err = errors.New("interrupted; the sandbox is removed")
-	}
-	stop()
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "demo:", err)
-		os.Exit(1)
-	}
+	scratch.Main("demo", func(ctx context.Context, dir string) error {
+		return run(ctx, dir, newScreen(os.Stdout), *picture)
+	})
 }
 
-func run(ctx context.Context, screen *screen, picture string) (err error) {
+func run(ctx context.Context, dir string, screen *screen, picture string) (err error) {
 	began := time.Now()
-	dir, err := os.MkdirTemp("", "bootlace-demo-")
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-
 	screen.heading("Start a sandbox")
 	screen.say("etcd, the API server, Helm, the registry, the controller and the daemons are real.")
 	screen.say("The hosts, their kubelets and bootc itself are stood in for.")
