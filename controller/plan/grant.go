@@ -59,9 +59,10 @@ func (p *planner) measureCluster() {
 			}
 		}
 	}
-	p.clusterRoom = MaxSlots - p.slots
+	p.maxSlots, p.clusterRoom = MaxSlots, MaxSlots-p.slots
 	if limit := p.snapshot.MaxUnavailable; limit != nil {
-		p.clusterRoom = min(p.clusterRoom, scale(limit, managed)-out)
+		budget := scale(limit, managed)
+		p.maxSlots, p.clusterRoom = min(p.maxSlots, budget), min(p.clusterRoom, budget-out)
 	}
 }
 
@@ -80,7 +81,7 @@ func (p *planner) grantSlots(pool *pool) {
 	for _, m := range pool.members {
 		switch {
 		case m.slot != nil:
-		case m.failure != nil && m.failure.Cause == LostReady && !m.ready() && !m.held() && !m.leaving && room.slots > 0:
+		case m.failure != nil && m.failure.Cause == LostReady && !m.ready() && !m.held() && !m.leaving && p.fitsBesideSlots(m, room):
 			// It is out already. With a slot it can take a fix, though it uses up the budget.
 			room.budget++
 			p.grant(m, room).Repair = true
@@ -162,6 +163,15 @@ func (p *planner) obstacle(m *member, room *room) obstacle {
 		return obstacle{WaitTurn, "and goes last, since the controller runs there"}
 	}
 	return obstacle{}
+}
+
+// fitsBesideSlots is crowding for a node that is not Ready. It and its like use up the
+// budgets, so only slots count. They must: it may be back in service before its reboot.
+func (p *planner) fitsBesideSlots(m *member, room *room) bool {
+	hasSlot := func(other *member) bool { return other.slot != nil }
+	return room.slots > 0 && p.slots < p.maxSlots &&
+		(room.occupant == nil || room.occupant.domain == m.domain) &&
+		(!m.controlPlane || !slices.ContainsFunc(p.controlPlane, hasSlot))
 }
 
 // crowding has the rules about which nodes may be out together.

@@ -96,7 +96,8 @@ type planner struct {
 	// controlPlane has those of the members, managed or not, that run it.
 	controlPlane []*member
 	slots, skips int
-	clusterRoom  int
+	// clusterRoom is what is left of the budget that all pools share, and maxSlots all of it.
+	clusterRoom, maxSlots int
 	// routine counts the nodes that are changed, and have no slot.
 	routine int
 	plan    Plan

@@ -179,6 +179,35 @@ func TestACanaryThatIsNotReadyIsRolledBackThoughItFillsTheBudget(t *testing.T) {
 	assert.Empty(t, w.ledger.Slots)
 }
 
+// It may be Ready again by the time it is rebooted.
+func TestACanaryThatIsNotReadyWaitsForOtherSlots(t *testing.T) {
+	for name, crowd := range map[string]func(*world){
+		"the pool's budget":    func(w *world) { w.rollout().MaxUnavailable = nil },
+		"the cluster's budget": func(w *world) { w.clusterBudget = new(intstr.FromInt32(1)) },
+		"the control plane":    func(w *world) { w.label("node-role.kubernetes.io/control-plane", "", "n1", "n2") },
+		"the topology": func(w *world) {
+			w.rollout().TopologyKey = "zone"
+			w.label("zone", "b", "n2")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := soaking(t)
+			w.rollout().OnFailure, w.rollout().Canary.Nodes = v1alpha1.RollBack, 2
+			w.settle()
+			w.permit("n2")
+			w.report("n2", v1alpha1.ReasonRebooting, nil)
+			crowd(w)
+			w.setReady("n1", false)
+			w.settle()
+			require.Equal(t, []string{"n2"}, w.slots())
+
+			w.nodes["n2"].Object = nil
+			w.settle()
+			assert.Equal(t, []string{"n1"}, w.slots())
+		})
+	}
+}
+
 func TestAFailedRollbackIsNotRepeated(t *testing.T) {
 	w := rejected(t)
 	w.readyRollback()

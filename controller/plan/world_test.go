@@ -198,6 +198,14 @@ func (w *world) cordoned() []string {
 	return names
 }
 
+// slots names the nodes that have one in the ledger.
+func (w *world) slots() (names []string) {
+	for _, slot := range w.ledger.Slots {
+		names = append(names, slot.Node)
+	}
+	return names
+}
+
 func (w *world) editNode(name string, edit func(*corev1.Node)) {
 	node := w.nodes[name].Object.DeepCopy()
 	edit(node)

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -9,6 +10,8 @@ import (
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"bootlace/controller/plan"
 )
 
 // These serve the requests that the real ledger.Store makes. Any other panics.
@@ -94,5 +97,22 @@ func (w *world) storeLedger(object *corev1.ConfigMap, writer *leader) {
 		object.ResourceVersion = revision
 	}
 	w.ledger, w.storm.delicate = object, true
+	before := w.oracle.ledger
 	w.oracle.ledgerChanged(writer)
+	w.expectBeats(before, w.oracle.ledger)
+}
+
+// expectBeats has a kubelet report again once a slot has recorded its heartbeat, and so may wait for a later one.
+func (w *world) expectBeats(before, after *plan.Ledger) {
+	if after == nil {
+		return
+	}
+	for _, slot := range after.Slots {
+		known := before != nil && slices.ContainsFunc(before.Slots, func(old plan.Slot) bool {
+			return old.Node == slot.Node && old.Heartbeat.Equal(&slot.Heartbeat)
+		})
+		if m := w.machine(slot.Node); !known && !slot.Heartbeat.IsZero() {
+			m.beatAt = min(m.beatAt, w.clock+beatPeriod)
+		}
+	}
 }

@@ -17,6 +17,8 @@ const (
 	gracePeriod = 40 * time.Second
 	// secondBeat stands for the periodic heartbeat that follows a kubelet's first.
 	secondBeat = 10 * time.Second
+	// beatPeriod is how often a real kubelet reports. These do so only where it can matter, or no run would come to rest.
+	beatPeriod = 5 * time.Minute
 )
 
 // machine is a host, with its kubelet, its pods and its Node.

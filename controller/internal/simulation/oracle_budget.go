@@ -108,6 +108,9 @@ func (o *oracle) checkGrant(granted plan.Slot, known *plan.Snapshot) {
 			o.w.fail("P1", "with the slot of %s, %d nodes of pool %s are out, and its budget is %d", granted.Node, out, granted.Pool, budget)
 		}
 	}
+	if shared, slots := o.w.clusterBudget, len(o.ledger.Slots); shared != nil && slots > shared.IntValue() {
+		o.w.fail("P1", "with the slot of %s, %d nodes have one, and all pools share a budget of %s", granted.Node, slots, shared)
+	}
 }
 
 // checkMark judges a mark that a leader is about to put on a Node.
