@@ -150,3 +150,15 @@ func TestALaggingLeaderDoesNotCordonANodeThatIsDone(t *testing.T) {
 		})
 	}
 }
+
+func TestARepairThatIsCalledOffWaitsForReadyInThisBoot(t *testing.T) {
+	w := underRepair(t)
+	w.finishDownloads("n1")
+	w.permit("n1")
+	w.setReady("n1", true) // As its kubelet said before the first reboot.
+	w.elapse(time.Hour)
+	w.report("n1", v1alpha1.ReasonStaged, nil)
+	assert.NotContains(t, w.takeSteps(), "n1 Uncordon")
+	w.kubeletReports("n1")
+	assert.Contains(t, w.takeSteps(), "n1 Uncordon")
+}

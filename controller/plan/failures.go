@@ -150,10 +150,11 @@ func (m *member) returned(permit *v1alpha1.Permit) bool {
 	return m.rebootedSince(permit) && m.host.Booted != nil && m.readyInThisBoot() && newHeartbeat
 }
 
-// calledOff reports whether the daemon has confirmed that it will not use the permit.
+// calledOff reports whether the daemon has confirmed that it will not use the permit,
+// and the node is fit for service as it is.
 func (m *member) calledOff(permit *v1alpha1.Permit) bool {
 	return m.revoked(permit.ID) && m.answered() && m.host.Boot == permit.Boot &&
-		m.activity() != v1alpha1.ReasonRebooting && m.ready()
+		m.activity() != v1alpha1.ReasonRebooting && m.readyInThisBoot()
 }
 
 // Describe says what happened, as the end of a sentence about the node.
