@@ -100,6 +100,9 @@ func Cordon(node *corev1.Node, slot Slot) {
 // Mark marks the Node with a slot that needs no cordon.
 func Mark(node *corev1.Node, slot Slot) {
 	slot.WasCordoned = true // Any cordon that it has, now or later, is not ours.
+	if earlier, marked := SlotOf(node); marked {
+		slot.WasCordoned, slot.Added = earlier.WasCordoned, earlier.Added
+	}
 	annotate(node, slot)
 }
 
