@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -120,25 +121,39 @@ func Encode(object *corev1.ConfigMap, ledger plan.Ledger) {
 // rebuild adds, to what this process remembers, the slot of each marked Node. It
 // asks the API server, since a cache may not have the latest marks.
 func (s *Store) rebuild(ctx context.Context, object *corev1.ConfigMap) error {
-	slots := slices.Clone(s.ledger.Slots)
+	var marked []plan.Slot
 	for page := (metav1.ListOptions{Limit: nodePage}); ; {
 		nodes, err := s.client.CoreV1().Nodes().List(ctx, page)
 		if err != nil {
 			return fmt.Errorf("rebuilding the ledger: %w", err)
 		}
 		for i := range nodes.Items {
-			if slot, marked := plan.MarkedSlot(&nodes.Items[i]); marked {
-				slots = append(slots, slot)
+			if slot, found := plan.MarkedSlot(&nodes.Items[i]); found {
+				marked = append(marked, slot)
 			}
 		}
 		if page.Continue = nodes.Continue; page.Continue == "" {
 			break
 		}
 	}
-	slices.SortStableFunc(slots, func(a, b plan.Slot) int { return cmp.Compare(a.Node, b.Node) })
-	slots = slices.CompactFunc(slots, func(a, b plan.Slot) bool { return a.Node == b.Node })
+	slots := merge(s.ledger.Slots, marked)
 	log.FromContext(ctx).Info("Building the ledger from the marks on Nodes", "slots", len(slots))
 	return s.write(ctx, object, plan.Ledger{Slots: slots, Failures: s.ledger.Failures})
+}
+
+// merge gives each node one slot. Memory has more of a slot than its mark has, but may
+// be a deposed leader's. So where they name different slots the mark counts: any permit is under that.
+func merge(remembered, marked []plan.Slot) []plan.Slot {
+	byNode := map[string]plan.Slot{}
+	for _, slot := range remembered {
+		byNode[slot.Node] = slot
+	}
+	for _, slot := range marked {
+		if byNode[slot.Node].ID != slot.ID {
+			byNode[slot.Node] = slot
+		}
+	}
+	return slices.SortedFunc(maps.Values(byNode), func(a, b plan.Slot) int { return cmp.Compare(a.Node, b.Node) })
 }
 
 func (s *Store) write(ctx context.Context, object *corev1.ConfigMap, ledger plan.Ledger) error {

@@ -94,12 +94,13 @@ func (o *oracle) checkGrant(granted plan.Slot, known *plan.Snapshot) {
 	for _, node := range known.Nodes {
 		slot := slotOf(*o.ledger, node.Name)
 		member := node.Bootc != nil && node.Bootc.Spec.Pool == granted.Pool
-		if member || node.Bootc == nil && node.Object != nil && node.Object.Labels[poolLabel] == granted.Pool {
+		inSlot := slot != nil && slot.Pool == granted.Pool
+		if member || node.Bootc == nil && node.Object != nil && (inSlot || node.Object.Labels[poolLabel] == granted.Pool) {
 			members++
 		}
 		// A repair takes a node that is out already, so only slots count against it.
 		unready := member && node.Object != nil && readyStatus(node.Object) != corev1.ConditionTrue && !held(node.Object)
-		if slot != nil && slot.Pool == granted.Pool || unready && !granted.Repair {
+		if inSlot || unready && !granted.Repair {
 			out++
 		}
 	}
