@@ -21,8 +21,8 @@ type oracle struct {
 	ledger *plan.Ledger
 	// recorded has every slot that a ledger has held.
 	recorded map[slotKey]bool
-	// revoked has every slot that a BootcNode has revoked.
-	revoked map[slotKey]bool
+	// ending has every slot that a BootcNode has revoked, or whose mark was undone.
+	ending map[slotKey]bool
 	// failures means that the last ledger had failed nodes, which wait for a retry.
 	failures bool
 	// ceilings has the highest budget that each pool has had.
@@ -36,7 +36,7 @@ type slotKey struct{ node, id string }
 func newOracle(w *world) *oracle {
 	// Budgets change during a run, so the oracle judges them itself.
 	monitor := promises.NewMonitor(promises.Rules{MaxUnavailable: math.MaxInt})
-	return &oracle{w: w, monitor: monitor, recorded: map[slotKey]bool{}, revoked: map[slotKey]bool{}, ceilings: map[string]int{}}
+	return &oracle{w: w, monitor: monitor, recorded: map[slotKey]bool{}, ending: map[slotKey]bool{}, ceilings: map[string]int{}}
 }
 
 var promiseOf = map[promises.Kind]string{
@@ -89,6 +89,9 @@ func (o *oracle) nodeChanged(before, after *corev1.Node) {
 
 func (o *oracle) markEnded(m *machine, deleted bool) {
 	t := &m.truth
+	if t.mark != nil {
+		o.ending[slotKey{m.name, t.mark.ID}] = true
+	}
 	t.mark, t.lateMark, t.uncordonedByHand = nil, false, false
 	for _, p := range t.permits {
 		if !p.ended {
@@ -115,7 +118,7 @@ func (o *oracle) bootcNodeChanged(before, after *v1alpha1.BootcNode) {
 		return
 	}
 	m := o.w.machine(after.Name)
-	o.revoked[slotKey{m.name, after.Spec.RevokedPermit}] = true
+	o.ending[slotKey{m.name, after.Spec.RevokedPermit}] = true
 	// No write spans two objects, so a permit can cross a change to its Node.
 	crossed := m.node == nil || m.node.UID != after.Spec.NodeUID
 	o.failAll(slices.DeleteFunc(violations, func(v promises.Violation) bool {

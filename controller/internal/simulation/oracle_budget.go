@@ -119,7 +119,7 @@ func (o *oracle) checkMark(m *machine, made *mark, writer *leader) {
 	if !o.recorded[slotKey{m.name, made.ID}] {
 		o.w.fail("P1", "%s is marked for slot %s, which was never recorded", m.name, made.ID)
 	}
-	ended := o.ledger == nil || slotOf(*o.ledger, m.name) == nil || o.revoked[slotKey{m.name, made.ID}]
+	ended := o.ledger == nil || slotOf(*o.ledger, m.name) == nil || o.ending[slotKey{m.name, made.ID}]
 	if writer.rivalled && ended && m.truth.mark == nil {
 		m.truth.lateMark = true
 		o.w.tally[LateMarks]++
