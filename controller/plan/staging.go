@@ -71,7 +71,8 @@ func (m *member) settle() bool {
 		m.aimAtNothing()
 		m.state.Phase = PhaseNoImage
 	case m.runsGoal():
-		if !m.held() && pool.fault == nil {
+		// A host that went down may come up on another image than it last reported.
+		if !m.held() && pool.fault == nil && (m.answered() || m.readyInThisBoot()) {
 			m.aim(v1alpha1.ImageBooted)
 		}
 		m.state.Phase = PhaseUpdated
