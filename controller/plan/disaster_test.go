@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"bootlace/controller/api/v1alpha1"
@@ -161,4 +162,46 @@ func TestARepairThatIsCalledOffWaitsForReadyInThisBoot(t *testing.T) {
 	assert.NotContains(t, w.takeSteps(), "n1 Uncordon")
 	w.kubeletReports("n1")
 	assert.Contains(t, w.takeSteps(), "n1 Uncordon")
+}
+
+func TestAHostThatWasGivenUpOnIsNotTakenToRunItsLastReport(t *testing.T) {
+	w := rebooting(t, 1)
+	w.setReady("n1", false)
+	w.hold("n1")
+	w.pool().Target.Digest = oldDigest
+	w.settle()
+	w.elapse(time.Hour)
+	require.Empty(t, w.slots())
+
+	w.editNode("n1", func(node *corev1.Node) { delete(node.Annotations, v1alpha1.HoldAnnotation) })
+	w.settle()
+	w.comeBack("n1", newDigest)
+	w.finishDownloads("n1")
+	assert.Equal(t, []string{"n1"}, w.cordoned())
+}
+
+func TestASlotThatIsRebuiltDuringARepairGivesNoSecondPermit(t *testing.T) {
+	w := rebooting(t, 1)
+	spent := w.ledger.Slots[0].ID
+	w.setReady("n1", false)
+	w.hostBoots("n1", oldDigest)
+	w.settle()
+	w.retry("1")
+	w.settle()
+	require.True(t, w.ledger.Slots[0].Repair)
+
+	w.ledger = plan.Ledger{}
+	w.kubeletReports("n1")
+	w.finishDownloads("n1")
+	w.permit("n1")
+	assert.NotEqual(t, spent, w.nodes["n1"].Bootc.Spec.Permit.ID)
+}
+
+func TestARebuiltSlotIsStillARollback(t *testing.T) {
+	w := rejected(t)
+	w.readyRollback()
+	w.permit("n1")
+	w.ledger.Slots = nil
+	w.settle()
+	assert.True(t, w.ledger.Slots[0].Rollback)
 }

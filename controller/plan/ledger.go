@@ -109,10 +109,10 @@ func MarkedSlot(node metav1.Object) (Slot, bool) {
 	}
 	return Slot{
 		Node: node.GetName(), NodeUID: node.GetUID(),
-		ID: mark.ID, Pool: mark.Pool, Digest: mark.Digest, GrantedAt: mark.GrantedAt, Action: mark.Action,
+		ID: mark.ID, Pool: mark.Pool, Digest: mark.Digest, GrantedAt: mark.GrantedAt, Action: mark.Action, Rollback: mark.Rollback,
 	}, true
 }
 
 func (s *Slot) mark() marks.Slot {
-	return marks.Slot{ID: s.ID, Pool: s.Pool, Digest: s.Digest, GrantedAt: s.GrantedAt, Action: s.Action}
+	return marks.Slot{ID: s.ID, Pool: s.Pool, Digest: s.Digest, GrantedAt: s.GrantedAt, Action: s.Action, Rollback: s.Rollback}
 }

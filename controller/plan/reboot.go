@@ -97,6 +97,10 @@ func (p *planner) repair(m *member) {
 	case m.hasStaged(m.slot.Digest):
 		p.drain(m)
 	default:
+		if spent := m.spec.Permit; spent != nil {
+			// The Node's mark still names that slot, which a rebuilt ledger must not take for unused.
+			m.spec.RevokedPermit = spent.ID
+		}
 		m.aim(v1alpha1.ImageStaged)
 		m.wait(PhaseStaging, WaitDownload, "out of service, and getting another image ready")
 	}

@@ -142,14 +142,14 @@ func (s *Store) rebuild(ctx context.Context, object *corev1.ConfigMap) error {
 }
 
 // merge gives each node one slot. Memory has more of a slot than its mark has, but may
-// be a deposed leader's. So where they name different slots the mark counts: any permit is under that.
+// be a deposed leader's. So a mark of another slot counts, unless it is the older, as during a repair.
 func merge(remembered, marked []plan.Slot) []plan.Slot {
 	byNode := map[string]plan.Slot{}
 	for _, slot := range remembered {
 		byNode[slot.Node] = slot
 	}
 	for _, slot := range marked {
-		if byNode[slot.Node].ID != slot.ID {
+		if known := byNode[slot.Node]; known.ID != slot.ID && !known.GrantedAt.After(slot.GrantedAt.Time) {
 			byNode[slot.Node] = slot
 		}
 	}

@@ -21,6 +21,8 @@ type Slot struct {
 	GrantedAt metav1.Time `json:"grantedAt"`
 	// Action is empty for an update to a staged image.
 	Action v1alpha1.PermitAction `json:"action,omitempty"`
+	// Rollback means that the node goes back from a rejected image.
+	Rollback bool `json:"rollback,omitempty"`
 	// WasCordoned means that the cordon is someone else's, and stays.
 	WasCordoned bool `json:"wasCordoned,omitempty"`
 	// Added has the keys of the signals that the Node did not have before.
