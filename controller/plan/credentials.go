@@ -139,7 +139,7 @@ func (p *planner) advanceRestart(m *member) {
 			p.vacate(m, false)
 		case wanted && m.pool.pending:
 			// A controller that has just started cannot tell yet, and keeps the slot.
-		case !wanted || !m.owesRestart() || !m.pool.restartsKubelets():
+		case !wanted || !m.owesRestart() || !m.pool.restartsKubelets() || p.overbooked(m):
 			m.revoke()
 		case mark.ID != id:
 			p.changeNode(m, StepMark, func(node *corev1.Node) { marks.Mark(node, m.slot.mark()) })

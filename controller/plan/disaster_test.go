@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/marks"
@@ -204,4 +205,21 @@ func TestARebuiltSlotIsStillARollback(t *testing.T) {
 	w.ledger.Slots = nil
 	w.settle()
 	assert.True(t, w.ledger.Slots[0].Rollback)
+}
+
+// The ledger was lost just as a deposed leader cordoned a node.
+func TestASlotKnownOnlyFromItsMarkMustFitTheBudgets(t *testing.T) {
+	for name, limit := range map[string]func(*world){
+		"the pool's":    func(*world) {},
+		"the cluster's": func(w *world) { wideOpen(&w.pool().Object.Spec); w.clusterBudget = new(intstr.FromInt32(1)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := rebooting(t, 2)
+			limit(w)
+			w.editNode("n2", func(node *corev1.Node) {
+				marks.Cordon(node, marks.Slot{ID: "late", Pool: "workers", Digest: newDigest})
+			})
+			assert.Equal(t, []string{"n2 Revoke", "n2 Uncordon"}, w.takeSteps())
+		})
+	}
 }

@@ -50,7 +50,16 @@ func (r *room) take(m *member) {
 
 // measureCluster works out what is left of the budget that all pools share.
 func (p *planner) measureCluster() {
-	managed, out := 0, 0
+	budget, out := p.clusterBudget()
+	p.maxSlots, p.clusterRoom = min(MaxSlots, budget), min(MaxSlots-p.slots, budget-out)
+}
+
+// clusterBudget returns the budget that all pools share, and how many nodes use it.
+func (p *planner) clusterBudget() (budget, out int) {
+	if p.snapshot.MaxUnavailable == nil {
+		return MaxSlots, 0
+	}
+	managed := 0
 	for _, m := range p.members {
 		if m.pool != nil || m.slot != nil {
 			managed++
@@ -59,11 +68,17 @@ func (p *planner) measureCluster() {
 			}
 		}
 	}
-	p.maxSlots, p.clusterRoom = MaxSlots, MaxSlots-p.slots
-	if limit := p.snapshot.MaxUnavailable; limit != nil {
-		budget := scale(limit, managed)
-		p.maxSlots, p.clusterRoom = min(p.maxSlots, budget), min(p.clusterRoom, budget-out)
+	return scale(p.snapshot.MaxUnavailable, managed), out
+}
+
+// overbooked reports whether a slot that is known only from its mark is one too many.
+// While the ledger was lost, its place may have been given to another node.
+func (p *planner) overbooked(m *member) bool {
+	if m.slot.OldDigest != "" {
+		return false
 	}
+	budget, _ := p.clusterBudget()
+	return p.slots > budget || p.measureRoom(m.pool).slots < 0
 }
 
 func scale(limit *intstr.IntOrString, nodes int) int {

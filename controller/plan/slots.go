@@ -44,7 +44,7 @@ func (p *planner) advanceSlot(m *member) {
 		p.abandon(m)
 	case m.slot.Repair && m.pool != nil && m.pool.hasImage() && m.needsRepair() && !m.held() && !m.leaving:
 		p.repair(m)
-	case m.revoked(m.slot.ID) || !m.wantsReboot() || m.missedWindow() || m.answered() && !m.hasStaged(m.slot.Digest):
+	case m.revoked(m.slot.ID) || !m.wantsReboot() || m.missedWindow() || p.overbooked(m) || m.answered() && !m.hasStaged(m.slot.Digest):
 		p.abandon(m)
 	default:
 		p.drain(m)

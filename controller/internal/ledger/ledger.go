@@ -142,14 +142,16 @@ func (s *Store) rebuild(ctx context.Context, object *corev1.ConfigMap) error {
 }
 
 // merge gives each node one slot. Memory has more of a slot than its mark has, but may
-// be a deposed leader's. So a mark of another slot counts, unless it is the older, as during a repair.
+// be a deposed leader's. So a mark of another slot counts, unless it is the older, as
+// during a repair; and a slot that has led to neither mark nor permit is granted anew.
 func merge(remembered, marked []plan.Slot) []plan.Slot {
 	byNode := map[string]plan.Slot{}
-	for _, slot := range remembered {
+	for _, slot := range marked {
 		byNode[slot.Node] = slot
 	}
-	for _, slot := range marked {
-		if known := byNode[slot.Node]; known.ID != slot.ID && !known.GrantedAt.After(slot.GrantedAt.Time) {
+	for _, slot := range remembered {
+		mark, found := byNode[slot.Node]
+		if found && (slot.ID == mark.ID || slot.GrantedAt.After(mark.GrantedAt.Time)) || !found && !slot.Heartbeat.IsZero() {
 			byNode[slot.Node] = slot
 		}
 	}

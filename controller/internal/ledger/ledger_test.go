@@ -14,8 +14,9 @@ func TestARebuiltLedgerHasEachNodesLatestSlot(t *testing.T) {
 	remembered := []plan.Slot{
 		{Node: "n1", ID: "ended", GrantedAt: early},
 		{Node: "n2", ID: "same", Repair: true},
-		{Node: "n4", ID: "unmarked"},
+		{Node: "n4", ID: "back in service", Heartbeat: early},
 		{Node: "n5", ID: "renewed", GrantedAt: late},
+		{Node: "n6", ID: "not begun"},
 	}
 	marked := []plan.Slot{
 		{Node: "n1", ID: "successor's", GrantedAt: late},
