@@ -9,12 +9,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"sigs.k8s.io/yaml"
 
 	"bootlace/hack/image"
+	"bootlace/hack/tools"
 )
 
 // pluginName is the word after "kubectl". krew wants the manifest's file named after it.
@@ -48,6 +50,21 @@ func KubectlPlugin(source string) *Plugin {
 			{OS: "windows", Architecture: "amd64"},
 		},
 	}
+}
+
+// BuildPlugin puts the plugin for this machine in dir, built as a release builds it,
+// and returns its path.
+func BuildPlugin(ctx context.Context, dir string) (string, error) {
+	source, err := tools.Root()
+	if err != nil {
+		return "", err
+	}
+	binary, err := image.Compile(ctx, source, KubectlPlugin(source).Package, v1.Platform{OS: runtime.GOOS, Architecture: runtime.GOARCH})
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, "kubectl-"+pluginName)
+	return path, os.WriteFile(path, binary, 0o755)
 }
 
 // write builds one archive for each platform, then the manifest that names them.

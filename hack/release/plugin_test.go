@@ -3,6 +3,7 @@ package release
 import (
 	"archive/zip"
 	"crypto/sha256"
+	"debug/buildinfo"
 	"debug/pe"
 	"fmt"
 	"io"
@@ -10,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"testing"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -66,6 +68,16 @@ func TestTheKrewManifestNamesArchivesThatWork(t *testing.T) {
 		assert.Equal(t, "https://downloads.example/v1.2.3/"+local.Spec.Platforms[i].URI, entry.URI)
 		assert.Equal(t, local.Spec.Platforms[i].SHA256, entry.SHA256, "a second build should give the same archive")
 	}
+}
+
+// The race detector needs cgo, but the plugin under test must be the one that users get.
+func TestThePluginIsBuiltWithoutCgoWhateverTheCallerUses(t *testing.T) {
+	t.Setenv("CGO_ENABLED", "1")
+	path, err := BuildPlugin(t.Context(), t.TempDir())
+	require.NoError(t, err)
+	built, err := buildinfo.ReadFile(path)
+	require.NoError(t, err)
+	assert.Contains(t, built.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "0"})
 }
 
 func TestBadPluginURLsAreRefused(t *testing.T) {

@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 )
 
@@ -19,8 +20,12 @@ func CurrentEtcd(ctx context.Context) (string, error) {
 		return "", err
 	}
 	// go build leaves a program that is up to date as it is.
-	if _, err := output(ctx, "go", "build", "-C", filepath.Join(root, "hack", "tools", "etcd"), "-buildvcs=false", "-o", path, "go.etcd.io/etcd/server/v3"); err != nil {
-		return "", fmt.Errorf("building etcd: %w", err)
+	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", path, "go.etcd.io/etcd/server/v3")
+	build.Dir = filepath.Join(root, "hack", "tools", "etcd")
+	// The race detector's tests turn cgo on, which would compile the shared packages once more.
+	build.Env = append(build.Environ(), "CGO_ENABLED=0")
+	if said, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building etcd: %w\n%s", err, said)
 	}
 	return path, nil
 }

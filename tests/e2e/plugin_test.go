@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -21,6 +20,7 @@ import (
 	"bootlace/hack/lab"
 	"bootlace/hack/lab/labtest"
 	"bootlace/hack/promises"
+	"bootlace/hack/release"
 )
 
 const podSecurityLabel = "pod-security.kubernetes.io/enforce"
@@ -75,9 +75,8 @@ func TestThePluginExplainsEachMistake(t *testing.T) {
 // buildPlugin returns a wait for the real plugin to exit with a code, having said each phrase.
 func buildPlugin(t *testing.T, c *labtest.Cluster) func(what, command string, exit int, phrases ...string) {
 	t.Helper()
-	program := filepath.Join(t.TempDir(), "kubectl-bootlace")
-	output, err := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", program, "bootlace/controller/cmd/kubectl-bootlace").CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	program, err := release.BuildPlugin(t.Context(), t.TempDir())
+	require.NoError(t, err)
 
 	return func(what, command string, exit int, phrases ...string) {
 		t.Helper()

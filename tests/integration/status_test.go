@@ -19,16 +19,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/hack/release"
 	"bootlace/hack/sandbox"
 )
 
 var buildPlugin = sync.OnceValues(func() (string, error) {
-	path := filepath.Join(workDir, "kubectl-bootlace")
-	output, err := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "bootlace/controller/cmd/kubectl-bootlace").CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("building the plugin: %w: %s", err, output)
-	}
-	return path, nil
+	return release.BuildPlugin(context.Background(), workDir)
 })
 
 // pluginCommand returns the real plugin, aimed at the scene's cluster.

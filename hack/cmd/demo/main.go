@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"bootlace/hack/release"
 	"bootlace/hack/sandbox"
 	"bootlace/hack/scratch"
 )
@@ -25,7 +26,7 @@ func run(ctx context.Context, dir string, screen *screen, picture string) (err e
 	screen.heading("Start a sandbox")
 	screen.say("etcd, the API server, Helm, the registry, the controller and the daemons are real.")
 	screen.say("The hosts, their kubelets and bootc itself are stood in for.")
-	plugin, err := buildPlugin(ctx, dir)
+	plugin, err := release.BuildPlugin(ctx, dir)
 	if err != nil {
 		return err
 	}
