@@ -38,8 +38,9 @@ sandbox: ## Start a cluster with a real API server and fake nodes
 lab: ## Start a cluster with real kubelets; needs root on Linux
 	@go run ./hack/cmd/lab up
 
+# The longest package starts first, so that the others run while it waits.
 test: ## Run every test but the chart's and the lab's; RACE=1 adds the race detector
-	$(GO_TEST) -timeout 30m $$(go list -e ./... | grep -v '^bootlace/tests/helm')
+	$(GO_TEST) -timeout 30m ./tests/integration $$(go list -e ./... | grep -v '^bootlace/tests/helm')
 
 helm-test: ## Test the chart, with no cluster and no Helm program
 	go test ./tests/helm/...
