@@ -21,6 +21,14 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
+const (
+	// skipOpenAPI saves seconds on each call. Helm parses the server's OpenAPI documents
+	// only to learn that it knows field validation, and then checks nothing itself.
+	skipOpenAPI = true
+	// maxHistory is small, since Helm unpacks every revision that it keeps, at each upgrade.
+	maxHistory = 2
+)
+
 // Install does what `helm install --create-namespace` does. It waits until the
 // CRDs are served, but not for pods.
 func (c *Chart) Install(ctx context.Context, config *rest.Config, target Release, settings Settings) (*Manifest, error) {
@@ -34,6 +42,7 @@ func (c *Chart) Install(ctx context.Context, config *rest.Config, target Release
 	}
 	install := action.NewInstall(helm)
 	install.ReleaseName, install.Namespace, install.CreateNamespace = target.Name, target.Namespace, true
+	install.DisableOpenAPIValidation = skipOpenAPI
 	installed, err := install.RunWithContext(ctx, loaded, values)
 	if err != nil {
 		return nil, fmt.Errorf("helm install: %w", err)
@@ -54,6 +63,7 @@ func (c *Chart) Upgrade(ctx context.Context, config *rest.Config, target Release
 	}
 	upgrade := action.NewUpgrade(helm)
 	upgrade.Namespace, upgrade.ResetValues = target.Namespace, true
+	upgrade.DisableOpenAPIValidation, upgrade.MaxHistory = skipOpenAPI, maxHistory
 	upgraded, err := upgrade.RunWithContext(ctx, target.Name, loaded, values)
 	if err != nil {
 		return nil, fmt.Errorf("helm upgrade: %w", err)

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 )
@@ -28,6 +29,7 @@ const catchUpTimeout = time.Minute
 type stream struct {
 	name      string
 	client    dynamic.ResourceInterface
+	metadata  metadata.ResourceInterface
 	newObject func() metav1.Object
 	// mayRelist allows one gap, which the API server makes when it is given another CRD.
 	mayRelist bool
@@ -40,8 +42,17 @@ type stream struct {
 	err     error
 }
 
-func newStream(client dynamic.Interface, resource schema.GroupVersionResource, newObject func() metav1.Object) *stream {
-	return &stream{name: resource.Resource, client: client.Resource(resource), newObject: newObject, live: map[string]bool{}}
+// clients read whole objects, or their metadata alone, which costs far less.
+type clients struct {
+	objects  dynamic.Interface
+	metadata metadata.Interface
+}
+
+func newStream(api clients, resource schema.GroupVersionResource, newObject func() metav1.Object) *stream {
+	return &stream{
+		name: resource.Resource, client: api.objects.Resource(resource), metadata: api.metadata.Resource(resource),
+		newObject: newObject, live: map[string]bool{},
+	}
 }
 
 // start records what exists and then follows it. It returns the revision between the two.
@@ -50,7 +61,11 @@ func (s *stream) start(ctx context.Context, running *sync.WaitGroup) (uint64, er
 	if _, err := s.client.List(ctx, metav1.ListOptions{ResourceVersion: "0"}); err != nil {
 		return 0, err
 	}
-	list, revision, err := s.list(ctx)
+	list, err := s.client.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return 0, err
+	}
+	revision, err := parseRevision(list.GetResourceVersion())
 	if err != nil {
 		return 0, err
 	}
@@ -95,15 +110,6 @@ func (s *stream) addList(list *unstructured.UnstructuredList) {
 	}
 }
 
-func (s *stream) list(ctx context.Context) (*unstructured.UnstructuredList, uint64, error) {
-	list, err := s.client.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, 0, err
-	}
-	revision, err := parseRevision(list.GetResourceVersion())
-	return list, revision, err
-}
-
 func (s *stream) add(event watch.Event) {
 	change, err := s.decode(event)
 	s.mu.Lock()
@@ -136,8 +142,11 @@ func (s *stream) decode(event watch.Event) (Change, error) {
 
 // catchUp returns the changes once they are complete up to the present revision.
 func (s *stream) catchUp(ctx context.Context) (changes []Change, revision uint64, err error) {
-	list, revision, err := s.list(ctx)
+	list, err := s.metadata.List(ctx, metav1.ListOptions{})
 	if err != nil {
+		return nil, 0, err
+	}
+	if revision, err = parseRevision(list.ResourceVersion); err != nil {
 		return nil, 0, err
 	}
 	var newest uint64

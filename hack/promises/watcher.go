@@ -13,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
 	"bootlace/controller/api/v1alpha1"
@@ -43,10 +44,12 @@ type Watcher struct {
 func Watch(ctx context.Context, config *rest.Config, hosts map[string]Host, rules Rules) (*Watcher, error) {
 	config = rest.CopyConfig(config)
 	config.QPS, config.Timeout = -1, 0
-	client, err := dynamic.NewForConfig(config)
-	if err != nil {
+	objects, objectsErr := dynamic.NewForConfig(config)
+	metadataOnly, metadataErr := metadata.NewForConfig(config)
+	if err := errors.Join(objectsErr, metadataErr); err != nil {
 		return nil, err
 	}
+	client := clients{objects: objects, metadata: metadataOnly}
 	ours := func(s *stream) *stream {
 		s.mayRelist = rules.CRDsChange
 		return s
