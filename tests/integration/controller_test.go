@@ -65,6 +65,13 @@ func (s *scene) writes() (all []sandbox.Write) {
 // settledWrites returns the programs' writes once a second has passed without one.
 func (s *scene) settledWrites() (writes []sandbox.Write) {
 	s.t.Helper()
+	// A pool's status can run ahead of these writes by more than a second.
+	for _, n := range s.nodes {
+		s.eventually(n.Name+" has no permit, and its daemon has seen that", func() bool {
+			object := n.bootcNode()
+			return object.Spec.Permit == nil && object.Status.ObservedGeneration == object.Generation
+		})
+	}
 	s.eventually("the last writes are over", func() bool {
 		writes = s.writes()
 		time.Sleep(time.Second)
