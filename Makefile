@@ -20,6 +20,9 @@ GOLANGCI_LINT ?= golangci-lint
 
 ifeq ($(RACE),1)
 GO_TEST := CGO_ENABLED=1 go test -race
+# The linters need compiled packages, and can share those of the tests.
+lint vet: CGO_ENABLED := 1
+lint vet: GOFLAGS += -race
 else
 GO_TEST := go test
 endif

@@ -21,7 +21,7 @@ import (
 
 const (
 	patience = 2 * time.Minute
-	tick     = 20 * time.Millisecond
+	tick     = 100 * time.Millisecond
 	// aWhile is how long nothing must happen, for a test to believe that nothing will.
 	aWhile = time.Second
 

@@ -121,6 +121,8 @@ func runService(dir Dir, service Service) error {
 		awaitRemoval(dir.Stopped(service.Name))
 		command := exec.Command(service.Command[0], service.Command[1:]...)
 		command.Stdout, command.Stderr = output, output
+		// Collecting less often spares the processor, which tests have little of.
+		command.Env = append(command.Environ(), "GOGC=300")
 		if err := command.Start(); err != nil {
 			return err
 		}
