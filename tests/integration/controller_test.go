@@ -67,9 +67,9 @@ func (s *scene) settledWrites() (writes []sandbox.Write) {
 	s.t.Helper()
 	// A pool's status can run ahead of these writes by more than a second.
 	for _, n := range s.nodes {
-		s.eventually(n.Name+" has no permit, and its daemon has seen that", func() bool {
+		s.eventually(n.Name+" has no restart permit, and its daemon has seen that", func() bool {
 			object := n.bootcNode()
-			return object.Spec.Permit == nil && object.Status.ObservedGeneration == object.Generation
+			return object.Spec.RestartPermit == nil && object.Status.ObservedGeneration == object.Generation
 		})
 	}
 	s.eventually("the last writes are over", func() bool {
