@@ -68,12 +68,10 @@ func (k *keeper) watchFiles() fileWatcher {
 func (k *keeper) holdsUp(facts decide.Facts) bool {
 	node, restored := facts.Node, k.restoredFor.Load()
 	switch {
-	case node == nil:
+	case node == nil, facts.Released():
 		return false
 	case node.Status.KubeletCredentials.State != "":
 		return true
-	case facts.Reported() == v1alpha1.ReasonReleased:
-		return false
 	default:
 		return restored == nil || restored.UID != node.UID || restored.Generation < node.Generation
 	}
@@ -122,7 +120,8 @@ func (k *keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err er
 		Now: time.Now(), Node: k.node.current(),
 		Path: path.Join(k.Options.KubeletDir, kubeletfile.ConfigName), Unit: k.Options.KubeletUnit,
 	}
-	if k.folder == nil {
+	// A released host's pod is about to go, and a command that is cut short would stay behind.
+	if k.folder == nil || !k.mounted && (decide.Facts{Node: facts.Node}).Released() {
 		return facts, nil
 	}
 	if facts.Record, err = kubeletrecord.Load(ctx, k.folder); err != nil {

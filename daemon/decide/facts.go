@@ -114,6 +114,13 @@ type Failure struct {
 // Leaving reports whether all that is ours must go from the host.
 func (f Facts) Leaving() bool { return f.Node == nil || f.Node.Spec.ReleaseRequestedAt != nil }
 
+// Released reports whether the status answers the present spec by saying that
+// nothing of ours is left on the host.
+func (f Facts) Released() bool {
+	return f.Leaving() && f.Reported() == v1alpha1.ReasonReleased &&
+		f.Node.Status.ObservedGeneration == f.Node.Generation && f.Node.Status.KubeletCredentials.State == ""
+}
+
 // NotBootc reports whether the host is known not to use bootc.
 func (f Facts) NotBootc() bool { return f.Bootc != nil && !f.Bootc.IsBootc() }
 
