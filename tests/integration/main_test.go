@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	// sharedScenes is how many tests run at once in the shared cluster. They mostly wait.
-	sharedScenes = 10
+	// sharedScenes is how many tests run at once in the shared cluster. More would
+	// only queue for two cores, and use up each other's patience.
+	sharedScenes = 6
 	// privateClusters is how many clusters are lent to tests that disturb the controller.
 	privateClusters = 3
 

@@ -141,12 +141,22 @@ func (p *pool) awaitHealth(reason string, phrases ...string) v1alpha1.BootcNodeP
 	return p.await(v1alpha1.ConditionDegraded, reason, phrases...)
 }
 
-// awaitDeployed waits for the end of the image's rollout.
+// awaitDeployed waits for the end of the image's rollout. Its patience is for each
+// node in turn, since a rollout takes longer the more nodes it has.
 func (p *pool) awaitDeployed(image osimage.Pushed) v1alpha1.BootcNodePoolStatus {
 	p.s.t.Helper()
-	return p.awaitStatus("has deployed "+image.Digest, func(status v1alpha1.BootcNodePoolStatus) bool {
+	deployed := func(status v1alpha1.BootcNodePoolStatus) bool {
 		return status.DeployedDigest == image.Digest && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionUpToDate)
-	})
+	}
+	for updated := int32(0); ; {
+		status := p.awaitStatus("has deployed "+image.Digest, func(status v1alpha1.BootcNodePoolStatus) bool {
+			return deployed(status) || status.TargetDigest == image.Digest && status.UpdatedCount > updated
+		})
+		if deployed(status) {
+			return status
+		}
+		updated = status.UpdatedCount
+	}
 }
 
 func (p *pool) delete() {
