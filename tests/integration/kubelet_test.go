@@ -74,6 +74,25 @@ func TestKubeletRestartsWaitForPauseHoldAndTheBudget(t *testing.T) {
 	s.requireOneRebootEach("2.0")
 }
 
+// The pass that frees the slot changes the ledger alone, and no event follows from that.
+func TestARestartPermitGoesWithItsSlotInAQuietCluster(t *testing.T) {
+	s := newPrivateScene(t)
+	platform, _ := s.nameGlobalSecrets()
+	n := s.addNode()
+	s.createPool(credentialsOnly)
+	release := n.DelayStatus()
+	// A heartbeat in the second of the restart would count as the kubelet's return.
+	time.Sleep(time.Second)
+	platform.rotate()
+	s.eventually("the daemon has restarted the kubelet", func() bool {
+		return n.bootcNode().Status.KubeletCredentials.State == v1alpha1.KubeletInUse
+	})
+	s.consistently("the permit stays until the kubelet reports", func() bool { return n.bootcNode().Spec.RestartPermit != nil })
+
+	release()
+	s.eventually("the permit is gone", func() bool { return n.bootcNode().Spec.RestartPermit == nil })
+}
+
 func TestAnOwedKubeletRestartOutlivesCrashes(t *testing.T) {
 	s := newPrivateScene(t)
 	platform, _ := s.nameGlobalSecrets()

@@ -144,6 +144,9 @@ func (l *Loop) pass(ctx context.Context, view *view) error {
 	if err := l.commitLedger(ctx, &next); err != nil {
 		return l.reportLedgerProblem(ctx, snapshot, err)
 	}
+	if !next.Ledger.Equal(stored) {
+		l.Trigger.Notify() // The ledger is not watched, and more may follow from its change.
+	}
 
 	l.Metrics.Observe(next, snapshot.Now)
 	l.tellOfLedger(view, stored, &next)
