@@ -27,7 +27,7 @@ else
 GO_TEST := go test
 endif
 
-.PHONY: help generate verify build demo sandbox lab test helm-test e2e upgrade-test bench bench-lab soak simulate chaos fuzz lint vet image release
+.PHONY: help generate verify build demo sandbox lab test pure-test tools helm-test e2e upgrade-test bench bench-lab soak simulate chaos fuzz lint vet image release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
@@ -44,6 +44,13 @@ lab: ## Start a cluster with real kubelets; needs root on Linux
 # The longest package starts first, so that the others run while it waits.
 test: ## Run every test but the chart's and the lab's; RACE=1 adds the race detector
 	$(GO_TEST) -timeout 30m ./tests/integration $$(go list -e ./... | grep -v '^bootlace/tests/helm')
+
+pure-test: ## Run the part of `test` that checks decisions and parsers, with no cluster and no clock
+	$(GO_TEST) -timeout 30m ./controller/api/... ./controller/plan ./controller/internal/forecast \
+		./controller/internal/simulation ./daemon/decide ./daemon/internal/powerloss
+
+tools: ## Fetch or build the programs that `test` runs, ahead of their first use
+	go run ./hack/cmd/tools
 
 helm-test: ## Test the chart, with no cluster and no Helm program
 	go test ./tests/helm/...
