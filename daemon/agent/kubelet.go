@@ -28,6 +28,11 @@ type keeper struct {
 	// folder is nil if nothing of ours can be in it.
 	folder  kubeletfile.Folder
 	mounted bool
+	// byCommand is the folder for a daemon without the mount: this one, or an earlier one.
+	byCommand kubeletfile.Unmounted
+	// foundRecord is whether a record was in the folder at the last look.
+	foundRecord bool
+	tookOver    bool
 
 	// restoredFor is the latest BootcNode under which nothing of ours was found
 	// in the folder. restored is told when that changes.
@@ -38,13 +43,14 @@ type keeper struct {
 
 func newKeeper(config Config, node *nodeClient, restored wake.Signal) *keeper {
 	k := &keeper{Config: config, node: node, restored: restored}
+	commands := command.Slot{Host: k.Host, Root: k.Options.HostRoot, Name: "kubelet-file"}
+	k.byCommand = kubeletfile.Unmounted{Commands: commands, Dir: k.Options.KubeletDir}
 	switch _, err := os.Stat(k.localDir()); {
 	case k.Options.KubeletDir == "":
 	case err == nil:
 		k.folder, k.mounted = kubeletfile.Mounted(k.localDir()), true
 	default:
-		commands := command.Slot{Host: k.Host, Root: k.Options.HostRoot, Name: "kubelet-file"}
-		k.folder = kubeletfile.Unmounted{Commands: commands, Dir: k.Options.KubeletDir}
+		k.folder = k.byCommand
 	}
 	return k
 }
@@ -120,17 +126,18 @@ func (k *keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err er
 		Now: time.Now(), Node: k.node.current(),
 		Path: path.Join(k.Options.KubeletDir, kubeletfile.ConfigName), Unit: k.Options.KubeletUnit,
 	}
-	// A released host's pod is about to go, and a command that is cut short would stay behind.
-	if k.folder == nil || !k.mounted && (decide.Facts{Node: facts.Node}).Released() {
+	// A command that the pod's end cuts short stays on the host. Only known credentials are worth that.
+	if k.folder == nil || !k.mounted && !k.foundRecord && (decide.Facts{Node: facts.Node}).PodIsGoing() {
 		return facts, nil
 	}
 	if facts.Record, err = kubeletrecord.Load(ctx, k.folder); err != nil {
 		return facts, err
 	}
+	k.foundRecord = facts.Record.Exists()
 	switch {
 	case k.mounted && facts.Asked().Hash != "":
 		facts.Secret, _ = hostfile.Read(filepath.Join(k.GlobalSecretDir, pullsecret.GlobalKey)) // Unreadable is Waiting.
-	case !facts.Record.Exists():
+	case !k.foundRecord:
 		if !k.mounted {
 			k.folder = nil // Nothing is written without the mount, so once is enough.
 		}
@@ -178,7 +185,7 @@ func (k *keeper) act(ctx context.Context, plan decide.KubeletPlan) error {
 }
 
 func (k *keeper) settle(ctx context.Context, facts decide.KubeletFacts, plan decide.KubeletPlan) time.Time {
-	if err := k.report(ctx, facts.Node, plan.Status, false); err != nil {
+	if err := errors.Join(k.report(ctx, facts.Node, plan.Status, false), k.takeOver(ctx)); err != nil {
 		return earliest(k.setBack(ctx, err), plan.Until)
 	}
 	k.setbacks = 0
@@ -191,6 +198,20 @@ func (k *keeper) settle(ctx context.Context, facts decide.KubeletFacts, plan dec
 		return time.Now().Add(transitPoll)
 	}
 	return plan.Until
+}
+
+// takeOver clears what an earlier daemon left of its commands. It needs systemd,
+// so it comes after the work on a mounted folder, which does not.
+func (k *keeper) takeOver(ctx context.Context) error {
+	if k.tookOver {
+		return nil
+	}
+	if err := k.byCommand.Commands.Drain(ctx); err != nil {
+		return err
+	}
+	err := k.byCommand.RemoveHandover()
+	k.tookOver = err == nil
+	return err
 }
 
 // failed reports an error, except on a host that has no part in all this as far as we know.

@@ -2,8 +2,6 @@ package agent_test
 
 import (
 	"bytes"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +13,6 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/agent"
-	"bootlace/daemon/internal/kubeletfile"
 	"bootlace/hack/fakehost"
 )
 
@@ -55,12 +52,6 @@ func (r *rig) permitRestart() {
 			Deadline: metav1.NewTime(time.Now().Add(time.Hour)),
 		}
 	})
-}
-
-// unmountKubeletDir leaves the next daemon the host's /run alone.
-func (r *rig) unmountKubeletDir() {
-	r.config.Options.HostRoot = r.t.TempDir()
-	require.NoError(r.t, os.Symlink(filepath.Join(r.host.Root(), "run"), filepath.Join(r.config.Options.HostRoot, "run")))
 }
 
 func (r *rig) kubeletConfig() string {
@@ -132,24 +123,6 @@ func TestKubeletFileIsRepairedAndWithdrawnWithoutItsMount(t *testing.T) {
 	r.startDaemon(nil)
 	r.leave()
 	assert.Positive(t, r.count(`"install" "-m" "644"`))
-}
-
-// Its pod is about to be removed, and a command that is cut short would stay on the host.
-func TestADaemonThatStartsOnAReleasedHostRunsNothing(t *testing.T) {
-	t.Parallel()
-	r := newKubeletRig(t, fakehost.Config{})
-	r.await(idle, healthy)
-	r.leave()
-	r.stopDaemon()
-	r.unmountKubeletDir()
-	launched := r.count("Launch")
-	require.Positive(t, launched)
-
-	r.startDaemon(nil)
-	assert.Never(t, func() bool { return r.count("Launch") > launched }, time.Second, tick)
-
-	r.edit(func(s *spec) { s.ReleaseRequestedAt = nil })
-	r.eventually("a host that is taken back is searched for our record", func() bool { return r.count(kubeletfile.RecordName) > 0 })
 }
 
 func TestDownloadUsesTheGlobalSecretBelowThePools(t *testing.T) {

@@ -244,7 +244,7 @@ func TestDeletedBootcNodeUndoesAll(t *testing.T) {
 	r := newRig(t, settings{})
 	r.stage(push(t, version2))
 	r.stopDaemon()
-	require.NoError(t, api.Delete(t.Context(), r.node()))
+	r.forget()
 	r.startDaemon(nil)
 	r.eventually("there is no mark", func() bool { return len(r.marks()) == 0 })
 	time.Sleep(aWhile)

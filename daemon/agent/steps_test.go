@@ -109,6 +109,9 @@ func (r *rig) leave() {
 	assert.Empty(r.t, r.marks())
 }
 
+// forget deletes the BootcNode.
+func (r *rig) forget() { require.NoError(r.t, api.Delete(r.t.Context(), r.node())) }
+
 // await returns the first status for the current spec and boot with these reasons.
 func (r *rig) await(idle, degraded string) (status v1alpha1.BootcNodeStatus) {
 	r.t.Helper()

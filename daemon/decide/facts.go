@@ -121,6 +121,10 @@ func (f Facts) Released() bool {
 		f.Node.Status.ObservedGeneration == f.Node.Generation && f.Node.Status.KubeletCredentials.State == ""
 }
 
+// PodIsGoing reports whether the daemon's pod may be removed at any moment. The
+// controller deletes a released BootcNode without waiting for that.
+func (f Facts) PodIsGoing() bool { return f.Node == nil || f.Released() }
+
 // NotBootc reports whether the host is known not to use bootc.
 func (f Facts) NotBootc() bool { return f.Bootc != nil && !f.Bootc.IsBootc() }
 

@@ -67,10 +67,10 @@ func (u Unmounted) confirmNoRecord(ctx context.Context) error {
 
 // Put implements Folder.
 func (u Unmounted) Put(ctx context.Context, name string, file File) error {
-	target, local := path.Join(u.Dir, name), filepath.Join(u.Commands.Root, handover)
+	target := path.Join(u.Dir, name)
 	commands := hostfile.RemoveCommands(target)
 	if file.Exists {
-		if err := u.Files.Write(local, file.Data, PrivateMode); err != nil {
+		if err := u.Files.Write(u.localHandover(), file.Data, PrivateMode); err != nil {
 			return err
 		}
 		commands = hostfile.CopyCommands(handover, target, file.Mode)
@@ -81,5 +81,12 @@ func (u Unmounted) Put(ctx context.Context, name string, file File) error {
 			break
 		}
 	}
-	return errors.Join(err, u.Files.Remove(local), u.Files.Recover(local))
+	return errors.Join(err, u.RemoveHandover())
 }
+
+// RemoveHandover removes the copy of a file that a Put leaves if it is cut short.
+func (u Unmounted) RemoveHandover() error {
+	return errors.Join(u.Files.Remove(u.localHandover()), u.Files.Recover(u.localHandover()))
+}
+
+func (u Unmounted) localHandover() string { return filepath.Join(u.Commands.Root, handover) }

@@ -129,15 +129,14 @@ func oldOrNew(t *testing.T, before state, goals []powerloss.Goal, names ...strin
 	}
 }
 
-// holds requires that a private file has exactly these logins, and that no draft is left anywhere.
+// holds requires that a private file has exactly these logins, and that no draft or handover is left.
 func holds(name string, want logins) func(state) error {
 	return func(got state) error {
 		if !want.areIn(got[name]) || got[name].Mode != 0o600 {
 			return fmt.Errorf("%s should be private and hold %v", name, want)
 		}
 		for other := range got {
-			// Only a daemon without the kubelet's folder uses the handover, and clears it away.
-			if hostfile.IsDraft(other) && !strings.Contains(other, "handover") {
+			if hostfile.IsDraft(other) || strings.Contains(other, "handover") {
 				return fmt.Errorf("%s is left behind", other)
 			}
 		}

@@ -70,7 +70,9 @@ func (k keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err err
 
 func keeping(secret []byte) func(*powerloss.Disk) func() error {
 	return func(disk *powerloss.Disk) func() error {
-		return keeper{kubeletfile.MountedOn(hostfile.Files{Disk: disk}, kubeletDir), secret}.pass
+		files := hostfile.Files{Disk: disk}
+		k := keeper{kubeletfile.MountedOn(files, kubeletDir), secret}
+		return func() error { return errors.Join(k.pass(), kubeletfile.Unmounted{Files: files}.RemoveHandover()) }
 	}
 }
 

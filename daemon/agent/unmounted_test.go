@@ -1,0 +1,107 @@
+package agent_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/daemon/host"
+	"bootlace/daemon/internal/command"
+	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/hack/fakehost"
+)
+
+// unmountKubeletDir leaves the next daemon the host's /run alone.
+func (r *rig) unmountKubeletDir() {
+	r.config.Options.HostRoot = r.t.TempDir()
+	require.NoError(r.t, os.Symlink(filepath.Join(r.host.Root(), "run"), filepath.Join(r.config.Options.HostRoot, "run")))
+}
+
+// newReleasedRig has left its pool, and has no daemon.
+func newReleasedRig(t *testing.T) *rig {
+	t.Helper()
+	r := newKubeletRig(t, fakehost.Config{})
+	r.await(idle, healthy)
+	r.leave()
+	r.stopDaemon()
+	return r
+}
+
+// Its pod is about to be removed, and a command that is cut short would stay on the host.
+func TestADaemonThatStartsOnAReleasedHostRunsNothing(t *testing.T) {
+	t.Parallel()
+	r := newReleasedRig(t)
+	r.unmountKubeletDir()
+	launched := r.count("Launch")
+	require.Positive(t, launched)
+	launches := func() bool { return r.count("Launch") > launched }
+
+	r.startDaemon(nil)
+	require.Never(t, launches, aWhile, tick, "under a BootcNode that says Released")
+	r.forget()
+	require.Never(t, launches, aWhile, tick, "when that BootcNode goes")
+	r.stopDaemon()
+	r.startDaemon(nil)
+	require.Never(t, launches, aWhile, tick, "when it has gone already")
+
+	r.join()
+	r.eventually("a host that is taken back is searched for our record", func() bool { return r.count(kubeletfile.RecordName) > 0 })
+}
+
+func TestAWithdrawalWithoutTheMountOutlastsItsBootcNode(t *testing.T) {
+	t.Parallel()
+	r := newKubeletRig(t, fakehost.Config{})
+	r.setGlobal(login(password))
+	r.awaitKubelet(v1alpha1.KubeletWritten)
+	r.stopDaemon()
+	r.edit(func(s *spec) { s.KubeletCredentials.Hash = "" })
+	r.unmountKubeletDir()
+
+	begun, forgotten := make(chan struct{}), make(chan struct{})
+	pause := sync.OnceFunc(func() { close(begun); <-forgotten })
+	r.host.AfterWrite(func(call string) {
+		if strings.Contains(call, `"install"`) {
+			pause()
+		}
+	})
+	r.startDaemon(nil)
+	select {
+	case <-begun:
+	case <-time.After(patience):
+		require.Fail(t, "the withdrawal did not begin")
+	}
+	assert.NoError(t, api.Delete(t.Context(), r.node()))
+	time.Sleep(aWhile) // The daemon's watch brings the news.
+	close(forgotten)
+	r.eventually("there is no mark", func() bool { return len(r.marks()) == 0 })
+}
+
+func TestWhatADaemonWithoutTheMountLeftIsClearedByAnyNextOne(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(*rig){
+		"with the mount":      func(*rig) {},
+		"without the mount":   (*rig).unmountKubeletDir,
+		"without a BootcNode": func(r *rig) { r.unmountKubeletDir(); r.forget() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newReleasedRig(t)
+			const handover = host.RunDir + "/kubelet.handover"
+			require.NoError(t, os.WriteFile(filepath.Join(r.host.Root(), handover), login(password), 0o600))
+			cutShort := command.Slot{Host: r.host, Root: r.host.Root(), Name: "kubelet-file"}
+			require.NoError(t, cutShort.Start(t.Context(), nil, "cat", fakehost.KubeletConfig))
+			require.Subset(t, r.marks(), []string{"file " + handover, "unit bootlace-kubelet-file.service"})
+
+			change(r)
+			r.startDaemon(nil)
+			r.eventually("there is no mark", func() bool { return len(r.marks()) == 0 })
+		})
+	}
+}
