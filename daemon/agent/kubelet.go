@@ -74,7 +74,7 @@ func (k *keeper) watchFiles() fileWatcher {
 func (k *keeper) holdsUp(facts decide.Facts) bool {
 	node, restored := facts.Node, k.restoredFor.Load()
 	switch {
-	case node == nil, facts.Released():
+	case facts.PodIsGoing():
 		return false
 	case node.Status.KubeletCredentials.State != "":
 		return true

@@ -55,6 +55,18 @@ func TestADaemonThatStartsOnAReleasedHostRunsNothing(t *testing.T) {
 	r.eventually("a host that is taken back is searched for our record", func() bool { return r.count(kubeletfile.RecordName) > 0 })
 }
 
+func TestAHostWhoseReleaseIsCalledOffIsSearchedForOurRecord(t *testing.T) {
+	t.Parallel()
+	r := newReleasedRig(t)
+	r.unmountKubeletDir()
+	searches := func() bool { return r.count(kubeletfile.RecordName) > 0 }
+	r.startDaemon(nil)
+	require.Never(t, searches, aWhile, tick)
+
+	r.edit(func(s *spec) { s.ReleaseRequestedAt = nil })
+	r.eventually("it is searched", searches)
+}
+
 func TestAWithdrawalWithoutTheMountOutlastsItsBootcNode(t *testing.T) {
 	t.Parallel()
 	r := newKubeletRig(t, fakehost.Config{})
