@@ -22,11 +22,7 @@ const (
 	witnessPort    = "6443"
 )
 
-const (
-	apiServerName = "kube-apiserver"
-	// apiPortFlag tells the cluster's API server from the witness.
-	apiPortFlag = "--secure-port=443"
-)
+const apiServerName = "kube-apiserver"
 
 // auditPolicy keeps the body of each write, except those that hold credentials
 // by design, or are large or frequent and hold only fixed text. Of reads, it notes
@@ -85,7 +81,7 @@ func (l *Lab) controlPlane() ([]keeper.Service, error) {
 	}
 	services := []keeper.Service{
 		l.service("etcd", "", "--data-dir="+l.dir.Memory("etcd"), "--logger=zap"),
-		apiServer(apiPortFlag, "--audit-policy-file="+file("audit.yaml"), "--audit-log-path="+l.AuditLog()),
+		apiServer("--secure-port=443", "--audit-policy-file="+file("audit.yaml"), "--audit-log-path="+l.AuditLog()),
 		l.service("kube-controller-manager", apiAddress,
 			"--kubeconfig="+file("controller-manager.conf"),
 			"--service-account-private-key-file="+file("signer.key"),

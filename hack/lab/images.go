@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"bootlace/hack/image"
+	"bootlace/hack/lab/keeper"
 	"bootlace/hack/osimage"
 )
 
@@ -16,7 +17,8 @@ const (
 	workloadPath = "workload:1"
 )
 
-func (l *Lab) pauseImage() string { return l.PublicRegistry.Host + "/" + pausePath }
+// PauseImage is the image of each pod's sandbox, in PublicRegistry.
+const PauseImage = "public." + keeper.Domain + ":5001/" + pausePath
 
 // WorkloadImage names an image whose program runs until it is told to stop, and
 // with the argument -listen=:PORT serves HTTP. It also serves as a hook.

@@ -12,6 +12,8 @@ import (
 
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+
+	"bootlace/hack/lab/keeper"
 )
 
 // ErrNotRunning means that there was no process to kill.
@@ -39,21 +41,36 @@ func (l *Lab) StopAPIServer(ctx context.Context) error {
 	if !l.chaos {
 		return errNoChaos
 	}
-	if err := os.WriteFile(l.dir.Stopped(apiServerName), nil, 0o600); err != nil {
-		return err
-	}
-	if err := l.killService(ctx, apiPortFlag); err != nil {
-		return fmt.Errorf("stopping the API server: %w", err)
-	}
-	return nil
+	return l.stopService(ctx, apiServerName)
 }
 
 // StartAPIServer returns once the cluster's API server is ready again.
 func (l *Lab) StartAPIServer(ctx context.Context) error {
-	if err := os.Remove(l.dir.Stopped(apiServerName)); err != nil {
+	return l.startService(ctx, apiServerName, l.PingAPIServer)
+}
+
+// StopRegistry kills a registry, and keeps it down until StartRegistry. Its images stay.
+func (l *Lab) StopRegistry(ctx context.Context, registry *Registry) error {
+	return l.stopService(ctx, registry.name)
+}
+
+// StartRegistry returns once the registry answers again.
+func (l *Lab) StartRegistry(ctx context.Context, registry *Registry) error {
+	return l.startService(ctx, registry.name, registry.ping)
+}
+
+func (l *Lab) stopService(ctx context.Context, name string) error {
+	if err := os.WriteFile(l.dir.Stopped(name), nil, 0o600); err != nil {
 		return err
 	}
-	return l.await(ctx, l.PingAPIServer)
+	return l.KillService(ctx, name)
+}
+
+func (l *Lab) startService(ctx context.Context, name string, ping func(context.Context) error) error {
+	if err := os.Remove(l.dir.Stopped(name)); err != nil {
+		return err
+	}
+	return l.await(ctx, ping)
 }
 
 // PingAPIServer fails unless the cluster's API server, which is never the witness, is ready.
@@ -67,11 +84,17 @@ func (l *Lab) PingAPIServer(ctx context.Context) error {
 	return client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 }
 
-// killService kills the keeper's service that has this argument.
-func (l *Lab) killService(ctx context.Context, argument string) error {
-	return l.kill(ctx, func(p process) bool {
-		return p.isChildOf(l.keeper.process.Pid) && slices.Contains(p.arguments(), argument)
-	})
+// KillService kills one of the keeper's services. The keeper starts it again.
+func (l *Lab) KillService(ctx context.Context, name string) error {
+	i := slices.IndexFunc(l.services, func(service keeper.Service) bool { return service.Name == name })
+	if i < 0 {
+		return fmt.Errorf("the lab has no service %q", name)
+	}
+	cmdline := strings.Join(l.services[i].Command, "\x00") + "\x00"
+	if err := l.kill(ctx, func(p process) bool { return p.isChildOf(l.keeper.process.Pid) && p.read("cmdline") == cmdline }); err != nil {
+		return fmt.Errorf("killing %s: %w", name, err)
+	}
+	return nil
 }
 
 func (l *Lab) kill(ctx context.Context, wanted func(process) bool) error {

@@ -67,6 +67,8 @@ type Lab struct {
 	client    kubernetes.Interface
 	lock      *machineLock
 	keeper    *keeperProcess
+	services  []keeper.Service
+	addNodes  func(context.Context, *keeper.Plan) error
 }
 
 // Start returns a lab whose nodes are Ready, once no other lab runs on the
@@ -85,6 +87,7 @@ func Start(ctx context.Context, dir string, progress io.Writer, options ...Optio
 		return nil, err
 	}
 	l := &Lab{id: rand.Text(), dir: keeper.Dir(dir), progress: progress}
+	l.addNodes = l.addContainers
 	for _, option := range options {
 		option(l)
 	}
@@ -141,18 +144,14 @@ func (l *Lab) prepare(ctx context.Context) (plan keeper.Plan, err error) {
 	if l.source, err = tools.Root(); err != nil {
 		return plan, err
 	}
-	root, err := nodeRoot(ctx, l.progress)
-	if err != nil {
+	if l.bin, err = Programs(ctx); err != nil {
 		return plan, err
 	}
-	if l.bin, err = tools.Conda(ctx, tools.Etcd, tools.KubernetesServer, tools.KubernetesNode, tools.KubernetesClient); err != nil {
-		return plan, err
-	}
-	plan = keeper.Plan{Dir: l.dir, Layers: []string{l.dir.Path("layer"), root}, Forwards: l.apiAddresses(), SmallDisks: l.chaos}
+	plan = keeper.Plan{Dir: l.dir, Forwards: l.apiAddresses(), SmallDisks: l.chaos}
 	if err := errors.Join(os.RemoveAll(string(l.dir)), os.MkdirAll(l.dir.Path("logs"), 0o700), l.makeAuthorities()); err != nil {
 		return plan, err
 	}
-	if err := l.buildPrograms(ctx); err != nil {
+	if err := l.build(ctx, "./hack/lab/cmd/keeper", l.keeperProgram()); err != nil {
 		return plan, err
 	}
 	if plan.Services, err = l.controlPlane(); err != nil {
@@ -174,14 +173,21 @@ func (l *Lab) prepare(ctx context.Context) (plan keeper.Plan, err error) {
 		}
 		plan.Services = append(plan.Services, service)
 	}
-	for i, release := range releases {
-		node := &Node{Node: keeper.Node{Name: fmt.Sprintf("node-%d", i+1), Number: i + 1}, Release: release, lab: l}
-		if err := node.writeLayer(); err != nil {
-			return plan, fmt.Errorf("preparing %s: %w", node.Name, err)
-		}
-		l.Nodes, plan.Nodes = append(l.Nodes, node), append(plan.Nodes, node.Node)
-	}
-	return plan, nil
+	err = l.addNodes(ctx, &plan)
+	l.services = plan.Services
+	return plan, err
+}
+
+// Programs returns the folder with the control plane's programs, the kubelet and kubectl.
+func Programs(ctx context.Context) (string, error) {
+	return tools.Conda(ctx, tools.Etcd, tools.KubernetesServer, tools.KubernetesNode, tools.KubernetesClient)
+}
+
+func (l *Lab) addNode() *Node {
+	number := len(l.Nodes) + 1
+	node := &Node{Node: keeper.Node{Name: fmt.Sprintf("node-%d", number), Number: number}, lab: l}
+	l.Nodes = append(l.Nodes, node)
+	return node
 }
 
 func (l *Lab) makeAuthorities() error {

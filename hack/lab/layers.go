@@ -9,23 +9,23 @@ import (
 	"embed"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"text/template"
 
-	"golang.org/x/sync/errgroup"
-
 	"bootlace/hack/image"
 	"bootlace/hack/lab/keeper"
 	"bootlace/hack/standin"
 )
 
-// files are templates of what each node has on top of Debian, filled from nodeFacts.
+// templates are filled from nodeFacts. Every node gets those in identity, and a
+// container also those in files.
 //
-//go:embed files
-var files embed.FS
+//go:embed files identity
+var templates embed.FS
 
 type nodeFacts struct {
 	keeper.Node
@@ -49,53 +49,73 @@ var maskedUnits = []string{
 	"dev-hugepages.mount", "getty.target", "fstrim.timer",
 }
 
-// buildPrograms builds the keeper, and the layer of programs that all nodes share.
-func (l *Lab) buildPrograms(ctx context.Context) error {
-	bin := l.dir.Path("layer/usr/bin")
-	group, ctx := errgroup.WithContext(ctx)
-	for pkg, path := range map[string]string{"./hack/lab/cmd/keeper": l.keeperProgram(), "./hack/cmd/bootc": bin + "/bootc"} {
-		group.Go(func() error {
-			program, err := image.Compile(ctx, l.source, pkg, image.Native())
-			if err != nil {
-				return err
-			}
-			return writeFile(path, program, 0o755)
-		})
-	}
-	group.Go(func() error {
-		kubelet, err := os.ReadFile(filepath.Join(l.bin, "kubelet"))
-		if err != nil {
-			return err
-		}
-		return writeFile(bin+"/kubelet", kubelet, 0o755)
-	})
-	return errors.Join(group.Wait(), symlink("bootc", bin+"/ostree"))
-}
-
-// writeLayer writes the files that only this node has.
-func (n *Node) writeLayer() error {
-	l := n.lab
-	layer := l.dir.Layer(n.Name)
-	machineID := make([]byte, 16)
-	rand.Read(machineID)
-	facts := nodeFacts{
-		Node: n.Node, Release: n.Release, MachineID: hex.EncodeToString(machineID),
-		Mark: n.mark(), DNS: keeper.Gateway, PauseImage: l.pauseImage(), Chaos: l.chaos,
-	}
-	if err := renderFiles(layer, facts); err != nil {
+// addContainers plans the lab's own nodes, one for each release of the stand-in.
+func (l *Lab) addContainers(ctx context.Context, plan *keeper.Plan) error {
+	root, err := nodeRoot(ctx, l.progress)
+	if err != nil {
 		return err
 	}
+	plan.Layers = []string{l.dir.Path("layer"), root}
+	bin := l.dir.Path("layer/usr/bin")
+	kubelet, err := os.ReadFile(filepath.Join(l.bin, "kubelet"))
+	if err != nil {
+		return err
+	}
+	err = errors.Join(l.build(ctx, "./hack/cmd/bootc", bin+"/bootc"), symlink("bootc", bin+"/ostree"), writeFile(bin+"/kubelet", kubelet, 0o755))
+	if err != nil {
+		return err
+	}
+	for _, release := range releases {
+		node := l.addNode()
+		node.Release, node.Machine = release, container{node}
+		if err := node.writeLayer(); err != nil {
+			return fmt.Errorf("preparing %s: %w", node.Name, err)
+		}
+		plan.Nodes = append(plan.Nodes, node.Node)
+	}
+	return nil
+}
+
+func (l *Lab) build(ctx context.Context, pkg, path string) error {
+	program, err := image.Compile(ctx, l.source, pkg, image.Native())
+	if err != nil {
+		return err
+	}
+	return writeFile(path, program, 0o755)
+}
+
+// WriteIdentity writes below root the files that make a machine this node: its
+// name, its network and its certificates.
+func (n *Node) WriteIdentity(root string) error {
+	l := n.lab
 	serving, err := l.clusterCA.Server(n.Address())
 	if err != nil {
 		return err
 	}
-	errs := []error{
-		serving.Write(layer + "/etc/kubernetes/kubelet"),
-		writeFile(layer+"/etc/kubernetes/ca.crt", l.clusterCA.CertPEM, 0o644),
-		writeKubeconfig(layer+"/etc/kubernetes/kubelet.conf", apiAddress, l.clusterCA, "system:node:"+n.Name, "system:nodes"),
-		writeFile(layer+"/etc/containerd/ca.crt", l.PublicRegistry.CA.CertPEM, 0o644),
+	return errors.Join(
+		renderFiles("identity", root, n.facts()),
+		writeFile(root+"/etc/kubernetes/ca.crt", l.clusterCA.CertPEM, 0o644),
+		serving.Write(root+"/etc/kubernetes/kubelet"),
+		writeKubeconfig(root+"/etc/kubernetes/kubelet.conf", apiAddress, l.clusterCA, "system:node:"+n.Name, "system:nodes"),
+		writeFile(root+"/etc/containerd/ca.crt", l.PublicRegistry.CA.CertPEM, 0o644),
 		os.MkdirAll(l.dir.PodLogs(n.Name), 0o755),
+	)
+}
+
+func (n *Node) facts() nodeFacts {
+	machineID := make([]byte, 16)
+	rand.Read(machineID)
+	return nodeFacts{
+		Node: n.Node, Release: n.Release, MachineID: hex.EncodeToString(machineID),
+		Mark: n.mark(), DNS: keeper.Gateway, PauseImage: PauseImage, Chaos: n.lab.chaos,
 	}
+}
+
+// writeLayer writes the files that only this container has.
+func (n *Node) writeLayer() error {
+	l := n.lab
+	layer := l.dir.Layer(n.Name)
+	errs := []error{n.WriteIdentity(layer), renderFiles("files", layer, n.facts())}
 	units := layer + "/etc/systemd/system"
 	for unit, target := range enabledUnits {
 		errs = append(errs, symlink("/usr/lib/systemd/system/"+unit, filepath.Join(units, target+".wants", unit)))
@@ -109,12 +129,12 @@ func (n *Node) writeLayer() error {
 	return errors.Join(errs...)
 }
 
-func renderFiles(layer string, facts nodeFacts) error {
-	return fs.WalkDir(files, "files", func(path string, entry fs.DirEntry, err error) error {
+func renderFiles(folder, layer string, facts nodeFacts) error {
+	return fs.WalkDir(templates, folder, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		parsed, err := template.ParseFS(files, path)
+		parsed, err := template.ParseFS(templates, path)
 		if err != nil {
 			return err
 		}
@@ -122,7 +142,7 @@ func renderFiles(layer string, facts nodeFacts) error {
 		if err := parsed.Execute(&content, facts); err != nil {
 			return err
 		}
-		return writeFile(filepath.Join(layer, strings.TrimPrefix(path, "files")), content.Bytes(), 0o644)
+		return writeFile(filepath.Join(layer, strings.TrimPrefix(path, folder)), content.Bytes(), 0o644)
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
+	"strconv"
 )
 
 // CutNetwork drops, without a word, all that passes between the node or its pods
@@ -27,6 +28,16 @@ func (n *Node) dropRules(ctx context.Context, verb string) error {
 		}
 	}
 	return nil
+}
+
+// Stall drops all that the node sends to a registry, so that a pull hangs, until resume is called.
+func (n *Node) Stall(ctx context.Context, registry *Registry) (resume func(context.Context) error, err error) {
+	rule := func(ctx context.Context, verb string) error {
+		_, err := n.lab.iptables(ctx, verb, "INPUT", "--source", n.Address(),
+			"--protocol", "tcp", "--destination-port", strconv.Itoa(registry.port), "--jump", "DROP")
+		return err
+	}
+	return func(ctx context.Context) error { return rule(ctx, "--delete") }, rule(ctx, "--append")
 }
 
 // LostPackets reports whether the present cut has dropped anything that the node sent.

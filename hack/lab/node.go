@@ -20,11 +20,28 @@ import (
 // Node is one of the lab's machines.
 type Node struct {
 	keeper.Node
-	// Release is that of its bootc.
+	Machine
+	// Release is that of a container's stand-in for bootc.
 	Release standin.Release
 
 	lab *Lab
 }
+
+// Machine is what a node runs on. Node's own methods for its files, its power and
+// its faults are for the lab's containers alone.
+type Machine interface {
+	// Run runs a command as root. A command that fails is a Result, not an error.
+	Run(ctx context.Context, argv ...string) (Result, error)
+	// Journal returns what journalctl prints with these arguments, of all boots.
+	Journal(ctx context.Context, args ...string) (string, error)
+	// Boots returns the machine's boots, oldest first, even while it is down.
+	Boots() ([]standin.Boot, error)
+}
+
+// container is a Machine that is a set of namespaces.
+type container struct{ *Node }
+
+func (n container) Boots() ([]standin.Boot, error) { return n.Host().Journal() }
 
 // Host returns the node's bootc. Its Root has the node's /run and /var and nothing
 // else, and can be read while the node is down.
@@ -51,8 +68,7 @@ type Result struct {
 	ExitCode       int
 }
 
-// Run runs a command on the node, as root. A command that fails is a Result, not an error.
-func (n *Node) Run(ctx context.Context, argv ...string) (Result, error) {
+func (n container) Run(ctx context.Context, argv ...string) (Result, error) {
 	if len(argv) == 0 {
 		return Result{}, errors.New("no command to run")
 	}
@@ -116,9 +132,8 @@ func (n *Node) PowerOff(ctx context.Context) error {
 // PowerOn lets a node that is off boot. It does not wait for that.
 func (n *Node) PowerOn() error { return os.RemoveAll(n.lab.dir.PowerOff(n.Name)) }
 
-// Journal returns what journalctl prints with these arguments. It covers all
-// boots, and works while the node is down.
-func (n *Node) Journal(ctx context.Context, args ...string) (string, error) {
+// Journal works while the node is down.
+func (n container) Journal(ctx context.Context, args ...string) (string, error) {
 	output, err := keeper.JournalCommand(ctx, n.lab.keeperProgram(), n.lab.dir, n.Name, args...).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("reading the journal of %s: %w: %s", n.Name, err, output)

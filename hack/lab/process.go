@@ -106,9 +106,17 @@ func (l *Lab) await(ctx context.Context, check func(context.Context) error) erro
 // AwaitNodes waits until every Node is Ready in its current boot.
 func (l *Lab) AwaitNodes(ctx context.Context) error {
 	for _, node := range l.Nodes {
-		if err := l.await(ctx, node.ready); err != nil {
-			return fmt.Errorf("waiting for %s: %w", node.Name, err)
+		if err := node.AwaitReady(ctx); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// AwaitReady waits until the Node is Ready in its current boot.
+func (n *Node) AwaitReady(ctx context.Context) error {
+	if err := n.lab.await(ctx, n.ready); err != nil {
+		return fmt.Errorf("waiting for %s: %w", n.Name, err)
 	}
 	return nil
 }
@@ -118,7 +126,7 @@ func (n *Node) ready(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	boots, err := n.Host().Journal()
+	boots, err := n.Boots()
 	if err != nil {
 		return err
 	}

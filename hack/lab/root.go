@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -17,12 +18,11 @@ import (
 // suite is Debian 13, whose systemd can soft-reboot.
 const suite = "trixie"
 
-// recipe is all that decides what a node's root holds, and so names it in the cache.
+// recipe and suite decide what a node's root holds, and so name it in the cache.
 var recipe = []string{
 	"--variant=essential",
 	"--include=systemd,systemd-sysv,dbus-broker,mount,iproute2,iptables,ca-certificates," +
 		"containerd,runc,containernetworking-plugins,skopeo",
-	suite,
 }
 
 // nodeRoot returns the folder with the nodes' operating system, and builds it the
@@ -32,7 +32,7 @@ func nodeRoot(ctx context.Context, progress io.Writer) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	key := sha256.Sum256([]byte(strings.Join(recipe, " ")))
+	key := sha256.Sum256([]byte(strings.Join(recipe, " ") + " " + suite))
 	root := filepath.Join(cache, "bootlace", fmt.Sprintf("node-root-%x", key[:6]))
 	if _, err := os.Stat(root); err == nil {
 		return root, nil
@@ -46,19 +46,26 @@ func nodeRoot(ctx context.Context, progress io.Writer) (string, error) {
 	if err := os.MkdirAll(partial, 0o755); err != nil {
 		return "", err
 	}
-	build := exec.CommandContext(ctx, "mmdebstrap", recipe...)
-	build.Args = append(append(build.Args, partial), aptSources(ctx)...)
-	// In namespaces of its own, no mount or process of an interrupted build stays behind.
-	build.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
-	if output, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building the nodes' root with mmdebstrap: %w\n%s", err, output)
+	if err := InstallDebian(ctx, partial, suite, recipe...); err != nil {
+		return "", err
 	}
 	return root, os.Rename(partial, root)
 }
 
+// InstallDebian fills a folder with a Debian root. The options are mmdebstrap's.
+func InstallDebian(ctx context.Context, root, suite string, options ...string) error {
+	build := exec.CommandContext(ctx, "mmdebstrap", slices.Concat(options, []string{suite, root}, aptSources(ctx, suite))...)
+	// In namespaces of its own, no mount or process of an interrupted build stays behind.
+	build.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Unshareflags: syscall.CLONE_NEWNS}
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("building the nodes' root with mmdebstrap: %w\n%s", err, output)
+	}
+	return nil
+}
+
 // aptSources points at the Debian mirror that this machine uses. With none, it
 // leaves the choice to mmdebstrap.
-func aptSources(ctx context.Context) []string {
+func aptSources(ctx context.Context, suite string) []string {
 	query := exec.CommandContext(ctx, "apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian", "Label: Debian")
 	output, err := query.Output()
 	mirrors := strings.Fields(string(output))

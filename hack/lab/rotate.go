@@ -5,7 +5,6 @@ package lab
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
 
 	"bootlace/hack/pki"
 )
@@ -22,8 +21,8 @@ func (l *Lab) RotateOSRegistryCA(ctx context.Context) error {
 	if err := registry.writeCertificate(); err != nil {
 		return err
 	}
-	if err := l.killService(ctx, registry.file("config.yaml")); err != nil {
-		return fmt.Errorf("restarting %s: %w", registry.name, err)
+	if err := l.KillService(ctx, registry.name); err != nil {
+		return err
 	}
 	return l.await(ctx, registry.ping) // The keeper starts it again.
 }

@@ -90,7 +90,7 @@ func keep(plan Plan) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(plan.Cgroups.make(""), makeNetwork(plan.Nodes), serveDNS(), replaceHosts(plan)); err != nil {
+	if err := errors.Join(plan.Cgroups.make(""), makeNetwork(plan), serveDNS(), replaceHosts(plan)); err != nil {
 		return err
 	}
 

@@ -6,10 +6,11 @@ import (
 	"log"
 	"net"
 	"os"
+	"slices"
 )
 
 // makeNetwork makes the bridge that joins the nodes. It has no way out.
-func makeNetwork(nodes []Node) error {
+func makeNetwork(plan Plan) error {
 	commands := []string{
 		"link set lo up",
 		"link add " + Bridge + " address 02:00:00:00:00:00 type bridge",
@@ -17,7 +18,10 @@ func makeNetwork(nodes []Node) error {
 		"address add " + APIService + "/32 dev " + Bridge,
 		"link set " + Bridge + " up",
 	}
-	for _, node := range nodes {
+	for _, node := range plan.VirtualMachines {
+		commands = append(commands, "tuntap add "+node.Tap()+" mode tap", "link set "+node.Tap()+" master "+Bridge+" up")
+	}
+	for _, node := range slices.Concat(plan.Nodes, plan.VirtualMachines) {
 		commands = append(commands, "route add "+node.PodRange()+" via "+node.Address())
 	}
 	if err := ip(commands...); err != nil {

@@ -33,6 +33,8 @@ type Plan struct {
 	Layers   []string
 	Services []Service
 	Nodes    []Node
+	// VirtualMachines are nodes that one of the Services runs. The keeper only makes each its Tap.
+	VirtualMachines []Node
 	// Forwards are the addresses within the lab to which the listeners that the
 	// keeper inherits lead, in order.
 	Forwards []string
@@ -69,6 +71,9 @@ func (n Node) Address() string { return fmt.Sprintf("10.77.0.%d", 10+n.Number) }
 
 // PodRange returns the addresses of the node's pods.
 func (n Node) PodRange() string { return fmt.Sprintf("10.78.%d.0/24", n.Number) }
+
+// Tap returns the device by which a virtual machine is on the lab's network.
+func (n Node) Tap() string { return fmt.Sprintf("tap%d", n.Number) }
 
 // Dir is the lab's state folder.
 type Dir string

@@ -24,6 +24,7 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/lab"
 	"bootlace/hack/promises"
+	"bootlace/hack/standin"
 	"bootlace/hack/tools"
 )
 
@@ -90,6 +91,7 @@ type Cluster struct {
 	// Patience bounds each Await.
 	Patience time.Duration
 
+	nodes    []*lab.Node
 	t        *testing.T
 	ctx      context.Context
 	began    time.Time
@@ -99,15 +101,23 @@ type Cluster struct {
 // Use gives the test the lab, once all its nodes are Ready. Tests take turns.
 func Use(t *testing.T) *Cluster {
 	t.Helper()
+	return UseOnly(t, shared.Nodes...)
+}
+
+// UseOnly is Use for a test that leaves the other nodes to other tests.
+func UseOnly(t *testing.T, nodes ...*lab.Node) *Cluster {
+	t.Helper()
 	scheme := runtime.NewScheme()
 	require.NoError(t, clientgoscheme.AddToScheme(scheme))
 	require.NoError(t, v1alpha1.AddToScheme(scheme))
 	api, err := client.New(shared.Config, client.Options{Scheme: scheme})
 	require.NoError(t, err)
 
-	c := &Cluster{Lab: shared, Client: api, Patience: patience, t: t, ctx: context.WithoutCancel(t.Context()), began: time.Now()}
+	c := &Cluster{Lab: shared, Client: api, Patience: patience, nodes: nodes, t: t, ctx: context.WithoutCancel(t.Context()), began: time.Now()}
 	t.Cleanup(c.reportFailure)
-	require.NoError(t, c.AwaitNodes(c.ctx))
+	for _, node := range nodes {
+		require.NoError(t, node.AwaitReady(c.ctx))
+	}
 	return c
 }
 
@@ -138,8 +148,8 @@ func (c *Cluster) Say(what string) {
 func (c *Cluster) KeepPromises(rules promises.Rules) *promises.Watcher {
 	c.t.Helper()
 	hosts := map[string]promises.Host{}
-	for _, node := range c.Nodes {
-		hosts[node.Name] = node.Host()
+	for _, node := range c.nodes {
+		hosts[node.Name] = bootLog{node}
 	}
 	watcher, err := promises.Watch(c.ctx, c.Config, hosts, rules)
 	require.NoError(c.t, err)
@@ -149,6 +159,11 @@ func (c *Cluster) KeepPromises(rules promises.Rules) *promises.Watcher {
 	})
 	return watcher
 }
+
+// bootLog is a promises.Host.
+type bootLog struct{ lab.Machine }
+
+func (m bootLog) Journal() ([]standin.Boot, error) { return m.Boots() }
 
 // Output runs a command on a node, where it must succeed.
 func (c *Cluster) Output(node *lab.Node, argv ...string) string {

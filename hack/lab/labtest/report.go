@@ -21,7 +21,7 @@ func (c *Cluster) reportFailure() {
 		c.printKubectl("get", "nodes,pods,jobs,poddisruptionbudgets", "--all-namespaces", "--output=wide")
 		c.printKubectl("events", "--all-namespaces", "--types=Warning")
 		c.printPodLogs()
-		for _, node := range c.Nodes {
+		for _, node := range c.nodes {
 			journal, err := node.Journal(c.ctx, fmt.Sprintf("--since=@%d", c.began.Unix()), "--output=short-precise")
 			c.print("journal of "+node.Name, tail(journal), err)
 		}
