@@ -190,9 +190,19 @@ spec:
                   platformDigest:
                     description: The digest that bootc reported for it.
                     type: string
+                  replacedAt:
+                    description: When that update was permitted. The rollback deployment
+                      has /etc as it was then.
+                    format: date-time
+                    type: string
                   replacedBy:
                     description: The digest that the host was updated to.
                     type: string
+                  stagingFailed:
+                    description: |-
+                      Whether the image could not be staged again, so that going back takes the
+                      rollback deployment however old it is.
+                    type: boolean
                 required:
                 - image
                 - platformDigest
@@ -347,6 +357,7 @@ spec:
                 description: |-
                   Idle says what the daemon is doing, Degraded what is wrong, and CanLock
                   whether the host can keep a stray reboot from applying a staged image.
+                  BootHealthy is greenboot's verdict on this boot, where greenboot runs.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -420,6 +431,42 @@ spec:
                 required:
                 - bytes
                 - totalBytes
+                type: object
+              fallbackCause:
+                description: Why the host came back on another image than its permit
+                  named, if it can tell.
+                type: string
+              followed:
+                description: The tag that the host followed before its pool moved
+                  it to a digest.
+                properties:
+                  enforcePolicy:
+                    description: Whether bootc was told to enforce the host's signature
+                      policy.
+                    type: boolean
+                  image:
+                    description: The reference that bootc was given.
+                    type: string
+                required:
+                - image
+                type: object
+              host:
+                description: The host's bootc, and its SELinux mode.
+                properties:
+                  bootcVersion:
+                    description: The version of its bootc.
+                    type: string
+                  composefs:
+                    description: Whether that bootc uses its composefs backend, and
+                      not ostree.
+                    type: boolean
+                  selinux:
+                    description: Its SELinux mode.
+                    enum:
+                    - Enforcing
+                    - Permissive
+                    - Disabled
+                    type: string
                 type: object
               kubeletCredentials:
                 description: The kubelet's config.json, while any entry of ours is

@@ -145,6 +145,15 @@ type PreviousImage struct {
 
 	// The digest that the host was updated to.
 	ReplacedBy string `json:"replacedBy"`
+
+	// When that update was permitted. The rollback deployment has /etc as it was then.
+	// +optional
+	ReplacedAt metav1.Time `json:"replacedAt,omitzero"`
+
+	// Whether the image could not be staged again, so that going back takes the
+	// rollback deployment however old it is.
+	// +optional
+	StagingFailed bool `json:"stagingFailed,omitempty"`
 }
 
 // PermitAction is the disruption that a permit allows.

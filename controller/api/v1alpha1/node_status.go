@@ -32,6 +32,18 @@ type BootcNodeStatus struct {
 	// +optional
 	Rollback *Deployment `json:"rollback,omitempty"`
 
+	// Why the host came back on another image than its permit named, if it can tell.
+	// +optional
+	FallbackCause string `json:"fallbackCause,omitempty"`
+
+	// The tag that the host followed before its pool moved it to a digest.
+	// +optional
+	Followed FollowedTag `json:"followed,omitzero"`
+
+	// The host's bootc, and its SELinux mode.
+	// +optional
+	Host HostInfo `json:"host,omitzero"`
+
 	// How far the download has come, while one runs and bootc reports on it.
 	// +optional
 	Download *DownloadProgress `json:"download,omitempty"`
@@ -54,6 +66,7 @@ type BootcNodeStatus struct {
 
 	// Idle says what the daemon is doing, Degraded what is wrong, and CanLock
 	// whether the host can keep a stray reboot from applying a staged image.
+	// BootHealthy is greenboot's verdict on this boot, where greenboot runs.
 	// +listType=map
 	// +listMapKey=type
 	// +optional
@@ -109,8 +122,9 @@ func DigestOf(reference string) string {
 
 // Condition types of a BootcNode, beside ConditionDegraded.
 const (
-	ConditionIdle    = "Idle"
-	ConditionCanLock = "CanLock"
+	ConditionIdle        = "Idle"
+	ConditionCanLock     = "CanLock"
+	ConditionBootHealthy = "BootHealthy"
 )
 
 // Reasons of a BootcNode's Idle condition.
@@ -123,7 +137,7 @@ const (
 	ReasonStaged = "Staged"
 	// ReasonRebooting means that the host is going down, or may do so at any moment.
 	ReasonRebooting = "Rebooting"
-	// ReasonReleased means that the host is as it was before it joined the pool.
+	// ReasonReleased means that nothing of ours is left on the host. It keeps the image that it runs.
 	ReasonReleased = "Released"
 )
 
@@ -138,10 +152,20 @@ const (
 	ReasonRebootFailed     = "RebootFailed"
 	ReasonFellBack         = "FellBack"
 	ReasonUnapprovedBoot   = "UnapprovedBoot"
+	ReasonSELinuxDenied    = "SELinuxDenied"
+	ReasonRebootBlocked    = "RebootBlocked"
+	ReasonRollbackQueued   = "RollbackQueued"
 )
 
 // Reasons of a BootcNode's CanLock condition.
 const (
 	ReasonLockSupported   = "LockSupported"
 	ReasonLockUnsupported = "LockUnsupported"
+)
+
+// Reasons of a BootcNode's BootHealthy condition.
+const (
+	ReasonChecksRunning = "ChecksRunning"
+	ReasonChecksPassed  = "ChecksPassed"
+	ReasonChecksFailed  = "ChecksFailed"
 )
