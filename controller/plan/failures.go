@@ -33,6 +33,7 @@ func (p *planner) recordFailures() {
 		if pool.reject(); pool.rejected() {
 			for _, m := range pool.members {
 				m.turnBack()
+				p.chooseWayBack(m)
 				p.judgeRollback(m)
 			}
 		}
@@ -107,9 +108,24 @@ func (p *planner) newFailure(m *member) *Failure {
 	}
 	if cause, failed := p.judge(m); failed {
 		failure.Digest, failure.Cause = m.spec.Permit.ImageDigest, cause
+		failure.Detail = clip(m.hostsAccount(cause))
 		return new(failure)
 	}
 	return nil
+}
+
+// hostsAccount is what the daemon knows of why its node failed, if anything.
+func (m *member) hostsAccount(cause FailureCause) string {
+	switch {
+	case cause == FellBack:
+		return m.host.FallbackCause
+	case cause == RebootBlocked:
+		return m.degraded().Message
+	case cause == TimedOut && m.rebootedSince(m.spec.Permit):
+		return m.bootDoubt()
+	default:
+		return ""
+	}
 }
 
 // judge says whether the node's last permit ended in failure.
@@ -132,6 +148,8 @@ func (p *planner) judge(m *member) (FailureCause, bool) {
 		return Vanished, true
 	case m.returned(permit), m.calledOff(permit):
 		return "", false
+	case !rebooted && m.degraded() != nil && m.degraded().Reason == v1alpha1.ReasonRebootBlocked:
+		return RebootBlocked, p.passed(permit.Deadline.Time)
 	default:
 		return TimedOut, p.passed(permit.Deadline.Time)
 	}
@@ -147,7 +165,7 @@ func (m *member) runsPermitted(permit *v1alpha1.Permit) bool {
 func (m *member) returned(permit *v1alpha1.Permit) bool {
 	// The old kubelet's last heartbeat may share a second with a soft reboot.
 	newHeartbeat := m.host.Boot.ID != permit.Boot.ID || m.readyCondition().LastHeartbeatTime.After(m.slot.Heartbeat.Time)
-	return m.rebootedSince(permit) && m.host.Booted != nil && m.readyInThisBoot() && newHeartbeat
+	return m.rebootedSince(permit) && m.host.Booted != nil && m.readyInThisBoot() && newHeartbeat && m.bootDoubt() == ""
 }
 
 // calledOff reports whether the daemon has confirmed that it will not use the permit,
@@ -161,15 +179,17 @@ func (m *member) calledOff(permit *v1alpha1.Permit) bool {
 func (f Failure) Describe() string {
 	switch f.Cause {
 	case FellBack:
-		return "came back on another image"
+		return strings.TrimSuffix("came back on another image: "+f.Detail, ": ")
 	case TimedOut:
-		return "was not back on the new image in time"
+		return strings.TrimSuffix("was not back on the new image in time: "+f.Detail, ": ")
 	case Vanished:
 		return "was deleted while it rebooted"
 	case LostReady:
 		return "did not stay Ready through its soak"
 	case RollbackFailed:
 		return strings.TrimPrefix(f.Detail+", and could not be rolled back", ", and ")
+	case RebootBlocked:
+		return "did not reboot in time: " + f.Detail
 	case PreDrainFailed:
 		return "failed its preDrain hook: " + f.Detail
 	case PostRebootFailed:

@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"bootlace/controller/api/v1alpha1"
 )
 
@@ -19,6 +21,8 @@ type goal struct {
 	digests   []string
 	platforms []v1alpha1.PlatformDigest
 	back      bool
+	// byRollback means that it may go back by the host's rollback deployment.
+	byRollback bool
 }
 
 // approve holds back a digest that the pool's spec has yet to approve.
@@ -116,7 +120,7 @@ var repositoryOf = regexp.MustCompile(`^([A-Za-z0-9\[][^\s/@]*/[^\s:@]+)(?:[:@]|
 
 // rememberPrevious notes what an update is about to replace. An image that has
 // itself failed is nothing to go back to, so the one before it stays.
-func (m *member) rememberPrevious() {
+func (m *member) rememberPrevious(now metav1.Time) {
 	previous, booted := &m.spec.Previous, m.host.Booted
 	failed := m.slot.Repair || slices.Contains(m.pool.rejectedDigests, previous.ReplacedBy)
 	if booted != nil && (!failed || !booted.Is(previous.ReplacedBy)) {
@@ -126,8 +130,9 @@ func (m *member) rememberPrevious() {
 			repository = match[1]
 		}
 		previous.Image, previous.PlatformDigest = repository+"@"+nameDigest(booted), booted.ImageDigest
+		previous.ReplacedAt = now
 	}
-	previous.ReplacedBy = m.slot.Digest
+	previous.ReplacedBy, previous.StagingFailed = m.slot.Digest, false
 }
 
 // nameDigest is the digest that a deployment was asked for by, if any, or else its own.

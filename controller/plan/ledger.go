@@ -73,6 +73,7 @@ const (
 	TimedOut         FailureCause = "TimedOut"
 	Vanished         FailureCause = "Vanished"
 	PreDrainFailed   FailureCause = "PreDrainFailed"
+	RebootBlocked    FailureCause = "RebootBlocked"
 	PostRebootFailed FailureCause = "PostRebootFailed"
 	LostReady        FailureCause = "LostReady"
 	RollbackFailed   FailureCause = "RollbackFailed"
@@ -93,7 +94,7 @@ type Failure struct {
 }
 
 // BlamesImage is false for a failure that came before the node booted the image.
-func (f Failure) BlamesImage() bool { return f.Cause != PreDrainFailed }
+func (f Failure) BlamesImage() bool { return f.Cause != PreDrainFailed && f.Cause != RebootBlocked }
 
 // Equal reports whether the two ledgers would be stored alike.
 func (l Ledger) Equal(other Ledger) bool {

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -110,6 +112,16 @@ func (m *member) degraded() *metav1.Condition {
 		return nil
 	}
 	return condition
+}
+
+// bootDoubt says why the host itself does not vouch for this boot; empty if it does,
+// or checks nothing. greenboot runs beside the kubelet, and may reboot a node that is Ready.
+func (m *member) bootDoubt() string {
+	verdict := meta.FindStatusCondition(m.host.Conditions, v1alpha1.ConditionBootHealthy)
+	if verdict == nil || verdict.Status == metav1.ConditionTrue {
+		return ""
+	}
+	return cmp.Or(verdict.Message, verdict.Reason)
 }
 
 // aimedAt reports whether the spec asks for the image with that digest.

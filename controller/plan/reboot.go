@@ -31,7 +31,7 @@ func (p *planner) awaitReturn(m *member, permit *v1alpha1.Permit) {
 		if p.passChecks(m, permit) {
 			p.finish(m, permit)
 		}
-	case m.calledOff(permit) && m.unhealthy() && !m.leaving && !m.held():
+	case m.calledOff(permit) && (m.unhealthy() || m.slot.Repair && m.bootDoubt() != "") && !m.leaving && !m.held():
 		p.renewForRepair(m)
 	case m.calledOff(permit):
 		p.vacate(m, false)
@@ -40,6 +40,8 @@ func (p *planner) awaitReturn(m *member, permit *v1alpha1.Permit) {
 	case overdue:
 		m.wait(PhaseRebooting, WaitNodeDown, "still out after its reboot deadline: repair it, hold it or delete its Node")
 		m.state.Problem = m.state.Detail
+	case rebooted && m.bootDoubt() != "":
+		m.waitUntil(PhaseRebooting, WaitReboot, "rebooted, but "+m.bootDoubt(), permit.Deadline.Time)
 	case rebooted:
 		m.waitUntil(PhaseRebooting, WaitReboot, "rebooted, waiting to be Ready", permit.Deadline.Time)
 	default:
@@ -58,7 +60,7 @@ func (p *planner) outlasted(m *member, since metav1.Time) bool {
 
 // needsRepair reports whether a node that is out should stay out until it runs another image.
 func (m *member) needsRepair() bool {
-	return m.unhealthy() || !m.ready() || m.goal.back && !m.barred() && !m.pool.spec.Rollout.Paused
+	return m.unhealthy() || !m.ready() || m.bootDoubt() != "" || m.goal.back && !m.barred() && !m.pool.spec.Rollout.Paused
 }
 
 // canBeRepaired reports whether a node that is not fit for service could take its goal.

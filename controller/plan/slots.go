@@ -90,7 +90,7 @@ func (p *planner) givePermit(m *member) {
 		m.spec.Permit.Action = v1alpha1.ActionBootRollback
 	}
 	if !m.slot.Rollback {
-		m.rememberPrevious()
+		m.rememberPrevious(p.now)
 	}
 	p.awaitReturn(m, m.spec.Permit)
 }
@@ -134,7 +134,7 @@ func (p *planner) abandon(m *member) {
 func (p *planner) staysDown(m *member) bool {
 	slot := m.slot
 	switch onlyDrained := slot.OldDigest != "" && slot.Heartbeat.IsZero(); {
-	case m.readyInThisBoot(), !slot.Repair && !m.marked():
+	case m.readyInThisBoot() && (!slot.Repair || m.bootDoubt() == ""), !slot.Repair && !m.marked():
 		return false
 	case !slot.Repair && onlyDrained:
 		return !m.ready() && !m.leaving && !m.held()

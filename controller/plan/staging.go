@@ -134,9 +134,6 @@ func (m *member) platformDigests() []string {
 	return slices.Compact(digests)
 }
 
-// hasRollback reports whether the node can go back without a download.
-func (m *member) hasRollback() bool { return m.goal.back && m.host.Rollback.Is(m.goal.digests...) }
-
 // aimAtNothing makes the daemon discard what it has staged.
 func (m *member) aimAtNothing() {
 	m.spec.DesiredImage, m.spec.PlatformDigest, m.spec.DesiredImageState = "", "", ""

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"bootlace/daemon/decide"
+	"bootlace/daemon/internal/bootc"
 )
 
 // act takes one step. Each notes in the record what it is about to do, so that a
@@ -24,12 +25,14 @@ func (a *agent) act(ctx context.Context, facts decide.Facts, plan decide.Plan) e
 		return a.lock(ctx, facts)
 	case decide.Reboot:
 		return a.reboot(ctx, facts)
+	case decide.Tidy:
+		return a.tidy(ctx, facts)
 	default:
 	}
 	a.view.status = nil // The rest change the deployments, even if they fail.
 	switch plan.Action {
 	case decide.UnqueueRollback:
-		return a.bootc.UnqueueRollback(ctx, *facts.Bootc)
+		return a.unqueueRollback(ctx, &facts)
 	case decide.StartDownload:
 		return a.startDownload(ctx, facts)
 	case decide.EndDownload:
@@ -55,6 +58,9 @@ func (a *agent) startDownload(ctx context.Context, facts decide.Facts) error {
 	if err := a.saveRecord(ctx, facts); err != nil {
 		return err
 	}
+	if err := a.lockAhead(ctx, facts); err != nil {
+		return err
+	}
 	// bootc calls its progress experimental, so an attempt after a failure does without.
 	return a.bootc.StartDownload(ctx, download.Image, *facts.Bootc, facts.Features, download.Error == "")
 }
@@ -62,12 +68,13 @@ func (a *agent) startDownload(ctx context.Context, facts decide.Facts) error {
 // endDownload notes how the download went, stopping it if need be, and frees its unit.
 func (a *agent) endDownload(ctx context.Context, facts decide.Facts) error {
 	if download := &facts.Record.Download; download.Image != "" && download.EndedAt.IsZero() {
-		download.EndedAt, download.Error = time.Now(), ""
+		download.EndedAt, download.Error, download.OutOfSpace = time.Now(), "", false
 		download.Attempts++
 		if facts.Download.Active {
 			download.Error = fmt.Sprintf("The download was stopped after %s", time.Since(download.StartedAt).Round(time.Second))
 		} else if _, err := a.bootc.Download.Result(facts.Download); err != nil {
-			download.Error = a.explain(err)
+			download.Error, download.OutOfSpace = a.explain(err), bootc.IsOutOfSpace(err)
+			facts.Record.Untidy = facts.Record.Untidy || download.OutOfSpace
 		}
 		if download.Error != "" {
 			a.Log.Info("The download did not finish", "image", download.Image, "cause", download.Error)
@@ -76,7 +83,10 @@ func (a *agent) endDownload(ctx context.Context, facts decide.Facts) error {
 			return err
 		}
 	}
-	return a.bootc.Download.Clear(ctx)
+	if err := a.bootc.Download.Clear(ctx); err != nil {
+		return err
+	}
+	return a.dropIdleLock(ctx)
 }
 
 // lock counts a lock that fails as a failed download, whose entry is then

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
+
 	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/bootc"
@@ -16,9 +18,11 @@ import (
 	"bootlace/internal/wake"
 )
 
-// downloadPoll is short because an older bootc leaves its image unlocked until we
-// notice that it is done.
-const downloadPoll = 200 * time.Millisecond
+// A download's end is looked for soon at first, and then less often: each look costs the host's systemd.
+const (
+	firstDownloadPoll = 50 * time.Millisecond
+	lastDownloadPoll  = time.Second
+)
 
 type agent struct {
 	Config
@@ -43,6 +47,7 @@ func Run(ctx context.Context, config Config) error {
 			return fmt.Errorf("no host is mounted at %s: %w", config.Options.HostRoot, err)
 		}
 	}
+	ctx = logr.NewContext(ctx, config.Log)
 	changed, kubeletChanged := wake.New(), wake.New()
 	node, err := newNodeClient(config.REST, config.Options.NodeName, func() {
 		changed.Notify()
@@ -60,7 +65,7 @@ func Run(ctx context.Context, config Config) error {
 	kubeletFiles := a.kubelet.watchFiles()
 	watchers.Go(func() { kubeletFiles.run(ctx, kubeletChanged) })
 	watchers.Go(func() { files.run(ctx, changed) })
-	watchers.Go(func() { node.watch(ctx, config.Log) })
+	watchers.Go(func() { node.informer.RunWithContext(ctx) })
 
 	// Until the API server has answered, no BootcNode would look like an order to leave.
 	if !node.waitForSync(ctx) {
@@ -97,11 +102,11 @@ func newAgent(config Config, node *nodeClient) *agent {
 func (a *agent) sleep(ctx context.Context, p pause, changed wake.Signal) {
 	alarm := time.NewTimer(time.Until(p.until))
 	defer alarm.Stop()
-	var poll <-chan time.Time
-	if p.downloading {
-		poll = time.Tick(downloadPoll)
-	}
-	for {
+	for interval := firstDownloadPoll; ; interval = min(2*interval, lastDownloadPoll) {
+		var poll <-chan time.Time
+		if p.downloading {
+			poll = time.After(interval)
+		}
 		select {
 		case <-poll:
 			if unit, err := a.bootc.Download.State(ctx); err == nil && unit.Active {

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
@@ -61,10 +60,6 @@ func newNodeClient(config *rest.Config, name string, changed func()) (*nodeClien
 		},
 	})
 	return c, nil
-}
-
-func (c *nodeClient) watch(ctx context.Context, log logr.Logger) {
-	c.informer.RunWithContext(logr.NewContext(ctx, log))
 }
 
 func (c *nodeClient) waitForSync(ctx context.Context) bool {

@@ -26,10 +26,14 @@ type view struct {
 	boot       v1alpha1.Boot
 	generation int64
 	stagedAt   time.Time
+	checking   bool
 	expires    time.Time
 
 	// features is nil until it has been probed in this boot.
 	features *bootc.Features
+	// selinux is empty until it has been read in this boot and poll interval.
+	selinux v1alpha1.SELinuxMode
+	heard   map[testimony]string
 }
 
 // lookAgain drops all that is remembered of the host's files and deployments.
@@ -60,6 +64,9 @@ func (a *agent) observe(ctx context.Context) decide.Facts {
 	if err != nil {
 		facts.Unreadable = a.explain(err)
 	}
+	if facts.Boot.BlockedBy != "" {
+		facts.Boot.BlockedBy = a.explain(errors.New(facts.Boot.BlockedBy))
+	}
 	a.observeProgress(&facts)
 	facts.KubeletUnrestored = a.kubelet.holdsUp(facts)
 	facts.Now = time.Now()
@@ -83,6 +90,9 @@ func (a *agent) observeSystemd(ctx context.Context, facts *decide.Facts) error {
 		return err
 	}
 	if facts.Download, err = a.bootc.Download.State(ctx); err != nil {
+		return err
+	}
+	if facts.BootChecks, err = a.Host.Unit(ctx, bootChecksUnit); err != nil {
 		return err
 	}
 	facts.Boot = boot
@@ -111,21 +121,16 @@ func (a *agent) observeBootc(ctx context.Context, facts *decide.Facts) error {
 		return nil
 	}
 	v := &a.view
-	if v.boot != facts.Boot.Boot {
-		v.boot, v.status, v.features = facts.Boot.Boot, nil, nil
-	}
-	if facts.Node != nil && v.generation != facts.Node.Generation {
-		v.generation, v.status = facts.Node.Generation, nil
-	}
-	if at := a.stagedAt(); !v.stagedAt.Equal(at) {
-		v.stagedAt, v.status = at, nil
-	}
+	v.expire(*facts, a.stagedAt())
+	var err error
 	if v.status == nil {
-		status, err := a.bootc.Status(ctx)
-		if err != nil {
-			return err
+		var status bootc.Status
+		if status, err = a.bootc.Status(ctx); err == nil {
+			v.status, v.fresh = &status, true
 		}
-		v.status, v.fresh = &status, true
+	}
+	if a.observeSELinux(ctx, facts, err); err != nil {
+		return err
 	}
 	if v.status.IsBootc() {
 		if v.features == nil {
@@ -138,7 +143,21 @@ func (a *agent) observeBootc(ctx context.Context, facts *decide.Facts) error {
 		facts.Features = *v.features
 	}
 	facts.Bootc = v.status
+	a.observeCauses(ctx, facts)
 	return nil
+}
+
+// expire drops what may no longer hold. greenboot can run "bootc rollback" until its checks end.
+func (v *view) expire(facts decide.Facts, stagedAt time.Time) {
+	if v.boot != facts.Boot.Boot {
+		v.boot, v.status, v.features, v.selinux, v.heard = facts.Boot.Boot, nil, nil, "", map[testimony]string{}
+	}
+	if facts.Node != nil && v.generation != facts.Node.Generation {
+		v.generation, v.status = facts.Node.Generation, nil
+	}
+	if !v.stagedAt.Equal(stagedAt) || v.checking != facts.BootChecks.Active {
+		v.stagedAt, v.checking, v.status = stagedAt, facts.BootChecks.Active, nil
+	}
 }
 
 // stagedAt returns when what is staged last changed. It is only a hint, so a file

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// transitPoll looks again at what should be over soon: a shutdown, or a
-	// volume that lags.
+	// transitPoll looks again at what should be over soon: a shutdown, greenboot's
+	// checks, or a volume that lags.
 	transitPoll = 5 * time.Second
 	// maxSetback is the longest wait for a host or an API server that does not answer.
 	maxSetback = time.Minute
@@ -37,6 +37,7 @@ func (a *agent) pass(ctx context.Context) pause {
 	a.view.fresh = false
 	if !time.Now().Before(a.view.expires) {
 		a.lookAgain()
+		a.view.selinux = ""
 	}
 	var taken step // The last one, if the host accepted it.
 	for range maxSteps {
@@ -81,10 +82,9 @@ func showsAtOnce(facts decide.Facts, action decide.Action) bool {
 	return action != decide.Remember && (action != decide.Lock || facts.Features.ShowsLock)
 }
 
-// announce reports the steps that the controller must know of beforehand. The
-// others do not wait for the API server, so an image gets locked without it.
+// announce reports the steps that the controller must know of beforehand, or that take long.
 func (a *agent) announce(ctx context.Context, facts decide.Facts, plan decide.Plan) error {
-	if !plan.Action.Disruptive() && plan.Action != decide.StartDownload {
+	if !plan.Action.Announced() || facts.Node == nil {
 		return nil
 	}
 	return a.node.report(ctx, facts.Node, decide.Status(facts, plan), plan.Action.Disruptive())
@@ -109,7 +109,7 @@ func (a *agent) settle(ctx context.Context, facts decide.Facts, plan decide.Plan
 	default:
 		a.setbacks = 0
 	}
-	if facts.Boot.Stopping || volumesLag(facts) {
+	if facts.Boot.Stopping || facts.BootChecks.Active || volumesLag(facts) {
 		next.until = earliest(next.until, time.Now().Add(transitPoll))
 	}
 	return next

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"bootlace/daemon/decide"
+	"bootlace/daemon/internal/hostfile"
 )
 
 // nextRoot is /run/nextroot. While it is mounted, any "systemctl reboot" enters it,
@@ -29,7 +30,7 @@ func (a *agent) arm(ctx context.Context, facts decide.Facts, soft bool) error {
 	if reboot.Rollback {
 		err = a.bootc.QueueRollback(ctx, *facts.Bootc)
 	} else {
-		err = a.bootc.Unlock(ctx, facts.Features)
+		err = a.unlock(ctx, facts)
 	}
 	if err != nil {
 		return err
@@ -47,6 +48,23 @@ func (a *agent) arm(ctx context.Context, facts decide.Facts, soft bool) error {
 	return a.saveRecord(ctx, facts)
 }
 
+// unlock removes the file too, which ostree leaves if the ordinary lock was never set.
+func (a *agent) unlock(ctx context.Context, facts decide.Facts) error {
+	if err := a.bootc.Unlock(ctx, facts.Features); err != nil {
+		return err
+	}
+	return hostfile.Remove(a.local(stageLockFile))
+}
+
+// unqueueRollback first notes that bootc will ask for a reboot, as it does in either direction.
+func (a *agent) unqueueRollback(ctx context.Context, facts *decide.Facts) error {
+	facts.Record.Untidy = true
+	if err := a.saveRecord(ctx, *facts); err != nil {
+		return err
+	}
+	return a.bootc.UnqueueRollback(ctx, *facts.Bootc)
+}
+
 // disarm forgets a permit, and the rollback that it queued. Locking or discarding
 // a staged entry is the next step.
 func (a *agent) disarm(ctx context.Context, facts decide.Facts) error {
@@ -54,7 +72,7 @@ func (a *agent) disarm(ctx context.Context, facts decide.Facts) error {
 		return err
 	}
 	if reboot := facts.Record.Reboot; reboot.Rollback && reboot.Boot == facts.Boot.Boot {
-		if err := a.bootc.UnqueueRollback(ctx, *facts.Bootc); err != nil {
+		if err := a.unqueueRollback(ctx, &facts); err != nil {
 			return err
 		}
 	}
@@ -66,6 +84,9 @@ func (a *agent) disarm(ctx context.Context, facts decide.Facts) error {
 func (a *agent) unmountNextRoot(ctx context.Context, facts decide.Facts) error {
 	if reboot := facts.Record.Reboot; !reboot.Soft || reboot.Boot != facts.Boot.Boot {
 		return nil
+	}
+	if err := a.bootc.CancelSoftReboot(ctx); err != nil {
+		a.Log.Info("ostree did not call off the soft reboot, so it is only unmounted", "cause", a.explain(err))
 	}
 	return a.stopIfActive(ctx, nextRoot)
 }

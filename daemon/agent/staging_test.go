@@ -38,7 +38,7 @@ func TestDownloadOutlivesTheDaemon(t *testing.T) {
 type bashless struct{ host.Host }
 
 func (b bashless) Launch(ctx context.Context, command host.Command) error {
-	if command.Progress != "" {
+	if command.Progress != (host.Progress{}) {
 		command.Argv = []string{"bash"}
 	}
 	return b.Host.Launch(ctx, command)

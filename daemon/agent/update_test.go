@@ -117,9 +117,9 @@ func TestStageThatSomeoneUnlocksIsLockedAgain(t *testing.T) {
 	})
 }
 
-func TestBootBeforeTheLockIsReported(t *testing.T) {
+func TestBootOfAStageThatCannotBeLockedIsReported(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, onRelease(standin.ReleaseUpgradeLock))
+	r := newRig(t, onRelease(standin.ReleaseNoLock))
 	r.beginSlowDownload(push(t, version2))
 	r.stopDaemon()
 	r.fault(standin.Faults{})
@@ -164,6 +164,7 @@ func TestRebootThatIsCalledOffLocksAgain(t *testing.T) {
 		r.edit(func(s *spec) { s.RevokedPermit = s.Permit.ID })
 		r.await(staged, healthy)
 		assert.True(t, r.staged().Locked)
+		assert.False(t, r.has(standin.NextRootMarkerPath), "ostree still expects a soft reboot")
 		r.strayReboot()
 		assert.Equal(t, standin.InitialVersion, r.await(staged, healthy).Booted.Version, "no soft reboot was left prepared")
 	})

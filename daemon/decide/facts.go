@@ -23,9 +23,15 @@ type Facts struct {
 	Boot host.Boot
 	// Unreadable is why a part of the host could not be read.
 	Unreadable string
-	Record     Record
+	// Denied is whether SELinux is the cause of that. SELinux is empty if the mode was not read.
+	Denied  bool
+	SELinux v1alpha1.SELinuxMode
+	Record  Record
 	// Timer is bootc's update timer, and Download the unit that runs "bootc switch".
 	Timer, Download host.Unit
+	// BootChecks is greenboot's unit.
+	BootChecks host.Unit
+	Causes     Causes
 	// Progress is nil unless a Download runs, and has said how far it is.
 	Progress *v1alpha1.DownloadProgress
 	// Bootc was read in this boot. It is nil while there is a Download, and if it is Unreadable.
@@ -51,6 +57,8 @@ type Record struct {
 	Reboot   RebootRecord   `json:"reboot,omitzero"`
 	// Unapproved is set if this boot entered a new image without a permit.
 	Unapproved UnapprovedRecord `json:"unapproved,omitzero"`
+	// Untidy is whether bootc may have left layers, or its request for a reboot, from work that was undone.
+	Untidy bool `json:"untidy,omitempty"`
 }
 
 // TimerRecord is how bootc's update timer was before we silenced it.
@@ -75,6 +83,8 @@ type DownloadRecord struct {
 	// Attempts counts those that have ended, and Error is how the last of them failed.
 	Attempts int    `json:"attempts"`
 	Error    string `json:"error,omitempty"`
+	// OutOfSpace is whether that was for want of disk space.
+	OutOfSpace bool `json:"outOfSpace,omitempty"`
 }
 
 // RebootRecord is the permit for which the staged entry may be unlocked, or the

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
@@ -36,8 +37,11 @@ func imageStep(f Facts) Plan {
 		return Plan{Action: Discard}
 	case f.Record.Download.Image != "" && (!wanted || f.Record.Download.Image != f.desired()):
 		record := f.Record
-		record.Download = DownloadRecord{}
+		record.Download, record.Untidy = DownloadRecord{}, true
 		return remember(record)
+	case f.Bootc.RollbackQueued && (wanted || f.queuedImageHasFailed()):
+		// A stray reboot would enter it, even from under a locked stage.
+		return Plan{Action: UnqueueRollback}
 	case back:
 		return rollbackStep(f)
 	case wanted:
@@ -58,9 +62,9 @@ func atRest(f Facts) (rest Plan, wanted bool) {
 		}
 		return idle(message), false
 	case !f.Spec().ManageImage:
-		return idle("The pool names no image."), false
+		return idle("The pool names no image." + f.pinNotice()), false
 	case f.isDesired(status.Booted):
-		return idle("The host runs the desired image."), false
+		return idle("The host runs the desired image." + f.etcNotice()), false
 	case status.Booted.Incompatible || status.Staged != nil && status.Staged.Incompatible:
 		return idle("The host cannot be updated.").degraded(v1alpha1.ReasonIncompatible,
 			"The host has local rpm-ostree changes, which an update would drop. Undo them with \"rpm-ostree reset\"."), false
@@ -70,8 +74,8 @@ func atRest(f Facts) (rest Plan, wanted bool) {
 		return idle("The host cannot be updated.").degraded(v1alpha1.ReasonIncompatible,
 			"The host verifies its image through an ostree remote, which an update would turn off."), false
 	case f.permitIsSpent():
-		return idle("Waiting for a retry or a new image.").degraded(v1alpha1.ReasonFellBack, fmt.Sprintf(
-			"The host rebooted for %s, but came back on %s.", f.Spec().Permit.ImageDigest, status.Booted.ImageDigest)), false
+		message := fmt.Sprintf("The host rebooted for %s, but came back on %s", f.Spec().Permit.ImageDigest, status.Booted.ImageDigest)
+		return idle("Waiting for a retry or a new image.").degraded(v1alpha1.ReasonFellBack, strings.TrimSuffix(message+": "+fallbackCause(f), ": ")+"."), false
 	default:
 		return Plan{}, true
 	}
@@ -81,7 +85,7 @@ func atRest(f Facts) (rest Plan, wanted bool) {
 func downloadStep(f Facts) Plan {
 	download := f.Record.Download
 	limit := download.StartedAt.Add(downloadTimeout)
-	if !f.Download.Active || download.Image == "" || download.Image != f.desired() || !f.Now.Before(limit) {
+	if !f.Download.Active || download.Image == "" || download.Image != f.desired() || f.Spec().UseRollback || !f.Now.Before(limit) {
 		return Plan{Action: EndDownload}
 	}
 	plan := downloading(f)
@@ -115,11 +119,6 @@ func stageStep(f Facts) Plan {
 	}
 	plan := downloading(f)
 	plan.Action = StartDownload
-	if f.Bootc.RollbackQueued {
-		// It would stay queued under our stage, and a stray reboot would enter it.
-		// After a fallback it is the image that failed.
-		plan.Action = UnqueueRollback
-	}
 	return plan
 }
 
@@ -154,9 +153,13 @@ func holdStep(f Facts) Plan {
 }
 
 func (f Facts) withOverduePermit(plan Plan) Plan {
-	if f.permitRanOut() {
+	switch {
+	case !f.permitRanOut():
+		return plan
+	case f.Boot.BlockedBy != "":
+		return f.blocked(plan)
+	default:
 		return plan.degraded(v1alpha1.ReasonRebootFailed,
 			fmt.Sprintf("The host had not rebooted by the permit's deadline, %s.", timestamp(f.Spec().Permit.Deadline.Time)))
 	}
-	return plan
 }

@@ -30,19 +30,27 @@ func nextStep(f Facts) Plan {
 		if f.Boot.ID != "" && f.Spec().ManageImage && timerCanFire(f) {
 			return Plan{Action: SilenceTimer} // Its own download may be what keeps bootc from answering.
 		}
+		if f.Denied {
+			return stalled(f).degraded(v1alpha1.ReasonSELinuxDenied, "SELinux keeps a command from starting: "+f.Unreadable)
+		}
 		return stalled(f).degraded(v1alpha1.ReasonHostError, f.Unreadable)
 	}
-	if record := withUnapprovedBoot(f); record != f.Record {
+	record := withUnapprovedBoot(f)
+	if record.Untidy = record.Untidy || lostDownload(f); record != f.Record {
 		return remember(record)
 	}
 	plan := imageStep(f)
 	switch {
 	case plan.Action.protective():
 		return plan
+	case f.Spec().ManageImage && !f.NotBootc() && timerCanFire(f):
+		return Plan{Action: SilenceTimer, Until: plan.Until}
+	case plan.Action == UnqueueRollback:
+		return plan
+	case needsTidying(f, plan):
+		plan.Action = Tidy
+		return plan
 	case f.Spec().ManageImage:
-		if !f.NotBootc() && timerCanFire(f) {
-			return Plan{Action: SilenceTimer, Until: plan.Until}
-		}
 		return plan
 	case f.Record.Timer.Taken:
 		// Only now that our stage is gone: an overdue timer fires at once, and would boot it.
@@ -71,15 +79,25 @@ func release(f Facts) Plan {
 	if f.KubeletUnrestored {
 		return idle("Restoring the kubelet's config.json.")
 	}
-	return Plan{State: Note{v1alpha1.ReasonReleased, "Nothing of Bootlace's is left on the host."}}
+	return Plan{State: Note{v1alpha1.ReasonReleased, "Nothing of Bootlace's is left on the host." + f.pinNotice()}}
+}
+
+// pinNotice is a sentence for a host that we no longer update, and that cannot update itself.
+func (f Facts) pinNotice() string {
+	if f.Node == nil || f.Node.UnpinCommand() == "" {
+		return ""
+	}
+	return fmt.Sprintf(" The host stays on its digest, until %q has it follow a tag again.", f.Node.UnpinCommand())
 }
 
 // retryStep holds back an action that has just failed.
 func retryStep(f Facts, plan Plan) Plan {
 	reason := v1alpha1.ReasonHostError
 	switch plan.Action {
-	case StartDownload, UnqueueRollback:
+	case StartDownload:
 		reason = v1alpha1.ReasonStagingFailed
+	case UnqueueRollback:
+		reason = v1alpha1.ReasonRollbackQueued
 	case Arm, Reboot:
 		reason = v1alpha1.ReasonRebootFailed
 	default:
@@ -93,10 +111,8 @@ func retryStep(f Facts, plan Plan) Plan {
 	if plan.State.Reason != "" {
 		held.State = plan.State
 	}
-	if held.Until = due; !plan.Until.IsZero() && plan.Until.Before(due) {
-		held.Until = plan.Until
-	}
-	return held.degraded(reason, fmt.Sprintf("%s The next attempt is at %s.", message, timestamp(due)))
+	held.Until = plan.Until
+	return held.wakingAt(due).degraded(reason, fmt.Sprintf("%s The next attempt is at %s.", message, timestamp(due)))
 }
 
 // stalled is the state of a host that cannot be read or changed. It must not
@@ -122,6 +138,9 @@ func lesserProblem(f Facts) Note {
 	case f.Record.Unapproved != UnapprovedRecord{}:
 		return Note{v1alpha1.ReasonUnapprovedBoot,
 			"The host rebooted into a new image without a permit, and so without a drain."}
+	case f.queuedByOthers():
+		return Note{v1alpha1.ReasonRollbackQueued,
+			"Someone has queued a rollback, so any reboot changes the host's image. \"bootc rollback\" calls that off."}
 	default:
 		return Note{}
 	}

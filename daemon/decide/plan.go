@@ -20,6 +20,7 @@ const (
 	EndDownload     Action = "end the download"
 	Lock            Action = "lock the staged image"
 	Discard         Action = "discard the staged image"
+	Tidy            Action = "tidy up after bootc"
 	Arm             Action = "make the image the next to boot"
 	Disarm          Action = "call off the reboot"
 	Reboot          Action = "reboot"
@@ -28,6 +29,10 @@ const (
 // Disruptive reports whether the action needs a permit. The plan's status must
 // then be written first, by a write that fails if the spec has changed.
 func (a Action) Disruptive() bool { return a == Arm || a == Reboot }
+
+// Announced reports whether the plan's status is written before the action. The
+// others do not wait for the API server, so an image gets locked without it.
+func (a Action) Announced() bool { return a.Disruptive() || a == StartDownload || a == Tidy }
 
 // protective reports whether the action is a step towards keeping an unapproved
 // image from booting. Nothing goes before it.
@@ -76,3 +81,11 @@ func (p Plan) degraded(reason, message string) Plan {
 }
 
 func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// wakingAt brings Until forward.
+func (p Plan) wakingAt(at time.Time) Plan {
+	if p.Until.IsZero() || at.Before(p.Until) {
+		p.Until = at
+	}
+	return p
+}

@@ -13,6 +13,8 @@ const (
 	maxReboots = 3
 	// rebootPatience is how long systemd gets to begin shutting down.
 	rebootPatience = 30 * time.Second
+	// blockedPoll looks for the end of someone's lock on shutdown.
+	blockedPoll = 5 * time.Second
 )
 
 // rebootStep uses a live permit. Arming and rebooting are two steps, so that the
@@ -25,15 +27,15 @@ func rebootStep(f Facts) Plan {
 	}
 	asked := f.Reboots
 	switch again := asked.Last.Add(rebootPatience); {
+	case f.Boot.BlockedBy != "":
+		return f.blocked(plan.wakingAt(f.Now.Add(blockedPoll)))
 	case !f.Record.Reboot.Armed || !f.nextBootIsPermitted():
 		plan.Action = Arm
 		plan.Soft = permit.AllowSoftReboot && !f.Spec().UseRollback && staged.CanSoftReboot && f.Features.SoftReboot && f.Boot.CountsSoftReboots
 	case asked.Permit != permit.ID:
 		plan.Action = Reboot
 	case f.Now.Before(again):
-		if again.Before(plan.Until) {
-			plan.Until = again
-		}
+		return plan.wakingAt(again)
 	case asked.Count < maxReboots:
 		plan.Action = Reboot
 	default:
@@ -42,6 +44,11 @@ func rebootStep(f Facts) Plan {
 			asked.Count, timestamp(permit.Deadline.Time)))
 	}
 	return plan
+}
+
+func (f Facts) blocked(plan Plan) Plan {
+	return plan.degraded(v1alpha1.ReasonRebootBlocked, fmt.Sprintf(
+		"A lock on shutdown is held by %s. The permit's deadline is %s.", f.Boot.BlockedBy, timestamp(f.Spec().Permit.Deadline.Time)))
 }
 
 var shuttingDown = Note{v1alpha1.ReasonRebooting, "The host is shutting down."}

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/daemon/internal/bootc"
 	"bootlace/daemon/internal/credentials"
 )
 
@@ -16,29 +17,27 @@ import (
 func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 	status := *f.Node.Status.DeepCopy()
 	status.ObservedGeneration = f.Node.Generation
+	status.Host.SELinux = cmp.Or(f.SELinux, status.Host.SELinux)
 	status.Download = f.Progress
 	if f.Bootc == nil && plan.State.Reason == v1alpha1.ReasonRebooting && f.wasStaging() {
 		// A shutdown may apply the download. The next boot must know that it was ours.
 		status.Download = cmp.Or(f.Node.Status.Download, &v1alpha1.DownloadProgress{})
 	}
-	set := func(kind string, value bool, note Note) {
-		condition := metav1.Condition{
-			Type: kind, Status: metav1.ConditionFalse, Reason: note.Reason, Message: note.Message,
+	// A condition without a reason is removed.
+	set := func(kind string, value metav1.ConditionStatus, note Note) {
+		if note.Reason == "" {
+			meta.RemoveStatusCondition(&status.Conditions, kind)
+			return
+		}
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: kind, Status: value, Reason: note.Reason, Message: note.Message,
 			ObservedGeneration: f.Node.Generation,
 			LastTransitionTime: metav1.NewTime(f.Now.Truncate(time.Second)),
-		}
-		if value {
-			condition.Status = metav1.ConditionTrue
-		}
-		meta.SetStatusCondition(&status.Conditions, condition)
+		})
 	}
 
-	set(v1alpha1.ConditionIdle, plan.State.Reason == v1alpha1.ReasonIdle || plan.State.Reason == v1alpha1.ReasonReleased, plan.State)
-	if plan.Problem.Reason != "" {
-		set(v1alpha1.ConditionDegraded, true, plan.Problem)
-	} else {
-		set(v1alpha1.ConditionDegraded, false, Note{Reason: v1alpha1.ReasonHealthy})
-	}
+	set(v1alpha1.ConditionIdle, truth(plan.State.Reason == v1alpha1.ReasonIdle || plan.State.Reason == v1alpha1.ReasonReleased), plan.State)
+	set(v1alpha1.ConditionDegraded, truth(plan.Problem.Reason != ""), cmp.Or(plan.Problem, Note{Reason: v1alpha1.ReasonHealthy}))
 
 	if f.Credentials != nil {
 		hashes := *f.Credentials
@@ -49,8 +48,8 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 		status.PullSecretHash, status.TrustedCAHash, status.ProxyHash = hashes.PullSecret, hashes.TrustedCA, hashes.Proxy
 	}
 
-	// The boot and its deployments change together or not at all: a new boot beside
-	// the old image is how the controller knows a fallback.
+	// The boot, its deployments and its verdict change together or not at all: a new
+	// boot beside the old image is how the controller knows a fallback.
 	if f.Bootc == nil {
 		return status
 	}
@@ -59,14 +58,37 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 	status.Booted = f.Bootc.Booted.Reported()
 	status.Staged = f.Bootc.Staged.Reported()
 	status.Rollback = f.Bootc.Rollback.Reported()
+	status.FallbackCause = fallbackCause(f)
+	status.Followed = cmp.Or(followedTag(f.Bootc.Booted), status.Followed, followedTag(f.Bootc.Rollback))
+	status.Host.BootcVersion, status.Host.Composefs = f.Features.Version, f.Bootc.Composefs()
+	set(v1alpha1.ConditionCanLock, truth(f.Features.CanLock()), lockSupport(f))
+	healthy, verdict := bootVerdict(f)
+	set(v1alpha1.ConditionBootHealthy, healthy, verdict)
+	return status
+}
+
+func truth(value bool) metav1.ConditionStatus {
+	if value {
+		return metav1.ConditionTrue
+	}
+	return metav1.ConditionFalse
+}
+
+func lockSupport(f Facts) Note {
 	switch {
 	case f.NotBootc():
-		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionCanLock)
+		return Note{}
 	case f.Features.CanLock():
-		set(v1alpha1.ConditionCanLock, true, Note{Reason: v1alpha1.ReasonLockSupported})
+		return Note{Reason: v1alpha1.ReasonLockSupported}
 	default:
-		set(v1alpha1.ConditionCanLock, false, Note{v1alpha1.ReasonLockUnsupported,
-			"This bootc and ostree cannot lock a staged image, so any reboot applies it."})
+		return Note{v1alpha1.ReasonLockUnsupported, "This bootc and ostree cannot lock a staged image, so any reboot applies it."}
 	}
-	return status
+}
+
+// followedTag is zero unless the entry came from a tag in a registry.
+func followedTag(entry *bootc.Entry) v1alpha1.FollowedTag {
+	if entry.Reported() == nil || entry.Local || v1alpha1.DigestOf(entry.Image) != "" {
+		return v1alpha1.FollowedTag{}
+	}
+	return v1alpha1.FollowedTag{Image: entry.Image, EnforcePolicy: entry.Signature == bootc.SignaturePolicy}
 }

@@ -19,8 +19,14 @@ const (
 	OstreeDir = "/run/ostree"
 )
 
-// ExitNotFound is the exit status of a unit whose program does not exist.
-const ExitNotFound = 203
+// The exit statuses of a unit that systemd could not start.
+const (
+	// ExitNotFound is for a program that does not exist, or may not be executed.
+	ExitNotFound = 203
+	// ExitStdout and ExitStderr are for an output file that it could not open.
+	ExitStdout = 209
+	ExitStderr = 222
+)
 
 // Host is one machine's systemd. Unit names include their suffix. It is safe for
 // concurrent use.
@@ -53,9 +59,10 @@ type Host interface {
 	// Restart restarts a service, also one that has failed, and does not wait for that.
 	Restart(ctx context.Context, name string) error
 
-	// Reboot starts reboot.target: a full reboot, whatever is at /run/nextroot.
+	// Reboot asks for a full reboot, whatever is at /run/nextroot, as an administrator
+	// would: those who hold a lock on shutdown are heard.
 	Reboot(ctx context.Context) error
-	// SoftReboot starts soft-reboot.target, which enters /run/nextroot if that is prepared.
+	// SoftReboot asks likewise for a soft one, which enters /run/nextroot if that is prepared.
 	SoftReboot(ctx context.Context) error
 }
 
@@ -67,12 +74,15 @@ type Boot struct {
 	// CountsSoftReboots is whether systemd has SoftRebootsCount, as it does from
 	// release 256. Without it a soft reboot could not be told from none.
 	CountsSoftReboots bool
-	// Stopping is whether the host is on its way down.
+	// Stopping is whether the host is on its way down, or only waits for the kubelet to stop its pods.
 	Stopping bool
+	// BlockedBy names those who hold a lock that forbids a shutdown, in their own words.
+	BlockedBy string
 }
 
 // Command is a program to run as root on the host. The daemon runs bootc,
-// "ostree admin", and cat, install, mv, rm and sync on files that it does not mount.
+// "ostree admin", journalctl, and cat, grep, install, mv, rm, sync and test on files
+// that it does not mount.
 type Command struct {
 	// Unit is the name of the transient service.
 	Unit string
@@ -84,14 +94,16 @@ type Command struct {
 	Env []string
 	// EnvFile, unless empty, is a file on the host with more of them, which only root can read.
 	EnvFile string
-	// Stdout and Stderr are files, as the host names them, that are truncated or
-	// created with mode 0600.
+	// Stdout and Stderr, unless empty, are files that are made with mode 0600. They
+	// must not exist yet. All files are as the host names them.
 	Stdout, Stderr string
-	// Progress, unless empty, is a file that holds the last line which the command
-	// wrote to fd 3. That is a pipe, and is read whether or not a daemon runs. On a
-	// host without bash, such a command fails.
-	Progress string
+	// Progress is zero, or gives the command a pipe as fd 3. On a host without bash,
+	// or with a systemd before 253, such a command fails.
+	Progress Progress
 }
+
+// Progress is a Pipe that is read whether or not a daemon runs, and the file that keeps its LastLine.
+type Progress struct{ Pipe, LastLine string }
 
 // Unit is the state of a systemd unit.
 type Unit struct {
@@ -125,3 +137,6 @@ type Exit struct {
 
 // Succeeded reports whether the unit's command ran to its end and exited with 0.
 func (u Unit) Succeeded() bool { return u.Exit != nil && *u.Exit == Exit{} }
+
+// Failed reports whether the unit's command has ended in any other way.
+func (u Unit) Failed() bool { return u.Exit != nil && !u.Succeeded() }

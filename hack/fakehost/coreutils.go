@@ -1,10 +1,12 @@
 package fakehost
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strconv"
 
 	"bootlace/hack/standin"
@@ -34,6 +36,23 @@ func (h *Host) changeFile(command standin.Command) int {
 		return 1
 	}
 	return 0
+}
+
+// checkFile runs grep or test, likewise.
+func (h *Host) checkFile(args []string) int {
+	content, err := h.ReadFile(args[len(args)-1])
+	switch {
+	case slices.Equal(args, []string{"test", "-e", "/usr/bin/bootc"}) && h.config.NoBootc:
+		return 1
+	case slices.Equal(args, []string{"test", "-e", "/usr/bin/bootc"}):
+		return 0
+	case len(args) != 4 || args[0] != "grep" || args[1] != "-qs" || err != nil:
+		return 2
+	case bytes.Contains(content, []byte(args[2])):
+		return 0
+	default:
+		return 1
+	}
 }
 
 func (h *Host) install(octalMode, from, to string) error {

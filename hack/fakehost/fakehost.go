@@ -65,6 +65,11 @@ type Host struct {
 	masked     map[string]bool
 	afterWrite func(call string)
 
+	// bootUnits, blockedBy and denials last through reboots.
+	bootUnits map[string]BootUnit
+	blockedBy string
+	denials   Denials
+
 	kubeletStarts  []KubeletStart
 	kubeletCrashes func(config []byte) bool
 
@@ -85,7 +90,7 @@ func New(config Config) (*Host, error) {
 		return nil, fmt.Errorf("%s is in use: it already has a run folder", config.Root)
 	}
 	config.Setup.NotBootc = config.Setup.NotBootc || config.NoBootc
-	h := &Host{config: config, settled: make(chan struct{}), services: map[string]*service{}, ownFiles: map[string][]byte{}}
+	h := &Host{config: config, settled: make(chan struct{}), services: map[string]*service{}, ownFiles: map[string][]byte{}, bootUnits: map[string]BootUnit{}}
 	close(h.settled)
 	h.model = standin.Host{Root: config.Root, Puller: config.Puller, Reboot: h.reboot}
 	if err := h.model.Init(config.Setup); err != nil {

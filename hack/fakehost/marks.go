@@ -40,6 +40,10 @@ func (h *Host) Marks() ([]string, error) {
 	if staged := state.Staged; staged != nil && staged.ID != h.ownStage {
 		marks = append(marks, "staged image "+staged.Image)
 	}
+	_, requested := os.Stat(h.path(standin.RebootRequiredPath))
+	if requested == nil && state.Staged == nil && !state.RollbackQueued() {
+		marks = append(marks, "file "+standin.RebootRequiredPath)
+	}
 	slices.Sort(marks)
 	return marks, errors.Join(filesErr, stateErr)
 }
@@ -58,12 +62,18 @@ func (h *Host) fileMarks() ([]string, error) {
 		}
 		for _, entry := range entries {
 			hostPath := path.Join(dir, entry.Name())
-			if _, own := h.ownFiles[hostPath]; !own && hostPath != standin.StagedPath {
+			if _, own := h.ownFiles[hostPath]; !own && hostPath != standin.StagedPath && (hostPath != standin.StageLockPath || !h.hasOwnLock()) {
 				marks = append(marks, "file "+hostPath)
 			}
 		}
 	}
 	return marks, nil
+}
+
+// hasOwnLock reports whether the administrator's stage is locked.
+func (h *Host) hasOwnLock() bool {
+	state, err := h.State()
+	return err == nil && state.Staged != nil && state.Staged.ID == h.ownStage && state.Staged.Locked
 }
 
 func inRun(hostPath string) bool { return strings.HasPrefix(hostPath, "/run/") }

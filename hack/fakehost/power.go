@@ -38,7 +38,7 @@ func (h *Host) Up() bool {
 func (h *Host) Boot(ctx context.Context) (host.Boot, error) {
 	var boot host.Boot
 	err := h.call(ctx, func() error {
-		boot = host.Boot{Boot: v1alpha1.Boot{ID: h.boot.ID}, StartedAt: h.boot.Began, Stopping: h.phase == stopping}
+		boot = host.Boot{Boot: v1alpha1.Boot{ID: h.boot.ID}, StartedAt: h.boot.Began, Stopping: h.phase == stopping, BlockedBy: h.blockedBy}
 		if !h.config.OldSystemd {
 			boot.SoftReboots, boot.CountsSoftReboots = h.boot.SoftReboots, true
 		}
@@ -62,6 +62,13 @@ func (h *Host) StrayReboot() error {
 		h.beginReboot(h.model.SoftRebootPrepared())
 		return nil
 	})
+}
+
+// BlockShutdown takes a lock on logind in that name, or with "" gives it up.
+func (h *Host) BlockShutdown(who string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.blockedBy = who
 }
 
 // HoldShutdown keeps the host stopping, once it is, until release is called.
@@ -105,6 +112,9 @@ func (h *Host) powerOn() (settled <-chan struct{}) {
 
 func (h *Host) reboot(ctx context.Context, soft bool) error {
 	return h.call(ctx, func() error {
+		if h.blockedBy != "" {
+			return errors.New("operation denied due to active block inhibitor")
+		}
 		faults, err := h.model.Faults()
 		if err == nil && !faults.IgnoresReboot {
 			h.beginReboot(soft)

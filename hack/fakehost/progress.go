@@ -17,9 +17,9 @@ func (file lastLine) Write(line []byte) (int, error) {
 // pipesOf gives a command the pipe of host.Command.Progress, and no other.
 func (h *Host) pipesOf(command host.Command) func(fd int) io.Writer {
 	return func(fd int) io.Writer {
-		if fd != 3 || command.Progress == "" {
+		if fd != 3 || command.Progress == (host.Progress{}) {
 			return nil
 		}
-		return lastLine(h.path(command.Progress))
+		return lastLine(h.path(command.Progress.LastLine))
 	}
 }

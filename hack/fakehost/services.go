@@ -16,9 +16,6 @@ import (
 	"bootlace/hack/standin"
 )
 
-// exitStdout is systemd's status for an output file that it cannot open.
-const exitStdout = 209
-
 var (
 	errStopping = errors.New("transaction is destructive: the host is shutting down")
 	envLine     = regexp.MustCompile(`(?m)^(\w+)="(.*)"$`)
@@ -150,14 +147,17 @@ func (h *Host) killService(ctx context.Context, name string) (*service, error) {
 }
 
 func (h *Host) runRedirected(ctx context.Context, command host.Command) int {
+	if status := h.denial(command); status != 0 {
+		return status
+	}
 	outputs := []io.Writer{io.Discard, io.Discard}
 	for i, hostPath := range []string{command.Stdout, command.Stderr} {
 		if hostPath == "" {
 			continue
 		}
-		file, err := os.OpenFile(h.path(hostPath), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		file, err := os.OpenFile(h.path(hostPath), os.O_WRONLY|os.O_CREATE, 0o600)
 		if err != nil {
-			return exitStdout
+			return host.ExitStdout
 		}
 		defer func() { _ = file.Close() }()
 		outputs[i] = file
@@ -173,6 +173,10 @@ func (h *Host) execute(ctx context.Context, command standin.Command) int {
 	switch program := path.Base(command.Args[0]); {
 	case program == "cat":
 		return h.cat(command)
+	case program == "grep", program == "test":
+		return h.checkFile(command.Args)
+	case program == "journalctl":
+		return h.journalctl(command)
 	case program == "install", program == "mv", program == "rm", program == "sync":
 		return h.changeFile(command)
 	case (program == "bootc" || program == "ostree") && !h.config.NoBootc:

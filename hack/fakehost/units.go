@@ -31,6 +31,8 @@ func (h *Host) Unit(ctx context.Context, name string) (host.Unit, error) {
 		switch s := h.services[name]; {
 		case s != nil:
 			unit = s.unit()
+		case h.bootUnits[name].Exists:
+			unit = h.bootUnits[name].Unit
 		case name == TimerUnit:
 			unit.Active = h.timer.active
 		case name == nextRootUnit:

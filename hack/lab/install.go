@@ -27,28 +27,34 @@ var applyOptions = metav1.ApplyOptions{FieldManager: "lab", Force: true}
 // Install builds Bootlace from this source tree and installs its chart, with
 // OSRegistry's CA as trustedCA. It returns the values that it used, once the
 // controller is available.
-func (l *Lab) Install(ctx context.Context, pullSecretNamespaces ...string) (values chart.Values, err error) {
+func (l *Lab) Install(ctx context.Context, pullSecretNamespaces ...string) (chart.Values, error) {
+	values := chart.Values{PullSecretNamespaces: pullSecretNamespaces}
+	err := l.InstallWith(ctx, &values)
+	return values, err
+}
+
+// InstallWith is Install, for other values too. It adds the image and the CA to them.
+func (l *Lab) InstallWith(ctx context.Context, values *chart.Values) (err error) {
 	fmt.Fprintln(l.progress, "Building the image, and installing the chart")
-	values.PullSecretNamespaces = pullSecretNamespaces
-	for _, namespace := range pullSecretNamespaces {
+	for _, namespace := range values.PullSecretNamespaces {
 		if err := l.ApplyNamespace(ctx, namespace); err != nil {
-			return values, err
+			return err
 		}
 	}
 	if values.Image, err = l.PushBootlace(ctx, l.PublicRegistry, l.source); err != nil {
-		return values, err
+		return err
 	}
 	if values.TrustedCA, err = l.ApplyTrustedCA(ctx); err != nil {
-		return values, err
+		return err
 	}
 	source, err := chart.LoadSource()
 	if err != nil {
-		return values, err
+		return err
 	}
-	if _, err := source.Install(ctx, l.Config, Release, values); err != nil {
-		return values, err
+	if _, err := source.Install(ctx, l.Config, Release, *values); err != nil {
+		return err
 	}
-	return values, l.AwaitController(ctx)
+	return l.AwaitController(ctx)
 }
 
 // PushBootlace builds the image from a source tree and pushes it. It returns the values that run it.
@@ -78,18 +84,22 @@ func (l *Lab) ApplyNamespace(ctx context.Context, name string) error {
 	return err
 }
 
-// ApplyLogin gives a user of the registry a password, and writes both to a pull
+// ApplyLogin gives a user of the registries a password, and writes both to a pull
 // Secret. It makes the Secret's namespace if need be.
-func (l *Lab) ApplyLogin(ctx context.Context, secret v1alpha1.SecretReference, registry *Registry, user, password string) error {
-	if err := registry.SetPassword(user, password); err != nil {
-		return err
+func (l *Lab) ApplyLogin(ctx context.Context, secret v1alpha1.SecretReference, user, password string, registries ...*Registry) error {
+	var hosts []string
+	for _, registry := range registries {
+		if err := registry.SetPassword(user, password); err != nil {
+			return err
+		}
+		hosts = append(hosts, registry.Host)
 	}
 	if err := l.ApplyNamespace(ctx, secret.Namespace); err != nil {
 		return err
 	}
 	login := applycorev1.Secret(secret.Name, secret.Namespace).
 		WithType(corev1.SecretTypeDockerConfigJson).
-		WithData(map[string][]byte{corev1.DockerConfigJsonKey: registry.DockerConfig(user, password)})
+		WithData(map[string][]byte{corev1.DockerConfigJsonKey: dockerConfig(user, password, hosts...)})
 	_, err := l.client.CoreV1().Secrets(secret.Namespace).Apply(ctx, login, applyOptions)
 	return err
 }

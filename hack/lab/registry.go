@@ -147,7 +147,15 @@ func (r *Registry) Alias(label string) string {
 
 // DockerConfig returns a Docker config that logs in to the registry.
 func (r *Registry) DockerConfig(user, password string) []byte {
-	return fmt.Appendf(nil, `{"auths":{%q:{"auth":%q}}}`, r.Host, base64.StdEncoding.EncodeToString([]byte(user+":"+password)))
+	return dockerConfig(user, password, r.Host)
+}
+
+func dockerConfig(user, password string, hosts ...string) []byte {
+	var entries []string
+	for _, host := range hosts {
+		entries = append(entries, fmt.Sprintf(`%q:{"auth":%q}`, host, base64.StdEncoding.EncodeToString([]byte(user+":"+password))))
+	}
+	return fmt.Appendf(nil, `{"auths":{%s}}`, strings.Join(entries, ","))
 }
 
 // Name returns what nodes call a path in the registry.

@@ -22,12 +22,13 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// Labels of an OS image. All but the last are on real ones too.
+// Labels of an OS image. All but the last two are on real ones too.
 const (
-	BootableLabel = "ostree.bootable"
-	VersionLabel  = "org.opencontainers.image.version"
-	KernelLabel   = "ostree.linux"
-	DefectLabel   = "dev.bootc.standin.defect"
+	BootableLabel          = "ostree.bootable"
+	VersionLabel           = "org.opencontainers.image.version"
+	KernelLabel            = "ostree.linux"
+	DefectLabel            = "dev.bootc.standin.defect"
+	MissingBoundImageLabel = "dev.bootc.standin.missing-bound-image"
 )
 
 // DefaultKernel is the kernel of every image and host that names no other.
@@ -67,6 +68,8 @@ type Spec struct {
 	Defect       Defect
 	// NotBootable makes an ordinary container image, which bootc refuses.
 	NotBootable bool
+	// BindsMissingImage gives it a logically bound image that cannot be pulled.
+	BindsMissingImage bool
 }
 
 // Pushed is an image or an index in a registry.
@@ -138,7 +141,7 @@ func Build(spec Spec) (v1.Image, error) {
 		Architecture: spec.architecture(),
 		Created:      v1.Time{Time: time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)},
 		RootFS:       v1.RootFS{Type: "layers"},
-		Config:       v1.Config{Labels: spec.labels()},
+		Config:       v1.Config{Labels: spec.Labels()},
 	})
 	if err != nil {
 		return nil, err
@@ -152,7 +155,8 @@ func Build(spec Spec) (v1.Image, error) {
 
 func (s Spec) architecture() string { return cmp.Or(s.Architecture, runtime.GOARCH) }
 
-func (s Spec) labels() map[string]string {
+// Labels returns those of the image.
+func (s Spec) Labels() map[string]string {
 	labels := map[string]string{KernelLabel: cmp.Or(s.Kernel, DefaultKernel)}
 	if !s.NotBootable {
 		labels[BootableLabel] = "true"
@@ -162,6 +166,9 @@ func (s Spec) labels() map[string]string {
 	}
 	if s.Defect != "" {
 		labels[DefectLabel] = string(s.Defect)
+	}
+	if s.BindsMissingImage {
+		labels[MissingBoundImageLabel] = "true"
 	}
 	return labels
 }

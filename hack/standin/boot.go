@@ -3,6 +3,7 @@ package standin
 import (
 	"context"
 	"errors"
+	"os"
 	"time"
 
 	"bootlace/hack/osimage"
@@ -35,7 +36,7 @@ func (h Host) SoftRebootPrepared() bool { return h.exists(NextRootPath) }
 // Shutdown is the hook for an orderly shutdown: it finalizes the staged deployment.
 func (h Host) Shutdown(ctx context.Context) error {
 	return h.transition(ctx, func(state *State, journal []Boot, faults Faults) []Boot {
-		state.finalize(faults.FallsBack)
+		state.finalize(faults.FallsBack, h.exists(StageLockPath))
 		return endBoot(journal)
 	})
 }
@@ -63,7 +64,7 @@ func (h Host) Boot(ctx context.Context, id string) (Boot, error) {
 		if last := len(journal) - 1; last >= 0 && journal[last].ID == id {
 			boot.SoftReboots = journal[last].SoftReboots + 1
 		}
-		state.boot(boot.Soft())
+		state.boot(boot.Soft(), faults.BootsEarlierEntry)
 		boot.Began, boot.Hung = time.Now(), faults.FailsToBoot
 		if booted := state.Booted(); booted != nil {
 			boot.Image, boot.Digest, boot.Version = booted.Image, booted.Digest, booted.Version
@@ -73,7 +74,7 @@ func (h Host) Boot(ctx context.Context, id string) (Boot, error) {
 		return append(journal, boot)
 	})
 	if err == nil && boot.Image != "" {
-		err = h.writeFile(ostreeBootedPath, nil)
+		err = errors.Join(h.writeFile(ostreeBootedPath, nil), os.RemoveAll(h.path(NextRootMarkerPath)))
 	}
 	return boot, err
 }

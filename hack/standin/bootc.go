@@ -2,8 +2,11 @@ package standin
 
 import (
 	"context"
+	"errors"
+	"os"
 	"slices"
 	"strings"
+	"time"
 )
 
 const errNothingStaged = failure("No staged deployment found")
@@ -19,11 +22,16 @@ func (p *process) bootc(ctx context.Context, words []string) error {
 	verb, words := words[0], words[1:]
 	switch verb {
 	case "--version", "-V":
-		p.printf("bootc %s\n", p.state.Release)
+		p.printf("bootc %s\n", p.state.Release.Version())
 		return nil
 	case "--help", "-h":
 		p.printf("Usage: bootc <COMMAND>\n\nCommands:\n  upgrade\n  switch\n  rollback\n  status\n")
 		return nil
+	case "internals":
+		if !slices.Equal(words, []string{"cleanup"}) {
+			return unmodelled("internals other than cleanup")
+		}
+		return p.change(ctx, arguments{}, func(context.Context, arguments) (bool, error) { return false, p.prune() })
 	case "status", "switch", "upgrade", "rollback":
 	default:
 		return usagef("unrecognized subcommand '%s'", verb)
@@ -85,7 +93,7 @@ func (p *process) switchImage(ctx context.Context, args arguments) (bool, error)
 	if err != nil {
 		return false, chain("Switching (ostree)", err)
 	}
-	return true, p.stage(pulled, args)
+	return true, p.stage(ctx, pulled, args)
 }
 
 func (p *process) upgrade(ctx context.Context, args arguments) (bool, error) {
@@ -117,7 +125,7 @@ func (p *process) upgrade(ctx context.Context, args arguments) (bool, error) {
 		p.printf("No update available.\n")
 		return false, nil
 	default:
-		return true, p.stage(latest, args)
+		return true, p.stage(ctx, latest, args)
 	}
 }
 
@@ -125,7 +133,12 @@ func (p *process) rollback(_ context.Context, args arguments) (bool, error) {
 	if p.state.Rollback() == nil {
 		return false, failure("No rollback available")
 	}
-	p.state.discardStaged()
+	if p.state.Rollback().Incompatible {
+		return false, failure("Rollback is not container image based")
+	}
+	if err := p.dropStage(); err != nil {
+		return false, err
+	}
 	slices.Reverse(p.state.Deployments)
 	if err := p.save(p.state); err != nil {
 		return false, err
@@ -141,11 +154,21 @@ func (p *process) rollback(_ context.Context, args arguments) (bool, error) {
 	return true, p.prepareSoftReboot(p.state.Deployments[0], args)
 }
 
-func (p *process) stage(pulled Deployment, args arguments) error {
+// stage goes on, under the sysroot lock, well after the entry is there for a reboot to apply.
+func (p *process) stage(ctx context.Context, pulled Deployment, args arguments) error {
 	p.progress.began("staging", pulled.Digest)
 	pulled.Locked = args.has(flagDownloadOnly)
+	if err := p.dropStage(); err != nil {
+		return err
+	}
 	p.state.stage(pulled)
 	if err := p.save(p.state); err != nil {
+		return err
+	}
+	if err := p.pullBoundImages(ctx); err != nil {
+		return err
+	}
+	if err := p.prune(); err != nil {
 		return err
 	}
 	p.printf("Queued for next boot: %s\n  Version: %s\n  Digest: %s\n", pulled.Image, pulled.Version, pulled.Digest)
@@ -153,6 +176,31 @@ func (p *process) stage(pulled Deployment, args arguments) error {
 		return err
 	}
 	return p.prepareSoftReboot(*p.state.Staged, args)
+}
+
+// dropStage takes the lock file along, but only if there is a stage.
+func (p *process) dropStage() error {
+	if p.state.Staged == nil {
+		return nil
+	}
+	p.state.discardStaged()
+	return os.RemoveAll(p.path(StageLockPath))
+}
+
+func (p *process) pullBoundImages(ctx context.Context) error {
+	if err := p.suffer(ctx, func(f Faults) time.Duration { return f.BoundImageDelay }); err != nil {
+		return err
+	}
+	if p.state.Staged.BindsMissingImage {
+		return failure("Staging: Pulling bound images: Failed to pull image: manifest unknown")
+	}
+	return nil
+}
+
+// prune is the only way in which layers leave a host.
+func (p *process) prune() error {
+	p.state.Cached = slices.DeleteFunc(p.state.Cached, func(digest string) bool { return !p.state.Deploys(digest) })
+	return p.save(p.state)
 }
 
 func (p *process) unlockDownloaded(args arguments) error {
@@ -171,7 +219,10 @@ func (p *process) setLock(locked bool) error {
 		return nil
 	}
 	p.state.Staged.Locked = locked
-	return p.save(p.state)
+	if locked {
+		return errors.Join(p.save(p.state), p.writeFile(StageLockPath, nil))
+	}
+	return errors.Join(p.save(p.state), os.RemoveAll(p.path(StageLockPath)))
 }
 
 // prepareSoftReboot comes last in a verb, so its failure undoes nothing.
@@ -185,7 +236,7 @@ func (p *process) prepareSoftReboot(target Deployment, args arguments) error {
 		return failure("Preparing soft reboot: soft reboot requires composefs")
 	}
 	p.state.NextRoot = &target
-	return p.save(p.state)
+	return errors.Join(p.save(p.state), p.writeFile(NextRootMarkerPath, nil))
 }
 
 // reboot never returns after a request that was accepted, until it is killed.

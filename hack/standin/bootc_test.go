@@ -115,7 +115,7 @@ func TestEachReleaseHasOnlyItsOwnFlags(t *testing.T) {
 	} {
 		for i, release := range Releases() {
 			m := newMachine(t, Setup{Release: release})
-			assert.Equal(t, fmt.Sprintf("bootc %s\n", release), m.run("bootc --version"))
+			assert.Equal(t, fmt.Sprintf("bootc %s\n", release.Version()), m.run("bootc --version"))
 			m.run("bootc switch " + imageIndex)
 			assert.Equal(t, i >= c.first, strings.Contains(m.run("bootc "+c.verb+" --help"), c.flag), "%s %v", release, c)
 			if line := "bootc " + c.verb + " " + c.flag + c.rest; i >= c.first {

@@ -11,6 +11,12 @@ type Faults struct {
 	FailsToBoot bool
 	// FallsBack fails every finalization, so the old image boots again.
 	FallsBack bool
+	// BootsEarlierEntry is someone at the boot loader's menu, who chooses its second entry.
+	BootsEarlierEntry bool
+	// RoomFor, unless zero, is how many images the disk holds.
+	RoomFor int
+	// BoundImageDelay slows what "bootc switch" does once it has staged.
+	BoundImageDelay time.Duration
 	// IgnoresReboot accepts a request to reboot, and stays up.
 	IgnoresReboot bool
 	// PullDelay slows the download of layers that the host lacks, and BootDelay

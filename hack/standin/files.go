@@ -27,6 +27,10 @@ const (
 	NextRootPath       = "/run/nextroot"
 	RebootRequiredPath = "/run/reboot-required"
 	StagedPath         = "/run/ostree/staged-deployment"
+	// StageLockPath keeps any stage from being finalized, though status does not show that.
+	StageLockPath = StagedPath + "-locked"
+	// NextRootMarkerPath is how ostree knows of a prepared soft reboot. It outlasts an unmount.
+	NextRootMarkerPath = "/run/ostree/nextroot-booted"
 
 	ostreeBootedPath = "/run/ostree-booted"
 	notifyPath       = "/ostree/bootc"

@@ -58,14 +58,16 @@ func flagsOf(verb string, release Release) []flag {
 			{name: "booted", unmodelled: true, help: "Show only the booted deployment"},
 		}
 	case "switch":
-		download.since, unlock.since = string(ReleaseSwitchLock), string(ReleaseSwitchLock)
 		flags = []flag{
-			quiet, apply, soft, download, unlock, progress,
+			quiet, apply, soft, progress,
 			{name: flagTransport, takesValue: true, help: "How to reach the image [default: registry]"},
 			{name: flagEnforce, help: "Refuse a signature policy that accepts anything"},
 			{name: "retain", help: "Keep the old ostree ref"},
 			{name: "no-signature-verification"},
 			{name: "mutate-in-place", unmodelled: true},
+		}
+		if release == ReleaseSwitchLock {
+			flags = append(flags, download, unlock)
 		}
 	case "upgrade":
 		flags = []flag{

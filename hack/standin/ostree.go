@@ -2,6 +2,8 @@ package standin
 
 import (
 	"context"
+	"errors"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,9 +17,12 @@ func (p *process) ostree(ctx context.Context, words []string) error {
 	if len(words) < 2 || words[0] != "admin" {
 		return unmodelled("ostree beyond `ostree admin VERB`")
 	}
-	verbs := []string{"status", "undeploy"}
+	verbs := []string{"status", "undeploy", "set-default"}
 	if p.state.Release.ostreeSince("2023.8") {
 		verbs = append(verbs, "lock-finalization")
+	}
+	if p.state.Release.ostreeSince("2025.3") {
+		verbs = append(verbs, "prepare-soft-reboot")
 	}
 	verb, words := words[1], words[2:]
 	switch {
@@ -36,7 +41,7 @@ func (p *process) ostree(ctx context.Context, words []string) error {
 		words = words[1:]
 	}
 	switch {
-	case len(words) > 0 && (verb != "undeploy" || strings.HasPrefix(words[0], "-")):
+	case len(words) > 0 && (verb != "undeploy" && verb != "set-default" || strings.HasPrefix(words[0], "-")):
 		return failure("Unknown option " + words[0])
 	case p.state.Booted() == nil:
 		return failure("loading sysroot: Not currently booted into an OSTree system")
@@ -44,6 +49,12 @@ func (p *process) ostree(ctx context.Context, words []string) error {
 		return p.ostreeStatus(option)
 	case verb == "undeploy":
 		return p.locked(ctx, func() error { return p.undeploy(words) })
+	case verb == "set-default":
+		return p.locked(ctx, func() error { return p.setDefault(words) })
+	case verb == "prepare-soft-reboot" && !option:
+		return unmodelled("prepare-soft-reboot without --reset")
+	case verb == "prepare-soft-reboot":
+		return p.locked(ctx, p.resetSoftReboot)
 	default:
 		return p.locked(ctx, func() error { return p.lockFinalization(!option) })
 	}
@@ -54,6 +65,8 @@ func (p *process) ostreeOption(verb string) string {
 	switch {
 	case verb == "lock-finalization":
 		return "--unlock"
+	case verb == "prepare-soft-reboot":
+		return "--reset"
 	case verb == "status" && p.state.Release.ostreeSince("2025.3"):
 		return "--json"
 	default:
@@ -81,26 +94,58 @@ func (s *State) indexed() []Deployment {
 	return append([]Deployment{*s.Staged}, s.Deployments...)
 }
 
-func (p *process) undeploy(words []string) error {
-	if len(words) != 1 {
-		return failure("INDEX must be specified")
+// resetSoftReboot finds nothing to do once someone has unmounted the next root, and leaves the marker.
+func (p *process) resetSoftReboot() error {
+	if p.state.NextRoot == nil {
+		return nil
 	}
-	all := p.state.indexed()
-	index, err := strconv.Atoi(words[0])
+	p.state.NextRoot = nil
+	return errors.Join(p.save(p.state), os.RemoveAll(p.path(NextRootMarkerPath)))
+}
+
+func (p *process) setDefault(words []string) error {
+	index, err := p.index(words)
 	switch {
 	case err != nil:
-		return failure("Invalid index: " + words[0])
-	case index >= len(all):
-		return failure("Out of range deployment index " + words[0])
+		return err
+	case p.state.Staged != nil:
+		return unmodelled("set-default beside a stage")
+	case index > 0:
+		slices.Reverse(p.state.Deployments)
+	}
+	return p.save(p.state)
+}
+
+// index reads the number of a deployment.
+func (p *process) index(words []string) (int, error) {
+	if len(words) != 1 {
+		return 0, failure("INDEX must be specified")
+	}
+	switch index, err := strconv.Atoi(words[0]); {
+	case err != nil:
+		return 0, failure("Invalid index: " + words[0])
+	case index >= len(p.state.indexed()):
+		return 0, failure("Out of range deployment index " + words[0])
+	default:
+		return index, nil
+	}
+}
+
+func (p *process) undeploy(words []string) error {
+	all := p.state.indexed()
+	index, err := p.index(words)
+	switch {
+	case err != nil:
+		return err
 	case all[index].ID == p.state.BootedID:
 		return failure("Cannot undeploy currently booted deployment " + words[0])
 	case index == 0 && p.state.Staged != nil:
-		p.state.discardStaged()
+		err = p.dropStage()
 	default:
 		p.state.Deployments, p.state.NextRoot = []Deployment{*p.state.Booted()}, nil
 	}
 	p.printf("Deleted deployment %s.0\n", all[index].checksum())
-	return p.save(p.state)
+	return errors.Join(err, p.save(p.state))
 }
 
 type ostreeDeployment struct {

@@ -58,6 +58,9 @@ func (p *process) pull(ctx context.Context, reference string, enforceSignature b
 		return Deployment{}, chain("Preparing import", err)
 	}
 	if !slices.Contains(p.state.Cached, image.Digest) {
+		if faults, _ := p.Faults(); faults.RoomFor > 0 && len(p.state.Cached) >= faults.RoomFor {
+			return Deployment{}, failure("Insufficient free space for " + reference)
+		}
 		p.progress.pulled(image.Digest, ImageBytes/2)
 		if err := p.suffer(ctx, func(f Faults) time.Duration { return f.PullDelay }); err != nil {
 			return Deployment{}, err
@@ -66,13 +69,14 @@ func (p *process) pull(ctx context.Context, reference string, enforceSignature b
 		p.progress.began("importing", image.Digest)
 	}
 	return Deployment{
-		Image:            reference,
-		Digest:           image.Digest,
-		Created:          image.Created,
-		Version:          image.Labels[osimage.VersionLabel],
-		Kernel:           image.Labels[osimage.KernelLabel],
-		Defect:           osimage.Defect(image.Labels[osimage.DefectLabel]),
-		EnforceSignature: enforceSignature,
+		Image:             reference,
+		Digest:            image.Digest,
+		Created:           image.Created,
+		Version:           image.Labels[osimage.VersionLabel],
+		Kernel:            image.Labels[osimage.KernelLabel],
+		Defect:            osimage.Defect(image.Labels[osimage.DefectLabel]),
+		EnforceSignature:  enforceSignature,
+		BindsMissingImage: image.Labels[osimage.MissingBoundImageLabel] != "",
 	}, ctx.Err()
 }
 

@@ -7,13 +7,13 @@ import (
 	"strings"
 )
 
-// Release is a version of bootc, which comes with an ostree of its time.
+// Release is a version of bootc, which comes with an ostree of its time. What follows a + says how it departs from that.
 type Release string
 
 // The releases, named for how a staged image is locked on them.
 const (
-	// ReleaseNoLock cannot lock at all, nor soft-reboot.
-	ReleaseNoLock Release = "1.1.6"
+	// ReleaseNoLock cannot lock at all, for its ostree is two years too old, nor soft-reboot.
+	ReleaseNoLock Release = "1.1.6+ostree-2023.7"
 	// ReleaseOstreeLockNoSoftReboot locks only through ostree, and cannot soft-reboot.
 	ReleaseOstreeLockNoSoftReboot Release = "1.6.0"
 	// ReleaseOstreeLock locks only through `ostree admin lock-finalization`.
@@ -22,8 +22,8 @@ const (
 	ReleaseFirstUpgradeLock Release = "1.12.0"
 	// ReleaseUpgradeLock is the last in which only upgrade can lock.
 	ReleaseUpgradeLock Release = "1.16.9"
-	// ReleaseSwitchLock has `switch --download-only`.
-	ReleaseSwitchLock Release = "1.16.10"
+	// ReleaseSwitchLock has `switch --download-only`, from bootc's pull request 2342.
+	ReleaseSwitchLock Release = "1.16.9+pr2342"
 )
 
 // Releases lists the releases, oldest first.
@@ -42,16 +42,22 @@ func ParseRelease(version string) (Release, error) {
 	return Release(version), nil
 }
 
-func (r Release) since(version string) bool { return atLeast(string(r), version) }
+// Version is what `bootc --version` says.
+func (r Release) Version() string {
+	version, _, _ := strings.Cut(string(r), "+")
+	return version
+}
+
+func (r Release) since(version string) bool { return atLeast(r.Version(), version) }
 
 func (r Release) ostreeVersion() string {
 	switch {
+	case r == ReleaseNoLock:
+		return "2023.7"
 	case r.since("1.7"):
 		return "2025.6"
-	case r.since("1.2"):
-		return "2025.2"
 	default:
-		return "2023.7"
+		return "2025.2"
 	}
 }
 

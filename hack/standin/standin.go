@@ -2,7 +2,8 @@
 // beside it, that all tests use. It keeps bootc's traps on purpose: change it to
 // match bootc, never to suit the daemon. It is no library for others.
 //
-// It models the ostree backend, without bound images or signature verification.
+// It models the ostree backend, without signature verification. Recordings of the
+// real programs, in tests/framework/recording, hold it to them.
 // A flag that bootc has and the model lacks fails, and says so.
 package standin
 

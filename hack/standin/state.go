@@ -25,6 +25,8 @@ type Deployment struct {
 	EnforceSignature bool
 	// Incompatible means that rpm-ostree has changed it locally.
 	Incompatible bool
+	// BindsMissingImage means that one of its logically bound images cannot be pulled.
+	BindsMissingImage bool
 	// Locked keeps a staged deployment from being finalized.
 	Locked bool
 }
@@ -63,6 +65,11 @@ func (s *State) RollbackQueued() bool {
 	return len(s.Deployments) > 0 && s.Deployments[0].ID != s.BootedID
 }
 
+// Deploys reports whether any entry, be it staged, has that manifest.
+func (s *State) Deploys(digest string) bool {
+	return slices.ContainsFunc(s.indexed(), func(d Deployment) bool { return d.Digest == digest })
+}
+
 func (s *State) find(match func(Deployment) bool) *Deployment {
 	if i := slices.IndexFunc(s.Deployments, match); i >= 0 {
 		return &s.Deployments[i]
@@ -98,13 +105,13 @@ func (s *State) discardStaged() { s.Staged, s.NextRoot = nil, nil }
 
 // finalize is what ostree does at shutdown: an unlocked stage becomes the
 // default entry, and any other is lost.
-func (s *State) finalize(fails bool) {
+func (s *State) finalize(fails, lockFile bool) {
 	staged := s.Staged
 	switch {
 	case staged == nil:
 	case fails || staged.Defect == osimage.FallsBack:
 		s.NextRoot = nil
-	case !staged.Locked:
+	case !staged.Locked && !lockFile:
 		s.Deployments = []Deployment{*staged, *s.Booted()}
 	}
 	s.Staged = nil
@@ -112,9 +119,11 @@ func (s *State) finalize(fails bool) {
 
 // boot picks the deployment to run. A soft reboot asks no bootloader: it enters
 // the prepared root, even a locked one, or else stays where it was.
-func (s *State) boot(soft bool) {
+func (s *State) boot(soft, earlierEntry bool) {
 	switch next := s.NextRoot; {
 	case len(s.Deployments) == 0:
+	case !soft && earlierEntry:
+		s.BootedID = s.Deployments[len(s.Deployments)-1].ID
 	case !soft:
 		s.BootedID = s.Deployments[0].ID
 	case next != nil:

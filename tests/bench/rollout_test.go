@@ -26,7 +26,7 @@ func TestRolloutCost(t *testing.T) {
 	login := c.NewLogin(c.PrivateRegistry.Host, "robot")
 	source := useGlobalSecret(c, login)
 	osPull := v1alpha1.SecretReference{Namespace: lab.Namespace, Name: "os-pull"}
-	require.NoError(t, c.ApplyLogin(t.Context(), osPull, c.OSRegistry, "robot", rand.Text()))
+	require.NoError(t, c.ApplyLogin(t.Context(), osPull, "robot", rand.Text(), c.OSRegistry))
 	image, err := c.PushOS(t.Context(), "stable", osimage.Spec{Version: "2.0"})
 	require.NoError(t, err)
 	// The budget never refuses: that wait would be the workload's own.

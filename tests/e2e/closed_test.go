@@ -92,7 +92,7 @@ func (n *closedNetwork) pushPrivateImages(t *testing.T) {
 	n.hookImage = n.PrivateRegistry.Name("hook:1")
 
 	login := v1alpha1.SecretReference{Namespace: lab.Namespace, Name: "mirror-login"}
-	require.NoError(t, n.ApplyLogin(t.Context(), login, n.PrivateRegistry, registryUser, rand.Text()))
+	require.NoError(t, n.ApplyLogin(t.Context(), login, registryUser, rand.Text(), n.PrivateRegistry))
 	n.values.ImagePullSecrets = []corev1.LocalObjectReference{{Name: login.Name}}
 }
 

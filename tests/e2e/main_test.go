@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 func newLogin(t *testing.T, c *labtest.Cluster, secret v1alpha1.SecretReference) (password string) {
 	t.Helper()
 	password = rand.Text()
-	require.NoError(t, c.ApplyLogin(t.Context(), secret, c.OSRegistry, registryUser, password))
+	require.NoError(t, c.ApplyLogin(t.Context(), secret, registryUser, password, c.OSRegistry))
 	return password
 }
 

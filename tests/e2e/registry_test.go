@@ -53,7 +53,7 @@ func TestOwnImageIsPulledWithImagePullSecrets(t *testing.T) {
 	})
 
 	login := v1alpha1.SecretReference{Namespace: lab.Namespace, Name: "mirror-login"}
-	require.NoError(t, c.ApplyLogin(t.Context(), login, c.PrivateRegistry, registryUser, rand.Text()))
+	require.NoError(t, c.ApplyLogin(t.Context(), login, registryUser, rand.Text(), c.PrivateRegistry))
 	values.ImagePullSecrets = []corev1.LocalObjectReference{{Name: login.Name}}
 	upgrade(t.Context(), values)
 

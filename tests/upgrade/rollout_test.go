@@ -92,7 +92,7 @@ func (r *rollout) cordoned(t require.TestingT) (nodes []*lab.Node) {
 func (r *rollout) newLogin() (auth string) {
 	r.t.Helper()
 	password := rand.Text()
-	require.NoError(r.t, r.ApplyLogin(r.Context(), pullSecret, r.OSRegistry, registryUser, password))
+	require.NoError(r.t, r.ApplyLogin(r.Context(), pullSecret, registryUser, password, r.OSRegistry))
 	return base64.StdEncoding.EncodeToString([]byte(registryUser + ":" + password))
 }
 

@@ -21,6 +21,14 @@ type Hosts struct {
 	Unlocked []string `json:"unlocked,omitempty"`
 	// Failed did not get through an update, and may have been cordoned for that.
 	Failed []string `json:"failed,omitempty"`
+	// Pinned are on a digest, so their own updates find nothing.
+	Pinned []PinnedHost `json:"pinned,omitempty"`
+}
+
+// PinnedHost is a host, and the command that has it follow a tag again.
+type PinnedHost struct {
+	Name    string `json:"name"`
+	Command string `json:"command"`
 }
 
 // Hosts lists what no change to the API can undo.
@@ -37,6 +45,9 @@ func (r *Remains) Hosts() Hosts {
 		note(&hosts.PullSecret, node.Status.PullSecretHash != "")
 		note(&hosts.Proxy, node.Status.ProxyHash != "")
 		note(&hosts.Unlocked, mayBootUnasked(node))
+		if command := node.UnpinCommand(); command != "" {
+			hosts.Pinned = append(hosts.Pinned, PinnedHost{node.Name, command})
+		}
 	}
 	for i := range r.Ledgers {
 		stored, _ := ledger.Decode(&r.Ledgers[i]) // An unreadable one names no failure.

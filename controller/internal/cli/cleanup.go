@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -126,6 +127,17 @@ func cleanupText(report cleanupReport, style view.Style) string {
 			page.hang("", "  ", strings.Join(group.hosts, ", "))
 			page.hang(view.Bold, "  Fix: ", group.remedy)
 		}
+	}
+	pinned := map[string][]string{}
+	for _, host := range report.Hosts.Pinned {
+		pinned[host.Command] = append(pinned[host.Command], host.Name)
+	}
+	for _, command := range slices.Sorted(maps.Keys(pinned)) {
+		page.WriteString("\n")
+		heading(view.Yellow, "These hosts stay on a digest, and find no update by themselves:")
+		page.hang("", "  ", strings.Join(pinned[command], ", "))
+		page.hang(view.Bold, "  Fix: ", "To have one follow a tag again, run this there, and reboot it:")
+		page.command("  ", command)
 	}
 	return page.String()
 }

@@ -13,6 +13,7 @@ var (
 	timedPhases   = []plan.Phase{plan.PhaseStaging, plan.PhaseDraining, plan.PhaseRebooting}
 	failureCauses = []plan.FailureCause{
 		plan.FellBack, plan.TimedOut, plan.Vanished, plan.PreDrainFailed, plan.PostRebootFailed, plan.LostReady, plan.RollbackFailed,
+		plan.RebootBlocked,
 	}
 	durationBuckets = []float64{5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21600}
 )

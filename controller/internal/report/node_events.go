@@ -14,7 +14,7 @@ func BootcNodeEvents(change plan.BootcNodeChange) []Event {
 	case change.Before == nil:
 		return []Event{normal("JoinedPool", "Join", "The node joined pool "+change.After.Spec.Pool)}
 	case change.After == nil:
-		return []Event{normal("LeftPool", "Release", "The node left pool "+change.Before.Spec.Pool)}
+		return []Event{normal("LeftPool", "Release", "The node left pool "+change.Before.Spec.Pool, pinNotice(change.Before))}
 	}
 	before, after := &change.Before.Spec, &change.After.Spec
 	var events []Event
@@ -22,16 +22,24 @@ func BootcNodeEvents(change plan.BootcNodeChange) []Event {
 		events = append(events, normal("Downloading", "Stage", "Downloading "+after.DesiredImage))
 	}
 	if isNew(before.Permit, after.Permit) {
-		verb := "Rebooting into "
+		verb, notice := "Rebooting into ", ""
 		if after.Permit.Action == v1alpha1.ActionBootRollback {
-			verb = "Rebooting back into "
+			verb, notice = "Rebooting back into ", "That also takes /etc back to before the update"
 		}
-		events = append(events, normal("Rebooting", "Reboot", verb+short(after.Permit.ImageDigest)+until(after.Permit.Deadline.Time)))
+		events = append(events, normal("Rebooting", "Reboot", verb+short(after.Permit.ImageDigest)+until(after.Permit.Deadline.Time), notice))
 	}
 	if isNew(before.RestartPermit, after.RestartPermit) {
 		events = append(events, normal("RestartingKubelet", "RestartKubelet", "Restarting the kubelet, so that it uses the new credentials"))
 	}
 	return events
+}
+
+// pinNotice tells how a host that leaves can update itself again.
+func pinNotice(node *v1alpha1.BootcNode) string {
+	if command := node.UnpinCommand(); command != "" {
+		return `Its host stays on its digest, and finds no update by itself until you run "` + command + `" there`
+	}
+	return ""
 }
 
 func isNew(before, after *v1alpha1.Permit) bool {

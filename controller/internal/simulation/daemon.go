@@ -79,7 +79,7 @@ func (d *daemon) pass() {
 	if plan.Action == decide.Wait && plan.Problem.Reason == "" {
 		d.failure = decide.Failure{}
 	}
-	if announced := plan.Action.Disruptive() || plan.Action == decide.StartDownload; announced || plan.Action == decide.Wait && facts.Node != nil {
+	if (plan.Action.Announced() || plan.Action == decide.Wait) && facts.Node != nil {
 		if err := d.report(d.process, facts.Node, decide.Status(facts, plan), plan.Action.Disruptive()); err != nil {
 			d.wakeBy(min(w.clock+decide.Backoff(1), instantOf(plan.Until)))
 			return
@@ -159,11 +159,15 @@ func (d *daemon) act(facts decide.Facts, plan decide.Plan) error {
 	case decide.EndDownload:
 		return d.endDownload(facts)
 	case decide.Lock:
-		return d.command("locks the staged image", func() { m.locked, m.truth.awaitsLock = m.staged != nil, false })
+		return d.command("locks the staged image", func() { m.locked = m.staged != nil })
 	case decide.Discard:
 		return d.command("discards the staged image", m.discard)
+	case decide.Tidy:
+		record.Untidy = false
+		d.save(record)
+		return nil
 	case decide.UnqueueRollback:
-		return d.unqueueRollback(facts)
+		return d.unqueueRollback(&facts)
 	case decide.Arm:
 		return d.arm(facts, plan.Soft)
 	case decide.Disarm:

@@ -16,6 +16,10 @@ func (d *daemon) startDownload(facts decide.Facts) error {
 	noted.StartedAt, noted.EndedAt = m.w.now(), time.Time{}
 	d.save(facts.Record)
 	return d.command("starts a download", func() {
+		if facts.Features.LocksAfterStaging() {
+			m.discard()
+			m.lockFile = true
+		}
 		endsAt := m.w.clock + pick(m.w, 0, time.Second, 20*time.Second)
 		m.download = download{Unit: host.Unit{Exists: true, Active: true}, image: m.w.image(noted.Image), endsAt: endsAt}
 	})
@@ -34,7 +38,9 @@ func (d *daemon) endDownload(facts decide.Facts) error {
 	return d.command("ends the download", func() { m.download = download{} })
 }
 
-func (d *daemon) unqueueRollback(facts decide.Facts) error {
+func (d *daemon) unqueueRollback(facts *decide.Facts) error {
+	facts.Record.Untidy = true
+	d.save(facts.Record)
 	if !facts.Bootc.RollbackQueued {
 		return nil
 	}
@@ -65,7 +71,7 @@ func (d *daemon) arm(facts decide.Facts, soft bool) error {
 	case reboot.Rollback:
 		err = d.command("queues the rollback", func() { m.queueRollback(true) })
 	default:
-		err = d.command("unlocks the staged image", func() { m.locked = false })
+		err = d.command("unlocks the staged image", func() { m.locked, m.lockFile = false, false })
 	}
 	if err == nil && soft {
 		err = d.command("prepares a soft reboot", func() { m.nextRoot = true })
@@ -82,7 +88,7 @@ func (d *daemon) disarm(facts decide.Facts) error {
 		return err
 	}
 	if reboot := facts.Record.Reboot; reboot.Rollback && reboot.Boot == facts.Boot.Boot {
-		if err := d.unqueueRollback(facts); err != nil {
+		if err := d.unqueueRollback(&facts); err != nil {
 			return err
 		}
 	}

@@ -56,6 +56,8 @@ type system struct {
 	record   decide.Record
 	timer    host.Unit
 	download download
+	// lockFile locks whatever is staged, and status does not show it.
+	lockFile bool
 
 	rebootFault    rebootFault
 	downloadsFail  bool
@@ -76,7 +78,7 @@ var timerAtBoot = host.Unit{Exists: true, Active: true}
 // nextImage is what an orderly reboot would enter now.
 func (s *system) nextImage() *image {
 	switch {
-	case s.staged != nil && (!s.locked || s.nextRoot):
+	case s.staged != nil && (!s.locked && !s.lockFile || s.nextRoot):
 		return s.staged
 	case s.rollbackQueued:
 		return s.rollback
@@ -85,7 +87,7 @@ func (s *system) nextImage() *image {
 	}
 }
 
-func (s *system) discard() { s.staged, s.locked, s.nextRoot = nil, false, false }
+func (s *system) discard() { s.staged, s.locked, s.lockFile, s.nextRoot = nil, false, false, false }
 
 func (s *system) queueRollback(queued bool) {
 	s.discard()
@@ -118,7 +120,6 @@ func (m *machine) endDownload() {
 	m.download.Active, m.download.failed = false, m.downloadsFail
 	if !m.download.failed && m.staged != m.download.image {
 		m.staged, m.locked, m.nextRoot = m.download.image, m.locking == locksAtOnce, false
-		m.truth.awaitsLock = m.locking == locksLater
 		m.w.logf("has staged %s", m.staged.version)
 	}
 	m.wakeDaemon()

@@ -66,7 +66,7 @@ func (o *oracle) checkBoot(m *machine, next *image) {
 	case permitted && !p.ended:
 	case permitted:
 		m.truth.strayed = next
-	case next == m.staged && (m.locking == cannotLock || m.truth.awaitsLock):
+	case next == m.staged && m.locking == cannotLock:
 		m.truth.strayed, m.truth.strayedFrom = next, m.boot.Boot
 		o.w.tally[UnlockedBoots]++
 	default:

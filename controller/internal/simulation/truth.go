@@ -16,8 +16,6 @@ type truth struct {
 	permits []*permit
 	// outage is the permit under which the host went down, until its kubelet says Ready again.
 	outage *permit
-	// awaitsLock means that an older bootc has staged an image, which has not been locked yet.
-	awaitsLock bool
 	// strayed is the last image that the host entered without a permit, and strayedFrom the boot before.
 	strayed     *image
 	strayedFrom v1alpha1.Boot

@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"bootlace/daemon/internal/command"
 )
+
+// pruneTimeout allows for a slow disk: pruning walks the whole repository.
+const pruneTimeout = 15 * time.Minute
 
 // Client runs bootc on a host. It never passes --apply, which can reboot into a
 // locked entry's predecessor or exit without rebooting: systemd is asked instead.
@@ -25,14 +29,20 @@ type Client struct {
 func (c Client) Status(ctx context.Context) (Status, error) {
 	output, err := c.run(ctx, "bootc", "status", "--json", "--format-version", "1")
 	if refusal, ok := errors.AsType[*command.Error](err); ok {
-		if refusal.NotFound() || strings.Contains(refusal.Stderr, "not booted via bootc") {
-			return Status{}, nil
+		if refusal.NotFound() && !c.isInstalled(ctx) || strings.Contains(refusal.Stderr, "not booted via bootc") {
+			return Status{}, ctx.Err()
 		}
 	}
 	if err != nil {
 		return Status{}, err
 	}
 	return ParseStatus(output)
+}
+
+// isInstalled tells a bootc that systemd may not execute from none at all.
+func (c Client) isInstalled(ctx context.Context) bool {
+	status, err := c.Commands.Check(ctx, "test", "-e", "/usr/bin/bootc")
+	return err == nil && status == 0
 }
 
 // StartDownload begins to stage an image, locked if features.SwitchLocked. If it
@@ -85,6 +95,11 @@ func (c Client) PrepareSoftReboot(ctx context.Context, features Features) error 
 	return c.do(ctx, "bootc", "upgrade", "--quiet", "--soft-reboot=required")
 }
 
+// CancelSoftReboot unmounts /run/nextroot, and has ostree forget that it was prepared.
+func (c Client) CancelSoftReboot(ctx context.Context) error {
+	return c.do(ctx, "ostree", "admin", "prepare-soft-reboot", "--reset")
+}
+
 // Discard removes the staged entry. status must be fresh: with nothing staged,
 // ostree's index 0 is another deployment.
 func (c Client) Discard(ctx context.Context, status Status) error {
@@ -110,10 +125,35 @@ func (c Client) QueueRollback(ctx context.Context, status Status) error {
 // UnqueueRollback makes the booted entry the default again, and discards what is
 // staged. status must be fresh, since the command is a toggle.
 func (c Client) UnqueueRollback(ctx context.Context, status Status) error {
-	if !status.RollbackQueued {
+	switch {
+	case !status.RollbackQueued:
+		return nil
+	case status.Rollback.Reported() != nil:
+		return c.do(ctx, "bootc", "rollback")
+	}
+	// bootc refuses an entry that is no image, in either direction. The booted one comes after it.
+	if err := c.Discard(ctx, status); err != nil {
+		return err
+	}
+	return c.do(ctx, "ostree", "admin", "set-default", "1")
+}
+
+// Prune frees the layers of images that no entry uses. bootc does that by itself
+// only after it has staged another, for which a full disk has no room.
+func (c Client) Prune(ctx context.Context, status Status) error {
+	if status.Composefs() {
+		return nil // Deleting a deployment has collected them.
+	}
+	c.Commands = c.Commands.WithTimeout(pruneTimeout)
+	return c.do(ctx, "bootc", "internals", "cleanup")
+}
+
+// WithdrawRebootRequest removes the file by which bootc asks for a reboot, unless a reboot would change something.
+func (c Client) WithdrawRebootRequest(ctx context.Context, status Status) error {
+	if status.Staged != nil || status.RollbackQueued {
 		return nil
 	}
-	return c.do(ctx, "bootc", "rollback")
+	return c.do(ctx, "rm", "-f", "/run/reboot-required")
 }
 
 func (c Client) do(ctx context.Context, argv ...string) error {

@@ -11,12 +11,14 @@ import (
 // maxMessage is the most characters of an error that go into status.
 const maxMessage = 600
 
+const outOfSpace = "The host is out of disk space"
+
 // causes name what bootc's chains of errors bury. The first match wins.
 var causes = []struct {
 	summary   string
 	fragments []string
 }{
-	{"The host is out of disk space", []string{"Insufficient free space", "min-free-space", "No space left on device"}},
+	{outOfSpace, []string{"Insufficient free space", "min-free-space", "No space left on device"}},
 	{"The host's signature policy rejects the image", []string{"signature was required", "rejected by policy"}},
 	{"The host does not trust the registry's certificate", []string{"x509:"}},
 	{"The registry refused the credentials", []string{
@@ -49,6 +51,9 @@ func Explain(err error, secrets []string) string {
 	text = authorization.ReplaceAllString(text, "$1 ***")
 	return shorten(summaryOf(text) + proxyPreamble.ReplaceAllString(text, ""))
 }
+
+// IsOutOfSpace reports whether an error from the host is for want of disk space.
+func IsOutOfSpace(err error) bool { return summaryOf(lastError(err.Error())) == outOfSpace+": " }
 
 func hide(text string, secrets []string) string {
 	longestFirst := func(a, b string) int { return cmp.Compare(len(b), len(a)) }

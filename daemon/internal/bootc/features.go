@@ -11,6 +11,8 @@ import (
 
 // Features is what a host's bootc and ostree can do on its backend.
 type Features struct {
+	// Version is bootc's, for people to read.
+	Version string
 	// SwitchLocked is "switch --download-only", which stages and locks in one step.
 	SwitchLocked bool
 	// OstreeLock is "ostree admin lock-finalization", which needs no network.
@@ -29,6 +31,9 @@ func (f Features) CanLock() bool { return f.SwitchLocked || f.CanLockStaged() }
 // CanLockStaged reports whether an entry that is already staged can be locked.
 func (f Features) CanLockStaged() bool { return f.OstreeLock || f.UpgradeLock }
 
+// LocksAfterStaging reports whether a download is staged unlocked, and locked by a second command.
+func (f Features) LocksAfterStaging() bool { return !f.SwitchLocked && f.CanLockStaged() }
+
 // Probe asks the programs what they can do. Their versions would not tell, since
 // distributions backport.
 func (c Client) Probe(ctx context.Context, status Status) (Features, error) {
@@ -40,7 +45,12 @@ func (c Client) Probe(ctx context.Context, status Status) (Features, error) {
 	if err != nil {
 		return Features{}, err
 	}
+	version, err := c.run(ctx, "bootc", "--version")
+	if err != nil {
+		return Features{}, err
+	}
 	features := parseHelp(switchHelp, upgradeHelp, status.Composefs())
+	features.Version = string(versionNumber.Find(version))
 	if status.Composefs() {
 		return features, nil
 	}
@@ -63,7 +73,10 @@ func parseHelp(switchHelp, upgradeHelp []byte, composefs bool) Features {
 	}
 }
 
-var longFlag = regexp.MustCompile(`--[a-z][-a-z0-9]*`)
+var (
+	longFlag      = regexp.MustCompile(`--[a-z][-a-z0-9]*`)
+	versionNumber = regexp.MustCompile(`\d[\w.+~-]{0,63}`)
+)
 
 // mentions does not take a longer flag for the one that it begins with.
 func mentions(help []byte, flag string) bool {

@@ -27,7 +27,9 @@ type Entry struct {
 	// Deployment has no Image if the entry was not made from one, or is Incompatible.
 	v1alpha1.Deployment
 	// Incompatible is whether rpm-ostree has changed it.
-	Incompatible    bool
+	Incompatible bool
+	// Local is whether the image came from a file or a local store, and not from a registry.
+	Local           bool
 	CanSoftReboot   bool
 	Signature       Signature
 	ComposefsVerity string
@@ -78,6 +80,7 @@ type entryDocument struct {
 	Image struct {
 		Image struct {
 			Image     string          `json:"image"`
+			Transport string          `json:"transport"`
 			Signature json.RawMessage `json:"signature"`
 		} `json:"image"`
 		ImageDigest string `json:"imageDigest"`
@@ -129,6 +132,7 @@ func (d *entryDocument) entry() *Entry {
 			Locked:      d.DownloadOnly,
 		},
 		Incompatible:    d.Incompatible,
+		Local:           d.Image.Image.Transport != "" && d.Image.Image.Transport != "registry",
 		CanSoftReboot:   d.SoftRebootCapable,
 		Signature:       signatureOf(d.Image.Image.Signature),
 		ComposefsVerity: d.Composefs.Verity,

@@ -48,6 +48,10 @@ func TestParseStatus(t *testing.T) {
 			},
 			isBootc: true,
 		},
+		"from a local store": {
+			output: document(`"booted":{"image":{"image":{"image":"localhost/os","transport":"containers-storage"}}}`),
+			want:   Status{Booted: &Entry{Deployment: v1alpha1.Deployment{Image: "localhost/os"}, Local: true}}, isBootc: true,
+		},
 		"composefs": {
 			output: document(`"booted":{` + image + `,"composefs":{"verity":"abc"}},"type":null,"rollbackQueued":true`),
 			want:   Status{Booted: &Entry{Deployment: deployment, ComposefsVerity: "abc"}}, isBootc: true,

@@ -3,11 +3,13 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,9 +18,9 @@ import (
 )
 
 const (
-	// timeout ends a short command. bootc waits without limit for its lock, which
+	// usualTimeout ends a short command. bootc waits without limit for its lock, which
 	// someone else's download may hold.
-	timeout = 2 * time.Minute
+	usualTimeout = 2 * time.Minute
 
 	firstPoll = 2 * time.Millisecond
 	lastPoll  = 250 * time.Millisecond
@@ -36,6 +38,14 @@ type Slot struct {
 	EnvFile func() string
 
 	progress bool
+	// timeout, unless zero, replaces the usual one.
+	timeout time.Duration
+}
+
+// WithTimeout returns the same slot, for a command that may take that long.
+func (s Slot) WithTimeout(timeout time.Duration) Slot {
+	s.timeout = timeout
+	return s
 }
 
 // WithProgress returns the same slot, with a host.Command.Progress for its commands.
@@ -67,7 +77,9 @@ func (e *Error) Error() string {
 	case text != "":
 		return text
 	case e.NotFound():
-		return "the program is not installed"
+		return "the program is not installed, or systemd may not execute it"
+	case e.Unstarted():
+		return fmt.Sprintf("systemd could not open the command's output files in %s, and gave status %d", host.RunDir, e.Exit.Status)
 	default:
 		return fmt.Sprintf("exit status %d", e.Exit.Status)
 	}
@@ -78,12 +90,30 @@ func (e *Error) NotFound() bool {
 	return e.Exit != nil && *e.Exit == host.Exit{Status: host.ExitNotFound}
 }
 
+// Unstarted reports whether systemd could not open the command's files, or execute it.
+func (e *Error) Unstarted() bool {
+	return e.Exit != nil && !e.Exit.Killed && slices.Contains([]int{host.ExitNotFound, host.ExitStdout, host.ExitStderr}, e.Exit.Status)
+}
+
 // Run runs a short command to its end, returns its output, and leaves the slot empty.
 func (s Slot) Run(ctx context.Context, env []string, argv ...string) ([]byte, error) {
+	return s.run(ctx, s.command(env, argv))
+}
+
+// Check runs a short command that answers by its exit status. It has no output files.
+func (s Slot) Check(ctx context.Context, argv ...string) (status int, err error) {
+	_, err = s.run(ctx, host.Command{Unit: s.unit(), Description: describe(argv), Argv: argv})
+	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Exit != nil && !refusal.Exit.Killed && !refusal.Unstarted() {
+		return refusal.Exit.Status, nil
+	}
+	return 0, err
+}
+
+func (s Slot) run(ctx context.Context, command host.Command) ([]byte, error) {
 	if err := s.Drain(ctx); err != nil {
 		return nil, err
 	}
-	if err := s.Start(ctx, env, argv...); err != nil {
+	if err := s.launch(ctx, command); err != nil {
 		return nil, err
 	}
 	unit, err := s.wait(ctx)
@@ -92,7 +122,7 @@ func (s Slot) Run(ctx context.Context, env []string, argv ...string) ([]byte, er
 	}
 	var stdout []byte
 	if unit.Active {
-		err = fmt.Errorf("stopped after %s; another bootc or ostree command may hold the host's lock", timeout)
+		err = fmt.Errorf("stopped after %s; another bootc or ostree command may hold the host's lock", s.limit())
 	} else {
 		stdout, err = s.Result(unit)
 	}
@@ -130,9 +160,27 @@ func (s Slot) Drain(ctx context.Context) error {
 
 // Start starts a command in an empty slot.
 func (s Slot) Start(ctx context.Context, env []string, argv ...string) error {
+	return s.launch(ctx, s.command(env, argv))
+}
+
+func (s Slot) launch(ctx context.Context, command host.Command) error {
+	// systemd does not truncate them, and they outlast their unit in a soft reboot.
+	if err := s.removeFiles(); err != nil {
+		return err
+	}
+	err := s.Host.Launch(ctx, command)
+	if err != nil && s.progress && ctx.Err() == nil {
+		return errors.Join(err, s.Clear(ctx)) // The pipe is made before systemd is asked.
+	}
+	return err
+}
+
+func describe(argv []string) string { return "Bootlace: " + strings.Join(argv, " ") }
+
+func (s Slot) command(env, argv []string) host.Command {
 	command := host.Command{
 		Unit:        s.unit(),
-		Description: "Bootlace: " + strings.Join(argv, " "),
+		Description: describe(argv),
 		Argv:        argv,
 		EnvFile:     s.envFile(),
 		Env:         append([]string{"LC_ALL=C"}, env...), // Errors are matched in English.
@@ -140,9 +188,9 @@ func (s Slot) Start(ctx context.Context, env []string, argv ...string) error {
 		Stderr:      s.file("err"),
 	}
 	if s.progress {
-		command.Progress = s.file("progress")
+		command.Progress = host.Progress{Pipe: s.file("pipe"), LastLine: s.file("progress")}
 	}
-	return s.Host.Launch(ctx, command)
+	return command
 }
 
 // State returns the state of the slot's unit.
@@ -174,7 +222,7 @@ func (s Slot) Clear(ctx context.Context) error {
 
 // wait returns the unit once its command has ended, or its time is up.
 func (s Slot) wait(ctx context.Context) (host.Unit, error) {
-	deadline := time.Now().Add(timeout)
+	deadline := time.Now().Add(s.limit())
 	for pause := firstPoll; ; pause = min(2*pause, lastPoll) {
 		unit, err := s.State(ctx)
 		if err != nil || !unit.Active || time.Now().After(deadline) {
@@ -189,12 +237,14 @@ func (s Slot) wait(ctx context.Context) (host.Unit, error) {
 }
 
 func (s Slot) removeFiles() error {
-	return errors.Join(
-		hostfile.Remove(filepath.Join(s.Root, s.file("out"))),
-		hostfile.Remove(filepath.Join(s.Root, s.file("err"))),
-		hostfile.Remove(filepath.Join(s.Root, s.file("progress"))),
-	)
+	var errs []error
+	for _, extension := range []string{"out", "err", "pipe", "progress"} {
+		errs = append(errs, hostfile.Remove(filepath.Join(s.Root, s.file(extension))))
+	}
+	return errors.Join(errs...)
 }
+
+func (s Slot) limit() time.Duration { return cmp.Or(s.timeout, usualTimeout) }
 
 func (s Slot) unit() string { return "bootlace-" + s.Name + ".service" }
 

@@ -21,11 +21,13 @@ func (h *Host) Boot(ctx context.Context) (boot host.Boot, err error) {
 		return host.Boot{}, fmt.Errorf("the host's %s is empty", bootIDPath)
 	}
 	err = h.call(ctx, "reading systemd's state", func(ctx context.Context) error {
+		// logind is asked first: a shutdown passes from it to systemd.
+		boot.Stopping, boot.BlockedBy = h.askLogind(ctx)
 		var state string
 		if err := h.managerProperty(ctx, "SystemState", &state); err != nil {
 			return err
 		}
-		boot.Stopping = state == "stopping"
+		boot.Stopping = boot.Stopping || state == "stopping"
 
 		var count uint32
 		err := h.managerProperty(ctx, "SoftRebootsCount", &count)
@@ -68,17 +70,4 @@ func (h *Host) managerProperty(ctx context.Context, name string, into any) error
 	return h.bus.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1").
 		CallWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, "org.freedesktop.systemd1.Manager", name).
 		Store(into)
-}
-
-// Reboot implements host.Host.
-func (h *Host) Reboot(ctx context.Context) error { return h.shutDown(ctx, "reboot.target") }
-
-// SoftReboot implements host.Host.
-func (h *Host) SoftReboot(ctx context.Context) error { return h.shutDown(ctx, "soft-reboot.target") }
-
-func (h *Host) shutDown(ctx context.Context, target string) error {
-	return h.call(ctx, "starting "+target, func(ctx context.Context) error {
-		_, err := h.manager.StartUnitContext(ctx, target, "replace-irreversibly", nil)
-		return err
-	})
 }

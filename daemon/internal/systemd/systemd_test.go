@@ -59,3 +59,26 @@ func TestUnitStates(t *testing.T) {
 func TestArgumentsStayText(t *testing.T) {
 	assert.Equal(t, sd.PropExecStart([]string{"cat", "a $$HOME $${b}"}, false), execStart([]string{"cat", "a $HOME ${b}"}))
 }
+
+func TestSystemdExecutesTheProgramItselfWithOldProperties(t *testing.T) {
+	command := host.Command{
+		Argv: []string{"bootc", "switch"}, EnvFile: "/env", Stdout: "/out", Stderr: "/err", Progress: host.Progress{Pipe: "/pipe", LastLine: "/last"},
+	}
+	properties := propertiesOf(command)
+	assert.Contains(t, properties, execStart(command.Argv), "behind a shell, bootc is not install_t")
+	inSystemd240 := []string{
+		"Description", "Type", "RemainAfterExit", "ExecStart", "Environment", "EnvironmentFiles", "UMask", "StandardOutputFile", "StandardErrorFile",
+	}
+	for _, property := range properties {
+		assert.Contains(t, inSystemd240, property.Name)
+	}
+}
+
+func TestOnlyABlockOnShutdownIsInTheWay(t *testing.T) {
+	assert.Equal(t, "apt (upgrading), backup (unfinished)", blockerOf([]inhibitor{
+		{What: "shutdown", Who: "kubelet", Why: "stopping pods", Mode: "delay"},
+		{What: "sleep:shutdown", Who: "backup", Why: "unfinished", Mode: "block"},
+		{What: "shutdown", Who: "apt", Why: "upgrading", Mode: "block-weak"},
+		{What: "sleep:idle", Who: "player", Why: "playing", Mode: "block"},
+	}))
+}

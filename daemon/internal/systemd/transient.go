@@ -2,10 +2,13 @@ package systemd
 
 import (
 	"context"
+	"path"
+	"path/filepath"
 	"strings"
 	"time"
 
 	sd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/go-logr/logr"
 	"github.com/godbus/dbus/v5"
 
 	"bootlace/daemon/host"
@@ -13,42 +16,63 @@ import (
 
 // Launch implements host.Host.
 func (h *Host) Launch(ctx context.Context, command host.Command) error {
-	type environmentFile struct {
-		Path     string
-		Optional bool
+	if command.Stdout != "" {
+		// If this fails and mattered, the unit's status says so.
+		if err := labelForSystemd(filepath.Join(h.root, path.Dir(command.Stdout))); err != nil {
+			logr.FromContextOrDiscard(ctx).Error(err, "SELinux may deny systemd a command's files")
+		}
 	}
-	var files []environmentFile
-	if command.EnvFile != "" {
-		files = append(files, environmentFile{Path: command.EnvFile})
-	}
-	return h.call(ctx, "starting "+command.Unit, func(ctx context.Context) error {
-		_, err := h.manager.StartTransientUnitContext(ctx, command.Unit, "fail", []sd.Property{
-			sd.PropDescription(command.Description),
-			sd.PropType("exec"),
-			sd.PropRemainAfterExit(true),
-			execStart(argvOf(command)),
-			property("Environment", command.Env),
-			property("EnvironmentFiles", files),
-			property("StandardOutputFileToTruncate", command.Stdout),
-			property("StandardErrorFileToTruncate", command.Stderr),
-			property("UMask", uint32(0o077)),
-		}, nil)
+	return h.call(ctx, "starting "+command.Unit, func(ctx context.Context) (err error) {
+		var properties []sd.Property
+		var others []sd.PropertyCollection
+		if command.Progress != (host.Progress{}) {
+			if properties, others, err = h.withProgress(ctx, command); err != nil {
+				return err
+			}
+		}
+		_, err = h.manager.StartTransientUnitAux(ctx, command.Unit, "fail", append(propertiesOf(command), properties...), others, nil)
 		return err
 	})
 }
 
+// propertiesOf has systemd execute the program itself, which is what gives bootc the
+// SELinux domain that it needs. It uses nothing that came after systemd 240.
+func propertiesOf(command host.Command) []sd.Property {
+	type environmentFile struct {
+		Path     string
+		Optional bool
+	}
+	properties := []sd.Property{
+		sd.PropDescription(command.Description),
+		sd.PropType("exec"),
+		sd.PropRemainAfterExit(true),
+		execStart(command.Argv),
+		property("Environment", command.Env),
+		property("UMask", uint32(0o077)),
+	}
+	if command.EnvFile != "" {
+		properties = append(properties, property("EnvironmentFiles", []environmentFile{{Path: command.EnvFile}}))
+	}
+	if command.Stdout != "" {
+		properties = append(properties, property("StandardOutputFile", command.Stdout), property("StandardErrorFile", command.Stderr))
+	}
+	return properties
+}
+
 // Remove implements host.Host.
 func (h *Host) Remove(ctx context.Context, name string) error {
-	return h.call(ctx, "removing "+name, func(ctx context.Context) error {
-		if err := h.stop(ctx, name); err != nil {
-			return err
-		}
-		if err := h.manager.ResetFailedUnitContext(ctx, name); err != nil && !isError(err, "NoSuchUnit") {
-			return err
-		}
-		_, err := h.await(ctx, name, func(status sd.UnitStatus) bool { return !unitOf(status).Exists })
+	return h.call(ctx, "removing "+name, func(ctx context.Context) error { return h.remove(ctx, name) })
+}
+
+func (h *Host) remove(ctx context.Context, name string) error {
+	if err := h.stop(ctx, name); err != nil {
 		return err
-	})
+	}
+	if err := h.manager.ResetFailedUnitContext(ctx, name); err != nil && !isError(err, "NoSuchUnit") {
+		return err
+	}
+	_, err := h.await(ctx, name, func(status sd.UnitStatus) bool { return !unitOf(status).Exists })
+	return err
 }
 
 // Schedule starts a transient timer that runs the commands in turn after a delay,

@@ -77,7 +77,7 @@ func (c cluster) furnish(ctx context.Context) error {
 	if _, err := c.Install(ctx, pullSecret.Namespace); err != nil {
 		return err
 	}
-	if err := c.ApplyLogin(ctx, pullSecret, c.OSRegistry, "team-a", rand.Text()); err != nil {
+	if err := c.ApplyLogin(ctx, pullSecret, "team-a", rand.Text(), c.OSRegistry); err != nil {
 		return err
 	}
 	if _, err := c.PushOS(ctx, "stable", osimage.Spec{Version: "2.0"}); err != nil {

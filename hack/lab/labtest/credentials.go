@@ -108,7 +108,7 @@ func (s *Source) object(logins []Login) *corev1.Secret {
 func (p Pool) AwaitSynced(role string, source *Source) {
 	c := p.cluster
 	c.t.Helper()
-	output, err := c.kubectl("wait", "bootcnodepool/"+p.Name, "--timeout="+patience.String(),
+	output, err := c.kubectl("wait", "bootcnodepool/"+p.Name, "--timeout="+c.Patience.String(),
 		"--for=jsonpath={.status.syncedSecrets."+role+".resourceVersion}="+source.ResourceVersion)
 	require.NoError(c.t, err, output)
 	c.Say("the nodes use the " + role + " Secret")

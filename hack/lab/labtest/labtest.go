@@ -121,6 +121,9 @@ func UseOnly(t *testing.T, nodes ...*lab.Node) *Cluster {
 	return c
 }
 
+// Taken returns the nodes that the test has to itself.
+func (c *Cluster) Taken() []*lab.Node { return c.nodes }
+
 // Context lasts through the test's cleanups, unlike the test's own.
 func (c *Cluster) Context() context.Context { return c.ctx }
 

@@ -5,6 +5,7 @@ package vm
 import (
 	"bufio"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -36,17 +37,22 @@ func (m *Machine) ChooseEarlierEntry(ctx context.Context) <-chan error {
 	context.AfterFunc(ctx, func() { console.Close() })
 	go func() {
 		defer console.Close()
-		for screen := bufio.NewReader(console); ; {
-			text, err := screen.ReadString('.')
-			if strings.Contains(text, "executed automatically") {
-				const down, enter = "\x0e", "\r"
-				_, err = io.WriteString(console, down+enter)
-			} else if err == nil {
-				continue
-			}
-			done <- err
-			return
+		const down, enter = "\x0e", "\r"
+		screen := bufio.NewReader(console)
+		err := readUntil(screen, "executed automatically")
+		if err == nil {
+			_, err = io.WriteString(console, down+enter)
 		}
+		// qemu drops the keys that GRUB has not read when the connection ends.
+		done <- errors.Join(err, readUntil(screen, "Linux version"))
 	}()
 	return done
+}
+
+func readUntil(screen *bufio.Reader, text string) error {
+	for {
+		if sentence, err := screen.ReadString('.'); err != nil || strings.Contains(sentence, text) {
+			return err
+		}
+	}
 }

@@ -32,12 +32,19 @@ import (
 type Spec struct {
 	// Version must be new. It is also the image's tag.
 	Version string
-	// Files are by their paths from the root, with no leading slash.
-	Files fstest.MapFS
+	Files   Files
 	// NewFileType adds a policy module with NewType, and NewTypeFile.
 	NewFileType bool
 	// InIndex puts the image in an index, behind one for another platform.
 	InIndex bool
+}
+
+// Files are by their paths from the root, with no leading slash.
+type Files = fstest.MapFS
+
+// Link returns a symbolic link.
+func Link(target string) *fstest.MapFile {
+	return &fstest.MapFile{Data: []byte(target), Mode: fs.ModeSymlink | 0o777}
 }
 
 // Image is an image in the lab's OSRegistry.
@@ -58,7 +65,7 @@ func (r *Rig) loadBase() error {
 		return err
 	}
 	digest := manifest.Manifests[0].Digest
-	r.pushed[InstalledVersion] = Image{Version: InstalledVersion, Tag: InstalledImage, Pinned: InstalledImage, PlatformDigest: digest.String()}
+	r.pushed[InstalledVersion] = Image{Version: InstalledVersion, Tag: InstalledImage, Pinned: InstalledImage, Digest: digest.String(), PlatformDigest: digest.String()}
 	r.base, err = index.Image(digest)
 	return err
 }

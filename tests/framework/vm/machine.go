@@ -95,6 +95,15 @@ func hasKVM() bool {
 // CutPower ends the machine with no shutdown. It then boots again.
 func (m *Machine) CutPower(ctx context.Context) error { return m.lab.KillService(ctx, m.node.Name) }
 
+// Reinstall gives the machine its first disk again, and boots that.
+func (m *Machine) Reinstall(ctx context.Context) error {
+	// qemu keeps the disk that it has open, until its end.
+	if err := run(ctx, []string{"cp", "--remove-destination", "--sparse=always", m.rig.system + "/disk", m.path("")}); err != nil {
+		return err
+	}
+	return m.CutPower(ctx)
+}
+
 // Run implements lab.Machine.
 func (m *Machine) Run(ctx context.Context, argv ...string) (lab.Result, error) {
 	body, err := json.Marshal(argv)

@@ -21,14 +21,11 @@ const (
 	NewType     = "vm_new_type_t"
 )
 
-//go:embed policy
+//go:embed new_type.cil
 var ownModules embed.FS
 
-// policies name the modules that each compiled policy has beside Fedora's.
-var policies = map[string][]string{
-	"usual":    {"policy/debian.cil"},
-	"new-type": {"policy/debian.cil", "policy/new_type.cil"},
-}
+// policies name the modules that each compiled policy has beside Fedora's. No domain is made permissive.
+var policies = map[string][]string{"usual": nil, "new-type": {"new_type.cil"}}
 
 // compilePolicies returns a folder in which each of the policies is a tree with /etc/selinux.
 func (b builder) compilePolicies(ctx context.Context, root string) (string, error) {

@@ -74,7 +74,7 @@ var unused = []string{
 var kernelArguments = []string{
 	"rdinit=/vm-init", "rw", "panic=5", "security=selinux",
 	// These make emulation faster.
-	"mitigations=off", "cryptomgr.notests", "norandmaps", "init_on_alloc=0",
+	"mitigations=off", "cryptomgr.notests", "norandmaps", "init_on_alloc=0", "highres=off",
 	// The console is where denials are looked for, so it gets every one.
 	"console=ttyS0", "loglevel=6", "sysctl.kernel.printk_ratelimit=0",
 }
