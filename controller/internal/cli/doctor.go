@@ -94,6 +94,9 @@ func doctorText(report doctor.Report, style view.Style) string {
 			page.hang(view.Bold, indent+"  Fix: ", finding.Remedy)
 			page.command(indent+"  ", finding.Command)
 		}
+		for _, line := range check.HostLines() {
+			page.hang("", indent, line)
+		}
 		for _, gap := range check.Gaps {
 			page.hang("", indent+"- ", "not checked: "+gap)
 		}

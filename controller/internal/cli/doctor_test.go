@@ -29,7 +29,7 @@ func TestDoctorText(t *testing.T) {
 	node := func(name string, conditions ...metav1.Condition) v1alpha1.BootcNode {
 		return v1alpha1.BootcNode{
 			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.BootcNodeSpec{ManageImage: true},
-			Status: v1alpha1.BootcNodeStatus{Conditions: conditions},
+			Status: v1alpha1.BootcNodeStatus{Conditions: conditions, Host: v1alpha1.HostInfo{BootcVersion: "1.16.9", SELinux: v1alpha1.SELinuxEnforcing}},
 		}
 	}
 	idle := metav1.Condition{Type: v1alpha1.ConditionIdle, Reason: v1alpha1.ReasonIdle}
@@ -61,6 +61,15 @@ func TestDoctorText(t *testing.T) {
 				node("old", idle, metav1.Condition{Type: v1alpha1.ConditionCanLock, Status: metav1.ConditionFalse}),
 				node("debian", idle, metav1.Condition{Type: v1alpha1.ConditionDegraded, Reason: v1alpha1.ReasonNotBootc}))
 			f.DaemonPods.Value = append(f.DaemonPods.Value, pod("crashing", crashing), pod("silent", ready), pod("old", ready), pod("debian", ready))
+			debian := &f.Nodes.Value[len(f.Nodes.Value)-1].Status
+			debian.Boot.ID, debian.Host = "any", v1alpha1.HostInfo{SELinux: v1alpha1.SELinuxDisabled}
+			denied := node("denied", idle, metav1.Condition{Type: v1alpha1.ConditionDegraded, Reason: v1alpha1.ReasonSELinuxDenied,
+				Message: "SELinux keeps a command from starting: systemd could not open the command's output files in /run/bootlace"})
+			denied.Status.Host.BootcVersion = ""
+			composefs := node("composefs", idle, locks)
+			composefs.Spec.PullSecretRef = new(secret("team-a", "os-pull"))
+			composefs.Status.Host = v1alpha1.HostInfo{BootcVersion: "1.12.1", Composefs: true, SELinux: v1alpha1.SELinuxDisabled}
+			f.Nodes.Value, f.DaemonPods.Value = append(f.Nodes.Value, denied, composefs), append(f.DaemonPods.Value, pod("denied", ready), pod("composefs", ready))
 			shared := doctor.Fact[[]string]{Value: []string{"worker-1"}}
 			f.Updaters.Value = []doctor.Updater{
 				{Program: "kured", Workload: "DaemonSet kube-system/kured", Nodes: shared},

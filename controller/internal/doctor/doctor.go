@@ -30,6 +30,8 @@ type Check struct {
 	// Summary says what was seen, if the check passed.
 	Summary  string    `json:"summary,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
+	// Hosts describes each host, in the one check that is about them.
+	Hosts []Host `json:"hosts,omitempty"`
 	// Gaps say what could not be checked, and why.
 	Gaps []string `json:"gaps,omitempty"`
 }
@@ -47,7 +49,7 @@ func Diagnose(f *Facts) Report {
 	secrets := checkSecrets(f)
 	return Report{Checks: []Check{
 		checkCRDs(f), checkController(f), checkRoles(f), checkAdmission(f), secrets,
-		checkDaemons(f), checkLocking(f), checkUpdaters(f), checkPools(f, secrets.Result == Failed),
+		checkDaemons(f), checkLocking(f), checkHosts(f), checkUpdaters(f), checkPools(f, secrets.Result == Failed),
 	}}
 }
 

@@ -105,7 +105,7 @@ func checkLocking(f *Facts) Check {
 	if len(unable) > 0 {
 		c.find(Finding{
 			Problem: names(unable) + " cannot lock a staged image, so any reboot applies it, with no drain",
-			Remedy:  "Roll out an image with bootc 1.12 or ostree 2023.8, or later. The composefs backend needs a bootc after 1.16.9",
+			Remedy:  "Roll out an image with bootc 1.12 or ostree 2023.8, or later. The composefs backend needs a bootc with switch --download-only",
 		})
 	}
 	if len(notBootc) > 0 {
