@@ -6,6 +6,8 @@ export GOFLAGS := $(strip $(shell go env GOFLAGS) -trimpath)
 export REGISTRY VERSION PLAIN_HTTP PLUGIN_URL
 # So do the upgrade test's.
 export RELEASED_CHART RELEASED_VERSION
+# And the virtual machines'.
+export BOOTC SELINUX_POLICY RUN
 
 # The size of `make bench`, and the length of `make soak`.
 NODES ?= 1000
@@ -27,7 +29,7 @@ else
 GO_TEST := go test
 endif
 
-.PHONY: help generate verify build demo sandbox lab test pure-test tools helm-test e2e upgrade-test bench bench-lab soak simulate chaos fuzz lint vet image release
+.PHONY: help generate verify build demo sandbox lab test pure-test tools helm-test e2e upgrade-test vm-test bench bench-lab soak simulate chaos fuzz lint vet image release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
@@ -60,6 +62,10 @@ e2e: ## Run the lab's tests; needs root on Linux
 
 upgrade-test: ## Upgrade from the last release in the lab: [RELEASED_CHART=oci://... RELEASED_VERSION=1.2.3]
 	go test -tags e2e -count 1 -p 1 -timeout 45m -v ./tests/lifecycle/... ./tests/upgrade/...
+
+vm-test: ## Run the tests on virtual machines with real bootc; needs root on Linux: BOOTC=folder SELINUX_POLICY=folder [RUN=regexp]
+	go test -tags e2e -count 1 -timeout 0 -parallel 2 -v -run "$$RUN" ./tests/vm \
+		-bootc="$${BOOTC:+$$(realpath -m "$$BOOTC")}" -selinux-policy="$${SELINUX_POLICY:+$$(realpath -m "$$SELINUX_POLICY")}"
 
 bench: ## Measure a rollout of simulated nodes, on Linux: [NODES=1000 PODS=0 SECRETS_MIB=0 IDLE=10s PROFILES=folder]
 	@go run ./hack/cmd/bench -nodes="$$NODES" -pods="$$PODS" -secrets-mib="$$SECRETS_MIB" -idle="$$IDLE" -profiles="$$PROFILES"
