@@ -35,21 +35,21 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Show a whole rollout in a sandbox cluster; needs no root
-	@go run ./hack/cmd/demo
+	@go run ./tests/cmd/demo
 
 sandbox: ## Start a cluster with a real API server and fake nodes
-	@go run ./hack/cmd/sandbox up
+	@go run ./tests/cmd/sandbox up
 
 lab: ## Start a cluster with real kubelets; needs root on Linux
-	@go run ./hack/cmd/lab up
+	@go run ./tests/cmd/lab up
 
 # The longest package starts first, so that the others run while it waits.
 test: ## Run every test but the chart's and the lab's; RACE=1 adds the race detector
 	$(GO_TEST) -timeout 30m ./tests/integration $$(go list -e ./... | grep -v '^bootlace/tests/helm')
 
 pure-test: ## Run the part of `test` that checks decisions and parsers, with no cluster and no clock
-	$(GO_TEST) -timeout 30m ./controller/api/... ./controller/plan ./controller/internal/forecast \
-		./controller/internal/simulation ./daemon/decide ./daemon/internal/powerloss
+	$(GO_TEST) -timeout 30m ./controller/api/... ./controller/plan ./controller/internal/plugin/forecast \
+		./tests/simulation ./daemon/decide ./daemon/internal/powerloss
 
 tools: ## Fetch or build the programs that `test` runs, ahead of their first use
 	go run ./hack/cmd/tools
@@ -68,7 +68,7 @@ vm-test: ## Run the tests on virtual machines with real bootc; needs root on Lin
 		-bootc="$${BOOTC:+$$(realpath -m "$$BOOTC")}" -selinux-policy="$${SELINUX_POLICY:+$$(realpath -m "$$SELINUX_POLICY")}"
 
 bench: ## Measure a rollout of simulated nodes, on Linux: [NODES=1000 PODS=0 SECRETS_MIB=0 IDLE=10s PROFILES=folder]
-	@go run ./hack/cmd/bench -nodes="$$NODES" -pods="$$PODS" -secrets-mib="$$SECRETS_MIB" -idle="$$IDLE" -profiles="$$PROFILES"
+	@go run ./tests/cmd/bench -nodes="$$NODES" -pods="$$PODS" -secrets-mib="$$SECRETS_MIB" -idle="$$IDLE" -profiles="$$PROFILES"
 
 bench-lab: ## Measure the daemon's memory, an outage and a rotation in the lab; needs root on Linux
 	go test -tags e2e -count 1 -timeout 15m -v ./tests/bench/...
@@ -76,7 +76,7 @@ bench-lab: ## Measure the daemon's memory, an outage and a rotation in the lab; 
 soak: simulate chaos ## Run simulate, then chaos
 
 simulate: ## Play seeded disasters in memory, then break promises on purpose: [SEEDS=10000]
-	go test -count 1 -timeout 0 -v -run 'PromisesHold|Sabotage' ./controller/internal/simulation -seeds="$$SEEDS" -sabotage
+	go test -count 1 -timeout 0 -v -run 'PromisesHold|Sabotage' ./tests/simulation -seeds="$$SEEDS" -sabotage
 
 chaos: ## Roll out and rotate in the lab while disasters strike; needs root on Linux: [CHAOS=30m]
 	go test -tags e2e -count 1 -timeout 0 -v ./tests/chaos -duration="$$CHAOS"

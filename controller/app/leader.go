@@ -13,14 +13,14 @@ import (
 	"bootlace/controller/internal/drain"
 	"bootlace/controller/internal/egress"
 	"bootlace/controller/internal/hooks"
-	"bootlace/controller/internal/ledger"
 	"bootlace/controller/internal/metrics"
-	"bootlace/controller/internal/resolve"
-	"bootlace/controller/internal/rollout"
+	"bootlace/controller/internal/registry"
 	"bootlace/controller/internal/tell"
 	"bootlace/controller/internal/trust"
 	"bootlace/controller/options"
-	"bootlace/internal/wake"
+	"bootlace/controller/process"
+	"bootlace/controller/rollout"
+	"bootlace/controller/rollout/ledger"
 )
 
 // addLeaderWork adds all that runs only while this process holds the lease.
@@ -55,7 +55,7 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metr
 // newLoop makes the rollout loop, and the parts that work beside it and wake it.
 func newLoop(api kubernetes.Interface, opts options.Options, log logr.Logger) *rollout.Loop {
 	loop := &rollout.Loop{
-		Trigger: wake.New(), Ledger: ledger.NewStore(api, opts.Namespace),
+		Trigger: process.NewWakeup(), Ledger: ledger.NewStore(api, opts.Namespace),
 		ReleaseTimeout: opts.ReleaseTimeout, HookNamespaces: opts.HookNamespaces,
 		MaxUnavailable: opts.MaxUnavailable, NodeName: opts.NodeName,
 	}
@@ -76,7 +76,7 @@ func newLoop(api kubernetes.Interface, opts options.Options, log logr.Logger) *r
 		Namespace: opts.Namespace, DaemonNamespace: daemons, DaemonServiceAccount: owner,
 		Secret: opts.ProxySecret, Environment: opts.EnvironmentProxy,
 	}, changed)
-	loop.Resolver = resolve.New(log.WithName("resolve"), resolveOptions(opts), changed)
+	loop.Resolver = registry.New(log.WithName("resolve"), resolveOptions(opts), changed)
 	loop.Copies = copies.New(api, log.WithName("copies"), copies.Options{
 		Namespace: opts.Namespace, DaemonNamespace: daemons, DaemonServiceAccount: owner,
 		ImagePullSecrets: opts.ImagePullSecrets, HookNamespaces: opts.HookNamespaces,
@@ -85,12 +85,12 @@ func newLoop(api kubernetes.Interface, opts options.Options, log logr.Logger) *r
 	return loop
 }
 
-func resolveOptions(opts options.Options) resolve.Options {
-	resolving := resolve.Options{
+func resolveOptions(opts options.Options) registry.Options {
+	resolving := registry.Options{
 		Interval: opts.TagResolutionInterval, AllowInsecure: opts.AllowInsecureRegistry, InsecureHosts: opts.InsecureRegistries,
 	}
 	for _, mirror := range opts.RegistryMirrors {
-		resolving.Mirrors = append(resolving.Mirrors, resolve.Mirror(mirror))
+		resolving.Mirrors = append(resolving.Mirrors, registry.Mirror(mirror))
 	}
 	return resolving
 }

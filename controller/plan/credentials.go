@@ -7,7 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/marks"
+	"bootlace/controller/plan/marks"
 )
 
 // CredentialsState says whether a node uses its pool's current credentials.

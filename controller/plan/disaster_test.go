@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/marks"
 	"bootlace/controller/plan"
+	"bootlace/controller/plan/marks"
 )
 
 func TestALeavingNodeSaysThatItWaitsForItsKubelet(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/marks"
+	"bootlace/controller/plan/marks"
 )
 
 // MaxSlots bounds the nodes that are out at once in a whole cluster, which keeps

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/marks"
 	"bootlace/controller/plan"
+	"bootlace/controller/plan/marks"
 )
 
 // addIdlePools adds pools, each younger than the last, that select no node.

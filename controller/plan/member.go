@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/marks"
+	"bootlace/controller/plan/marks"
 )
 
 // member is the planner's working state for one node.

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/marks"
+	"bootlace/controller/plan/marks"
 )
 
 // loadMembers gives each node its slot and its owner.

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/window"
+	"bootlace/controller/plan/window"
 )
 
 const (

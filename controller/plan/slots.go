@@ -6,7 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/marks"
+	"bootlace/controller/plan/marks"
 )
 
 // advanceSlot takes a node that has a slot one step toward giving it back.

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/window"
+	"bootlace/controller/plan/window"
 )
 
 // Phase is where a node stands.

@@ -10,12 +10,12 @@ import (
 
 	"github.com/go-logr/logr"
 
+	"bootlace/controller/process"
 	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/bootc"
-	"bootlace/daemon/internal/command"
-	"bootlace/daemon/internal/credentials"
-	"bootlace/internal/wake"
+	"bootlace/daemon/internal/bootcauth"
+	"bootlace/daemon/internal/hostexec"
 )
 
 // A download's end is looked for soon at first, and then less often: each look costs the host's systemd.
@@ -28,7 +28,7 @@ type agent struct {
 	Config
 	node        *nodeClient
 	bootc       bootc.Client
-	credentials *credentials.Store
+	credentials *bootcauth.Store
 	kubelet     *keeper
 
 	view     view
@@ -48,7 +48,7 @@ func Run(ctx context.Context, config Config) error {
 		}
 	}
 	ctx = logr.NewContext(ctx, config.Log)
-	changed, kubeletChanged := wake.New(), wake.New()
+	changed, kubeletChanged := process.NewWakeup(), process.NewWakeup()
 	node, err := newNodeClient(config.REST, config.Options.NodeName, func() {
 		changed.Notify()
 		kubeletChanged.Notify()
@@ -80,8 +80,8 @@ func Run(ctx context.Context, config Config) error {
 
 func newAgent(config Config, node *nodeClient) *agent {
 	root := config.Options.HostRoot
-	commands := command.Slot{Host: config.Host, Root: root, Name: "command"}
-	store := &credentials.Store{
+	commands := hostexec.Slot{Host: config.Host, Root: root, Name: "command"}
+	store := &bootcauth.Store{
 		Commands: commands, Root: root,
 		PullSecretsDir: config.PullSecretsDir, GlobalSecretDir: config.GlobalSecretDir, TrustedCADir: config.TrustedCADir, ProxyDir: config.ProxyDir,
 	}
@@ -92,14 +92,14 @@ func newAgent(config Config, node *nodeClient) *agent {
 		credentials: store,
 		bootc: bootc.Client{
 			Commands: commands,
-			Download: command.Slot{Host: config.Host, Root: root, Name: "download", EnvFile: store.ProxyFile},
+			Download: hostexec.Slot{Host: config.Host, Root: root, Name: "download", EnvFile: store.ProxyFile},
 			Env:      store.Env,
 		},
 	}
 }
 
 // sleep returns when there may be something to do.
-func (a *agent) sleep(ctx context.Context, p pause, changed wake.Signal) {
+func (a *agent) sleep(ctx context.Context, p pause, changed process.Wakeup) {
 	alarm := time.NewTimer(time.Until(p.until))
 	defer alarm.Stop()
 	for interval := firstDownloadPoll; ; interval = min(2*interval, lastDownloadPoll) {

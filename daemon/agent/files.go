@@ -6,8 +6,8 @@ import (
 	"github.com/fsnotify/fsnotify"
 	"github.com/go-logr/logr"
 
+	"bootlace/controller/process"
 	"bootlace/daemon/internal/hostfile"
-	"bootlace/internal/wake"
 )
 
 // fileWatcher wakes the loop when a folder changes. It watches folders, not files,
@@ -37,7 +37,7 @@ func watchFiles(log logr.Logger, dirs ...string) fileWatcher {
 	return fileWatcher{watcher: watcher, ignores: hostfile.IsDraft}
 }
 
-func (w fileWatcher) run(ctx context.Context, changed wake.Signal) {
+func (w fileWatcher) run(ctx context.Context, changed process.Wakeup) {
 	if w.watcher == nil {
 		return
 	}

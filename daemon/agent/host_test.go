@@ -10,12 +10,12 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/osimage"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures/osimage"
 )
 
-func (r *rig) state() standin.State {
+func (r *rig) state() fakebootc.State {
 	state, err := r.host.State()
 	assert.NoError(r.t, err)
 	return state
@@ -37,14 +37,14 @@ func TestSELinuxIsReportedAndADenialNamed(t *testing.T) {
 	t.Parallel()
 	for name, test := range map[string]struct {
 		enforcing bool
-		denials   fakehost.Denials
+		denials   fakenode.Denials
 		mode      v1alpha1.SELinuxMode
 		problem   string
 	}{
 		"permissive":   {mode: v1alpha1.SELinuxPermissive},
 		"enforcing":    {enforcing: true, mode: v1alpha1.SELinuxEnforcing},
-		"output files": {true, fakehost.Denials{Output: true}, v1alpha1.SELinuxEnforcing, "output files in /run/bootlace, and gave status 209"},
-		"bootc":        {true, fakehost.Denials{Bootc: true}, v1alpha1.SELinuxEnforcing, "may not execute it"},
+		"output files": {true, fakenode.Denials{Output: true}, v1alpha1.SELinuxEnforcing, "output files in /run/bootlace, and gave status 209"},
+		"bootc":        {true, fakenode.Denials{Bootc: true}, v1alpha1.SELinuxEnforcing, "may not execute it"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -65,19 +65,19 @@ func TestSELinuxIsReportedAndADenialNamed(t *testing.T) {
 }
 
 func TestRebootJustAfterStagingKeepsTheOldImage(t *testing.T) {
-	forEach(t, lockingReleases, func(t *testing.T, release standin.Release) {
+	forEach(t, lockingReleases, func(t *testing.T, release fakebootc.Release) {
 		r := newRig(t, onRelease(release))
 		r.join()
 		r.await(idle, healthy)
 		// Replacing this stage would take a lock file along.
 		r.stageByHand(push(t, version3))
-		r.fault(standin.Faults{BoundImageDelay: time.Hour})
+		r.fault(fakebootc.Faults{BoundImageDelay: time.Hour})
 		r.want(push(t, version2))
 		r.eventually("bootc has staged, and is still at work", func() bool { return r.staged() != nil && r.staged().Version == "2.0" })
 
 		r.strayReboot()
-		r.fault(standin.Faults{})
-		assert.Equal(t, standin.InitialVersion, r.await(staged, healthy).Booted.Version)
+		r.fault(fakebootc.Faults{})
+		assert.Equal(t, fakebootc.InitialVersion, r.await(staged, healthy).Booted.Version)
 	})
 }
 
@@ -99,7 +99,7 @@ func TestAFailedDownloadLeavesNoLockForOthers(t *testing.T) {
 			r.join()
 			r.want(push(t, image))
 			r.await(staging, v1alpha1.ReasonStagingFailed)
-			r.eventually("the lock file is gone", func() bool { return !r.has(standin.StageLockPath) })
+			r.eventually("the lock file is gone", func() bool { return !r.has(fakebootc.StageLockPath) })
 			r.leave()
 			assert.Len(t, r.state().Cached, 1)
 		})
@@ -112,7 +112,7 @@ func TestAStageThatComesUnderItsPermitIsApplied(t *testing.T) {
 	r.beginSlowDownload(push(t, version2))
 	r.permit()
 	r.await(staging, healthy)
-	r.fault(standin.Faults{})
+	r.fault(fakebootc.Faults{})
 	assert.Equal(t, "2.0", r.await(idle, healthy).Booted.Version)
 }
 
@@ -126,19 +126,19 @@ func TestFallBackByTheMenuOutlastsAReboot(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, settings{})
-			r.fault(standin.Faults{BootsEarlierEntry: true, BootDelay: time.Hour})
+			r.fault(fakebootc.Faults{BootsEarlierEntry: true, BootDelay: time.Hour})
 			r.update(push(t, version2))
 			r.eventually("the host is down", func() bool { return len(r.state().Deployments) == 2 })
 			r.edit(meanwhile)
-			r.fault(standin.Faults{BootsEarlierEntry: true})
+			r.fault(fakebootc.Faults{BootsEarlierEntry: true})
 
 			r.eventually("the old image is the default again", func() bool {
 				state := r.state()
-				return len(r.reboots()) == 1 && !state.RollbackQueued() && !r.has(standin.RebootRequiredPath)
+				return len(r.reboots()) == 1 && !state.RollbackQueued() && !r.has(fakebootc.RebootRequiredPath)
 			})
-			r.fault(standin.Faults{})
+			r.fault(fakebootc.Faults{})
 			r.strayReboot()
-			assert.Equal(t, standin.InitialVersion, r.reboots()[1].Version)
+			assert.Equal(t, fakebootc.InitialVersion, r.reboots()[1].Version)
 		})
 	}
 }
@@ -192,9 +192,9 @@ func TestSpaceComesBack(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, settings{})
 			r.stage(push(t, version2))
-			require.True(t, len(r.state().Cached) == 2 && r.has(standin.RebootRequiredPath))
+			require.True(t, len(r.state().Cached) == 2 && r.has(fakebootc.RebootRequiredPath))
 			abandon(r)
-			r.eventually("the layers and the request are gone", func() bool { return len(r.state().Cached) == 1 && !r.has(standin.RebootRequiredPath) })
+			r.eventually("the layers and the request are gone", func() bool { return len(r.state().Cached) == 1 && !r.has(fakebootc.RebootRequiredPath) })
 		})
 	}
 }
@@ -202,7 +202,7 @@ func TestSpaceComesBack(t *testing.T) {
 func TestADiskWithRoomForOneUpdateTakesTheCorrectedImage(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, settings{})
-	r.fault(standin.Faults{RoomFor: 2})
+	r.fault(fakebootc.Faults{RoomFor: 2})
 	r.stage(push(t, version2))
 	r.want(push(t, version3))
 	assert.Equal(t, "3.0", r.await(staged, healthy).Staged.Version)
@@ -229,7 +229,7 @@ func TestLeavingSaysHowToFollowTheTagAgain(t *testing.T) {
 	r.permit()
 	require.Equal(t, "3.0", r.await(idle, healthy).Booted.Version)
 	r.leave()
-	assert.Contains(t, condition(r.node().Status, v1alpha1.ConditionIdle).Message, `"bootc switch `+standin.InitialImage+`"`)
+	assert.Contains(t, condition(r.node().Status, v1alpha1.ConditionIdle).Message, `"bootc switch `+fakebootc.InitialImage+`"`)
 }
 
 func TestGreenbootsVerdictIsReported(t *testing.T) {
@@ -246,7 +246,7 @@ func TestGreenbootsVerdictIsReported(t *testing.T) {
 		{host.Unit{Exit: &host.Exit{Status: 1}}, metav1.ConditionFalse, "greenboot has failed this boot: required script /etc/greenboot/dns.sh failed"},
 		{host.Unit{Exit: &host.Exit{}}, metav1.ConditionTrue, ""},
 	} {
-		r.host.SetBootUnit(fakehost.GreenbootUnit, fakehost.BootUnit{Unit: step.unit, Log: failedCheck})
+		r.host.SetBootUnit(fakenode.GreenbootUnit, fakenode.BootUnit{Unit: step.unit, Log: failedCheck})
 		r.eventually(string(step.status), func() bool {
 			verdict := condition(r.node().Status, v1alpha1.ConditionBootHealthy)
 			return verdict.Status == step.status && verdict.Message == step.message
@@ -259,21 +259,21 @@ const failedCheck = " ERROR greenboot > required script error:\n ERROR greenboot
 func TestAFallbackHasItsCause(t *testing.T) {
 	t.Parallel()
 	for want, test := range map[string]struct {
-		faults standin.Faults
+		faults fakebootc.Faults
 		name   string
-		unit   fakehost.BootUnit
+		unit   fakenode.BootUnit
 	}{
 		"ostree could not install the image at shutdown: Installing kernel: write failed": {
-			standin.Faults{FallsBack: true}, fakehost.BootCompleteUnit, fakehost.BootUnit{
+			fakebootc.Faults{FallsBack: true}, fakenode.BootCompleteUnit, fakenode.BootUnit{
 				Unit: host.Unit{Exit: &host.Exit{Status: 1}},
 				Log:  "error: ostree-finalize-staged.service failed on previous boot: Installing kernel: write failed\n",
 			},
 		},
 		"greenboot went back from the image: required script /etc/greenboot/dns.sh failed": {
-			standin.Faults{BootsEarlierEntry: true}, fakehost.GreenbootUnit, fakehost.BootUnit{EarlierLog: failedCheck},
+			fakebootc.Faults{BootsEarlierEntry: true}, fakenode.GreenbootUnit, fakenode.BootUnit{EarlierLog: failedCheck},
 		},
 		"the image was installed, and then the boot menu or the host itself went back": {
-			standin.Faults{BootsEarlierEntry: true}, fakehost.GreenbootUnit, fakehost.BootUnit{},
+			fakebootc.Faults{BootsEarlierEntry: true}, fakenode.GreenbootUnit, fakenode.BootUnit{},
 		},
 	} {
 		t.Run(want, func(t *testing.T) {
@@ -291,7 +291,7 @@ func TestAFallbackHasItsCause(t *testing.T) {
 
 func TestAQueuedEntryThatIsNoImageBlocksNoDownload(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, settings{Config: fakehost.Config{Setup: standin.Setup{Initial: standin.Deployment{Incompatible: true}}}})
+	r := newRig(t, settings{Config: fakenode.Config{Setup: fakebootc.Setup{Initial: fakebootc.Deployment{Incompatible: true}}}})
 	r.join()
 	r.await(idle, v1alpha1.ReasonIncompatible)
 	r.stageByHand(push(t, version2))

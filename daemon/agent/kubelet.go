@@ -12,12 +12,12 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/process"
 	"bootlace/daemon/decide"
-	"bootlace/daemon/internal/command"
+	"bootlace/daemon/internal/hostexec"
 	"bootlace/daemon/internal/hostfile"
-	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/kubeletauth"
 	"bootlace/daemon/internal/kubeletrecord"
-	"bootlace/internal/wake"
 )
 
 // keeper keeps the kubelet's config.json, and that part of the status. It has a
@@ -26,10 +26,10 @@ type keeper struct {
 	Config
 	node *nodeClient
 	// folder is nil if nothing of ours can be in it.
-	folder  kubeletfile.Folder
+	folder  kubeletauth.Folder
 	mounted bool
 	// byCommand is the folder for a daemon without the mount: this one, or an earlier one.
-	byCommand kubeletfile.Unmounted
+	byCommand kubeletauth.Unmounted
 	// foundRecord is whether a record was in the folder at the last look.
 	foundRecord bool
 	tookOver    bool
@@ -37,18 +37,18 @@ type keeper struct {
 	// restoredFor is the latest BootcNode under which nothing of ours was found
 	// in the folder. restored is told when that changes.
 	restoredFor atomic.Pointer[v1alpha1.BootcNode]
-	restored    wake.Signal
+	restored    process.Wakeup
 	setbacks    int
 }
 
-func newKeeper(config Config, node *nodeClient, restored wake.Signal) *keeper {
+func newKeeper(config Config, node *nodeClient, restored process.Wakeup) *keeper {
 	k := &keeper{Config: config, node: node, restored: restored}
-	commands := command.Slot{Host: k.Host, Root: k.Options.HostRoot, Name: "kubelet-file"}
-	k.byCommand = kubeletfile.Unmounted{Commands: commands, Dir: k.Options.KubeletDir}
+	commands := hostexec.Slot{Host: k.Host, Root: k.Options.HostRoot, Name: "kubelet-file"}
+	k.byCommand = kubeletauth.Unmounted{Commands: commands, Dir: k.Options.KubeletDir}
 	switch _, err := os.Stat(k.localDir()); {
 	case k.Options.KubeletDir == "":
 	case err == nil:
-		k.folder, k.mounted = kubeletfile.Mounted(k.localDir()), true
+		k.folder, k.mounted = kubeletauth.Mounted(k.localDir()), true
 	default:
 		k.folder = k.byCommand
 	}
@@ -65,7 +65,7 @@ func (k *keeper) watchFiles() fileWatcher {
 	files := watchFiles(k.Log, k.GlobalSecretDir, k.localDir())
 	files.ignores = func(name string) bool {
 		base := filepath.Base(name)
-		return filepath.Dir(name) == k.localDir() && base != kubeletfile.ConfigName && base != kubeletfile.LegacyName
+		return filepath.Dir(name) == k.localDir() && base != kubeletauth.ConfigName && base != kubeletauth.LegacyName
 	}
 	return files
 }
@@ -83,7 +83,7 @@ func (k *keeper) holdsUp(facts decide.Facts) bool {
 	}
 }
 
-func (k *keeper) run(ctx context.Context, changed wake.Signal) {
+func (k *keeper) run(ctx context.Context, changed process.Wakeup) {
 	for ctx.Err() == nil {
 		next := earliest(time.Now().Add(k.Options.BootcPollInterval), k.pass(ctx))
 		select {
@@ -124,7 +124,7 @@ func (k *keeper) pass(ctx context.Context) time.Time {
 func (k *keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err error) {
 	facts = decide.KubeletFacts{
 		Now: time.Now(), Node: k.node.current(),
-		Path: path.Join(k.Options.KubeletDir, kubeletfile.ConfigName), Unit: k.Options.KubeletUnit,
+		Path: path.Join(k.Options.KubeletDir, kubeletauth.ConfigName), Unit: k.Options.KubeletUnit,
 	}
 	// A command that the pod's end cuts short stays on the host. Only known credentials are worth that.
 	if k.folder == nil || !k.mounted && !k.foundRecord && (decide.Facts{Node: facts.Node}).PodIsGoing() {
@@ -143,10 +143,10 @@ func (k *keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err er
 		}
 		return facts, nil
 	}
-	if facts.File, facts.ModifiedAt, err = k.folder.Read(ctx, kubeletfile.ConfigName); err != nil {
+	if facts.File, facts.ModifiedAt, err = k.folder.Read(ctx, kubeletauth.ConfigName); err != nil {
 		return facts, err
 	}
-	legacy, _, err := k.folder.Read(ctx, kubeletfile.LegacyName)
+	legacy, _, err := k.folder.Read(ctx, kubeletauth.LegacyName)
 	facts.Legacy, facts.Now = legacy.Data, time.Now()
 	return facts, err
 }
@@ -165,7 +165,7 @@ func (k *keeper) act(ctx context.Context, plan decide.KubeletPlan) error {
 	record := plan.Record
 	switch plan.Action {
 	case decide.KubeletWrite:
-		if err := k.folder.Put(ctx, kubeletfile.ConfigName, plan.File); err != nil {
+		if err := k.folder.Put(ctx, kubeletauth.ConfigName, plan.File); err != nil {
 			return err
 		}
 		record.Since, record.InUse = time.Now(), false

@@ -13,16 +13,16 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/agent"
-	"bootlace/hack/fakehost"
+	"bootlace/tests/framework/fakenode"
 )
 
 const kubeletsOwn = "{\n\t\"auths\": {\"own.example\": {\"auth\": \"dTpvd24=\"}}\n}"
 
 // newKubeletRig has joined, and has a config.json of its own.
-func newKubeletRig(t *testing.T, config fakehost.Config) *rig {
+func newKubeletRig(t *testing.T, config fakenode.Config) *rig {
 	t.Helper()
 	r := newRig(t, settings{Config: config, kubelet: true})
-	require.NoError(t, r.host.WriteFile(fakehost.KubeletConfig, []byte(kubeletsOwn)))
+	require.NoError(t, r.host.WriteFile(fakenode.KubeletConfig, []byte(kubeletsOwn)))
 	r.join()
 	return r
 }
@@ -55,13 +55,13 @@ func (r *rig) permitRestart() {
 }
 
 func (r *rig) kubeletConfig() string {
-	content, _ := r.host.ReadFile(fakehost.KubeletConfig)
+	content, _ := r.host.ReadFile(fakenode.KubeletConfig)
 	return string(content)
 }
 
 func TestKubeletIsRestartedOnceThroughCrashes(t *testing.T) {
 	t.Parallel()
-	r := newKubeletRig(t, fakehost.Config{NoBootc: true})
+	r := newKubeletRig(t, fakenode.Config{NoBootc: true})
 	r.edit(func(s *spec) { s.ManageImage = false })
 	r.setGlobal(login(password))
 	r.awaitKubelet(v1alpha1.KubeletWritten)
@@ -92,7 +92,7 @@ func TestKubeletIsRestartedOnceThroughCrashes(t *testing.T) {
 
 func TestKubeletThatFailsGetsItsOldFileBack(t *testing.T) {
 	t.Parallel()
-	r := newKubeletRig(t, fakehost.Config{})
+	r := newKubeletRig(t, fakenode.Config{})
 	r.host.CrashKubeletIf(func(config []byte) bool { return !bytes.Equal(config, []byte(kubeletsOwn)) })
 	r.setGlobal(login(password))
 	r.permitRestart()
@@ -105,11 +105,11 @@ func TestKubeletThatFailsGetsItsOldFileBack(t *testing.T) {
 
 func TestKubeletFileIsRepairedAndWithdrawnWithoutItsMount(t *testing.T) {
 	t.Parallel()
-	r := newKubeletRig(t, fakehost.Config{})
+	r := newKubeletRig(t, fakenode.Config{})
 	r.setGlobal(login(password))
 	r.awaitKubelet(v1alpha1.KubeletWritten)
 	ours := r.kubeletConfig()
-	require.NoError(t, r.host.WriteFile(fakehost.KubeletConfig, []byte(kubeletsOwn)))
+	require.NoError(t, r.host.WriteFile(fakenode.KubeletConfig, []byte(kubeletsOwn)))
 	r.eventually("it is repaired", func() bool { return r.kubeletConfig() == ours })
 	r.strayReboot()
 	r.awaitKubelet(v1alpha1.KubeletInUse)
@@ -118,7 +118,7 @@ func TestKubeletFileIsRepairedAndWithdrawnWithoutItsMount(t *testing.T) {
 	r.stopDaemon()
 	var scheduled schedule
 	require.NoError(t, agent.ScheduleUndo(t.Context(), r.config, &scheduled))
-	assert.NotContains(t, strings.Join(scheduled.commands, " "), fakehost.KubeletDir)
+	assert.NotContains(t, strings.Join(scheduled.commands, " "), fakenode.KubeletDir)
 	r.unmountKubeletDir()
 	r.startDaemon(nil)
 	r.leave()
@@ -127,7 +127,7 @@ func TestKubeletFileIsRepairedAndWithdrawnWithoutItsMount(t *testing.T) {
 
 func TestDownloadUsesTheGlobalSecretBelowThePools(t *testing.T) {
 	t.Parallel()
-	r := newKubeletRig(t, fakehost.Config{})
+	r := newKubeletRig(t, fakenode.Config{})
 	wrong := login("battery-staple")
 	r.edit(func(s *spec) { s.KubeletCredentials.Hash = pullsecret.Hash(wrong) })
 	r.want(push(t, version2))

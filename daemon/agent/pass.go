@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"bootlace/daemon/decide"
-	"bootlace/daemon/internal/credentials"
+	"bootlace/daemon/internal/bootcauth"
 )
 
 const (
@@ -117,7 +117,7 @@ func (a *agent) settle(ctx context.Context, facts decide.Facts, plan decide.Plan
 
 func volumesLag(facts decide.Facts) bool {
 	return facts.Credentials != nil && facts.CredentialsError == "" && !facts.NotBootc() &&
-		*facts.Credentials != credentials.HashesOf(facts.Spec())
+		*facts.Credentials != bootcauth.HashesOf(facts.Spec())
 }
 
 // setBack ends a pass that went wrong. The next one comes no later than the

@@ -32,10 +32,10 @@ import (
 	"bootlace/daemon/agent"
 	"bootlace/daemon/host"
 	"bootlace/daemon/options"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/osimage"
-	"bootlace/hack/standin"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures/osimage"
 )
 
 const password = "correct-horse"
@@ -119,7 +119,7 @@ func push(t *testing.T, spec osimage.Spec) osimage.Pushed {
 // the controller.
 type rig struct {
 	t      *testing.T
-	host   *fakehost.Host
+	host   *fakenode.Host
 	config agent.Config
 
 	mu sync.Mutex
@@ -133,21 +133,21 @@ type rig struct {
 
 // settings changes the host, or what the daemon is given, before the first boot.
 type settings struct {
-	fakehost.Config
+	fakenode.Config
 	wrap func(host.Host) host.Host
 	poll time.Duration
 	// kubelet gives the daemon the kubelet's folder.
 	kubelet bool
 }
 
-func onRelease(release standin.Release) settings {
-	return settings{Config: fakehost.Config{Setup: standin.Setup{Release: release}}}
+func onRelease(release fakebootc.Release) settings {
+	return settings{Config: fakenode.Config{Setup: fakebootc.Setup{Release: release}}}
 }
 
 func newRig(t *testing.T, s settings) *rig {
 	t.Helper()
 	r := &rig{t: t, kill: func() {}, stop: func() {}}
-	s.Root, s.Puller = t.TempDir(), standin.RegistryPuller{}
+	s.Root, s.Puller = t.TempDir(), fakebootc.RegistryPuller{}
 	if s.poll == 0 {
 		s.poll = time.Hour // So that nothing works only thanks to polling.
 	}
@@ -158,14 +158,14 @@ func newRig(t *testing.T, s settings) *rig {
 		Log: testr.New(t),
 	}
 	if s.kubelet {
-		r.config.Options.KubeletDir, r.config.Options.KubeletUnit = fakehost.KubeletDir, fakehost.KubeletUnit
+		r.config.Options.KubeletDir, r.config.Options.KubeletUnit = fakenode.KubeletDir, fakenode.KubeletUnit
 	}
 	r.config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return apiSpy{r, next} })
 
 	installed := make(chan struct{})
-	s.OnUp, s.OnDown = func(standin.Boot) { r.startDaemon(installed) }, r.stopDaemon
+	s.OnUp, s.OnDown = func(fakebootc.Boot) { r.startDaemon(installed) }, r.stopDaemon
 	var err error
-	r.host, err = fakehost.New(s.Config)
+	r.host, err = fakenode.New(s.Config)
 	require.NoError(t, err)
 	r.host.AfterWrite(r.wrote)
 	if r.config.Host = r.host; s.wrap != nil {

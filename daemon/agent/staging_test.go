@@ -11,9 +11,9 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/osimage"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures/osimage"
 )
 
 func TestDownloadOutlivesTheDaemon(t *testing.T) {
@@ -24,12 +24,12 @@ func TestDownloadOutlivesTheDaemon(t *testing.T) {
 	readings := r.count(`"status"`)
 	r.startDaemon(nil)
 	r.edit(func(s *spec) { s.RevokedPermit = "any change" })
-	assert.Equal(t, standin.InitialVersion, r.await(staging, healthy).Booted.Version)
+	assert.Equal(t, fakebootc.InitialVersion, r.await(staging, healthy).Booted.Version)
 	assert.Equal(t, readings, r.count(`"status"`), "bootc status would hang")
 	r.eventually("progress shows", func() bool { return r.node().Status.Download != nil })
-	assert.Equal(t, &v1alpha1.DownloadProgress{Bytes: standin.ImageBytes / 2, TotalBytes: standin.ImageBytes}, r.node().Status.Download)
+	assert.Equal(t, &v1alpha1.DownloadProgress{Bytes: fakebootc.ImageBytes / 2, TotalBytes: fakebootc.ImageBytes}, r.node().Status.Download)
 
-	r.fault(standin.Faults{})
+	r.fault(fakebootc.Faults{})
 	assert.Nil(t, r.await(staged, healthy).Download)
 	assert.Equal(t, 1, r.downloads())
 }
@@ -58,7 +58,7 @@ func TestNewTargetReplacesADownloadAndAStage(t *testing.T) {
 	r.beginSlowDownload(push(t, version2))
 	r.want(push(t, version3))
 	r.eventually("the second download starts", func() bool { return r.downloads() == 2 })
-	r.fault(standin.Faults{})
+	r.fault(fakebootc.Faults{})
 	assert.Equal(t, "3.0", r.await(staged, healthy).Staged.Version)
 
 	r.want(push(t, version2))
@@ -142,7 +142,7 @@ func TestQueuedRollbackCannotBootFromUnderOurStage(t *testing.T) {
 
 func TestSignatureEnforcementSurvivesTheSwitch(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, settings{Config: fakehost.Config{Setup: standin.Setup{Initial: standin.Deployment{EnforceSignature: true}}}})
+	r := newRig(t, settings{Config: fakenode.Config{Setup: fakebootc.Setup{Initial: fakebootc.Deployment{EnforceSignature: true}}}})
 	r.join()
 	r.want(push(t, version2))
 	r.eventually("the download starts", func() bool { return r.downloads() > 0 })
@@ -151,9 +151,9 @@ func TestSignatureEnforcementSurvivesTheSwitch(t *testing.T) {
 
 func TestHostsThatCannotBeUpdatedAreLeftAlone(t *testing.T) {
 	t.Parallel()
-	for name, config := range map[string]fakehost.Config{
+	for name, config := range map[string]fakenode.Config{
 		"no bootc":            {NoBootc: true},
-		"not booted by bootc": {Setup: standin.Setup{NotBootc: true}},
+		"not booted by bootc": {Setup: fakebootc.Setup{NotBootc: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -169,7 +169,7 @@ func TestHostsThatCannotBeUpdatedAreLeftAlone(t *testing.T) {
 	}
 	t.Run("local changes", func(t *testing.T) {
 		t.Parallel()
-		r := newRig(t, settings{Config: fakehost.Config{Setup: standin.Setup{Initial: standin.Deployment{Incompatible: true}}}})
+		r := newRig(t, settings{Config: fakenode.Config{Setup: fakebootc.Setup{Initial: fakebootc.Deployment{Incompatible: true}}}})
 		r.join()
 		r.want(push(t, version2))
 		r.await(idle, v1alpha1.ReasonIncompatible)
@@ -184,7 +184,7 @@ func TestLeavingFromEachPhase(t *testing.T) {
 		"downloading": (*rig).beginSlowDownload,
 		"staged":      func(r *rig, image osimage.Pushed) { r.stage(image) },
 		"unlocked": func(r *rig, image osimage.Pushed) {
-			r.fault(standin.Faults{IgnoresReboot: true})
+			r.fault(fakebootc.Faults{IgnoresReboot: true})
 			r.stage(image)
 			r.permit(allowSoft)
 			r.eventually("a reboot is asked for", func() bool { return r.count("SoftReboot") == 1 })
@@ -197,7 +197,7 @@ func TestLeavingFromEachPhase(t *testing.T) {
 			require.NotEmpty(t, r.marks())
 			r.leave()
 			r.strayReboot()
-			assert.Equal(t, standin.InitialVersion, r.reboots()[0].Version)
+			assert.Equal(t, fakebootc.InitialVersion, r.reboots()[0].Version)
 		})
 	}
 }
@@ -207,23 +207,23 @@ func TestOverdueTimerFindsNoStageOfOurs(t *testing.T) {
 	r := newRig(t, settings{})
 	r.stage(push(t, version2))
 	r.host.AfterWrite(func(call string) {
-		if call == "Start "+fakehost.TimerUnit {
+		if call == "Start "+fakenode.TimerUnit {
 			assert.Nil(t, r.staged())
 			r.wrote(call)
 		}
 	})
 	r.edit(func(s *spec) { s.ManageImage = false })
 	r.await(idle, healthy)
-	assert.Equal(t, 1, r.count("Start "+fakehost.TimerUnit))
+	assert.Equal(t, 1, r.count("Start "+fakenode.TimerUnit))
 	assert.NotEmpty(t, r.auth(), "the credentials stay")
 }
 
 func TestTimerThatWasOffStaysOff(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, settings{Config: fakehost.Config{TimerDisabled: true}})
+	r := newRig(t, settings{Config: fakenode.Config{TimerDisabled: true}})
 	r.join()
 	r.await(idle, healthy)
-	assert.Contains(t, r.marks(), "mask on "+fakehost.TimerUnit)
+	assert.Contains(t, r.marks(), "mask on "+fakenode.TimerUnit)
 	r.leave()
 }
 

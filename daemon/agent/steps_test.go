@@ -15,8 +15,8 @@ import (
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/osimage"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures/osimage"
 )
 
 const (
@@ -150,14 +150,14 @@ func (r *rig) marks() []string {
 	return marks
 }
 
-func (r *rig) staged() *standin.Deployment {
+func (r *rig) staged() *fakebootc.Deployment {
 	state, err := r.host.State()
 	assert.NoError(r.t, err)
 	return state.Staged
 }
 
 // reboots returns the boots after the first.
-func (r *rig) reboots() []standin.Boot {
+func (r *rig) reboots() []fakebootc.Boot {
 	journal, err := r.host.Journal()
 	require.NoError(r.t, err)
 	return journal[1:]
@@ -169,7 +169,7 @@ func (r *rig) strayReboot() {
 	r.eventually("the host reboots", func() bool { return len(r.reboots()) > before })
 }
 
-func (r *rig) fault(faults standin.Faults) { require.NoError(r.t, r.host.SetFaults(faults)) }
+func (r *rig) fault(faults fakebootc.Faults) { require.NoError(r.t, r.host.SetFaults(faults)) }
 
 func (r *rig) administer(argv ...string) {
 	_, err := r.host.Exec(r.t.Context(), argv...)
@@ -187,7 +187,7 @@ func (r *rig) downloads() int { return r.count("Launch bootlace-download") }
 
 // beginSlowDownload leaves a download running until the faults are cleared.
 func (r *rig) beginSlowDownload(image osimage.Pushed) {
-	r.fault(standin.Faults{PullDelay: time.Hour})
+	r.fault(fakebootc.Faults{PullDelay: time.Hour})
 	r.join()
 	r.want(image)
 	r.eventually("the download starts", func() bool { return r.downloads() == 1 })

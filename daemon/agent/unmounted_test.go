@@ -13,9 +13,9 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/command"
-	"bootlace/daemon/internal/kubeletfile"
-	"bootlace/hack/fakehost"
+	"bootlace/daemon/internal/hostexec"
+	"bootlace/daemon/internal/kubeletauth"
+	"bootlace/tests/framework/fakenode"
 )
 
 // unmountKubeletDir leaves the next daemon the host's /run alone.
@@ -27,7 +27,7 @@ func (r *rig) unmountKubeletDir() {
 // newReleasedRig has left its pool, and has no daemon.
 func newReleasedRig(t *testing.T) *rig {
 	t.Helper()
-	r := newKubeletRig(t, fakehost.Config{})
+	r := newKubeletRig(t, fakenode.Config{})
 	r.await(idle, healthy)
 	r.leave()
 	r.stopDaemon()
@@ -52,14 +52,14 @@ func TestADaemonThatStartsOnAReleasedHostRunsNothing(t *testing.T) {
 	require.Never(t, launches, aWhile, tick, "when it has gone already")
 
 	r.join()
-	r.eventually("a host that is taken back is searched for our record", func() bool { return r.count(kubeletfile.RecordName) > 0 })
+	r.eventually("a host that is taken back is searched for our record", func() bool { return r.count(kubeletauth.RecordName) > 0 })
 }
 
 func TestAHostWhoseReleaseIsCalledOffIsSearchedForOurRecord(t *testing.T) {
 	t.Parallel()
 	r := newReleasedRig(t)
 	r.unmountKubeletDir()
-	searches := func() bool { return r.count(kubeletfile.RecordName) > 0 }
+	searches := func() bool { return r.count(kubeletauth.RecordName) > 0 }
 	r.startDaemon(nil)
 	require.Never(t, searches, aWhile, tick)
 
@@ -69,7 +69,7 @@ func TestAHostWhoseReleaseIsCalledOffIsSearchedForOurRecord(t *testing.T) {
 
 func TestAWithdrawalWithoutTheMountOutlastsItsBootcNode(t *testing.T) {
 	t.Parallel()
-	r := newKubeletRig(t, fakehost.Config{})
+	r := newKubeletRig(t, fakenode.Config{})
 	r.setGlobal(login(password))
 	r.awaitKubelet(v1alpha1.KubeletWritten)
 	r.stopDaemon()
@@ -107,8 +107,8 @@ func TestWhatADaemonWithoutTheMountLeftIsClearedByAnyNextOne(t *testing.T) {
 			r := newReleasedRig(t)
 			const handover = host.RunDir + "/kubelet.handover"
 			require.NoError(t, os.WriteFile(filepath.Join(r.host.Root(), handover), login(password), 0o600))
-			cutShort := command.Slot{Host: r.host, Root: r.host.Root(), Name: "kubelet-file"}
-			require.NoError(t, cutShort.Start(t.Context(), nil, "cat", fakehost.KubeletConfig))
+			cutShort := hostexec.Slot{Host: r.host, Root: r.host.Root(), Name: "kubelet-file"}
+			require.NoError(t, cutShort.Start(t.Context(), nil, "cat", fakenode.KubeletConfig))
 			require.Subset(t, r.marks(), []string{"file " + handover, "unit bootlace-kubelet-file.service"})
 
 			change(r)

@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/osimage"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures/osimage"
 )
 
 const (
@@ -30,9 +30,9 @@ var (
 )
 
 // lockingReleases has one release for each way to lock.
-var lockingReleases = []standin.Release{standin.ReleaseOstreeLock, standin.ReleaseUpgradeLock, standin.ReleaseSwitchLock}
+var lockingReleases = []fakebootc.Release{fakebootc.ReleaseOstreeLock, fakebootc.ReleaseUpgradeLock, fakebootc.ReleaseSwitchLock}
 
-func forEach(t *testing.T, releases []standin.Release, test func(*testing.T, standin.Release)) {
+func forEach(t *testing.T, releases []fakebootc.Release, test func(*testing.T, fakebootc.Release)) {
 	t.Parallel()
 	for _, release := range releases {
 		t.Run(string(release), func(t *testing.T) {
@@ -43,12 +43,12 @@ func forEach(t *testing.T, releases []standin.Release, test func(*testing.T, sta
 }
 
 func TestUpdateToAnIndexOnEveryRelease(t *testing.T) {
-	forEach(t, standin.Releases(), func(t *testing.T, release standin.Release) {
+	forEach(t, fakebootc.Releases(), func(t *testing.T, release fakebootc.Release) {
 		image, err := osimage.PushIndex(t.Context(), images.Listener.Addr().String()+"/os:index",
 			[]osimage.Spec{{Version: "2.0", Architecture: "s390x"}, version2}, pushOptions()...)
 		require.NoError(t, err)
 		r := newRig(t, onRelease(release))
-		canLock := release != standin.ReleaseNoLock
+		canLock := release != fakebootc.ReleaseNoLock
 
 		status := r.stage(image)
 		assert.Equal(t, &v1alpha1.Deployment{
@@ -62,7 +62,7 @@ func TestUpdateToAnIndexOnEveryRelease(t *testing.T) {
 		r.permit()
 		status = r.await(idle, healthy)
 		assert.Equal(t, "2.0", status.Booted.Version)
-		assert.Equal(t, standin.InitialVersion, status.Rollback.Version)
+		assert.Equal(t, fakebootc.InitialVersion, status.Rollback.Version)
 		assert.Nil(t, status.Staged)
 		require.Len(t, r.reboots(), 1)
 		assert.False(t, r.reboots()[0].Soft())
@@ -79,12 +79,12 @@ func TestSoftReboot(t *testing.T) {
 		kernel   string
 		soft     bool
 	}{
-		"locked by ostree":   {settings: onRelease(standin.ReleaseOstreeLock), soft: true},
-		"locked by switch":   {settings: onRelease(standin.ReleaseSwitchLock), soft: true},
+		"locked by ostree":   {settings: onRelease(fakebootc.ReleaseOstreeLock), soft: true},
+		"locked by switch":   {settings: onRelease(fakebootc.ReleaseSwitchLock), soft: true},
 		"new kernel":         {kernel: "7.0.0"},
-		"bootc too old":      {settings: onRelease(standin.ReleaseOstreeLockNoSoftReboot)},
-		"systemd too old":    {settings: settings{Config: fakehost.Config{OldSystemd: true}}},
-		"preparing it fails": {settings: settings{Config: fakehost.Config{Setup: standin.Setup{NoComposefs: true}}}},
+		"bootc too old":      {settings: onRelease(fakebootc.ReleaseOstreeLockNoSoftReboot)},
+		"systemd too old":    {settings: settings{Config: fakenode.Config{OldSystemd: true}}},
+		"preparing it fails": {settings: settings{Config: fakenode.Config{Setup: fakebootc.Setup{NoComposefs: true}}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -100,16 +100,16 @@ func TestSoftReboot(t *testing.T) {
 }
 
 func TestStrayRebootKeepsTheOldImage(t *testing.T) {
-	forEach(t, lockingReleases, func(t *testing.T, release standin.Release) {
+	forEach(t, lockingReleases, func(t *testing.T, release fakebootc.Release) {
 		r := newRig(t, onRelease(release))
 		r.stage(push(t, version2))
 		r.strayReboot()
-		assert.Equal(t, standin.InitialVersion, r.await(staged, healthy).Booted.Version)
+		assert.Equal(t, fakebootc.InitialVersion, r.await(staged, healthy).Booted.Version)
 	})
 }
 
 func TestStageThatSomeoneUnlocksIsLockedAgain(t *testing.T) {
-	forEach(t, lockingReleases, func(t *testing.T, release standin.Release) {
+	forEach(t, lockingReleases, func(t *testing.T, release fakebootc.Release) {
 		r := newRig(t, onRelease(release))
 		r.stage(push(t, version2))
 		r.administer("ostree", "admin", "lock-finalization", "--unlock")
@@ -119,10 +119,10 @@ func TestStageThatSomeoneUnlocksIsLockedAgain(t *testing.T) {
 
 func TestBootOfAStageThatCannotBeLockedIsReported(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, onRelease(standin.ReleaseNoLock))
+	r := newRig(t, onRelease(fakebootc.ReleaseNoLock))
 	r.beginSlowDownload(push(t, version2))
 	r.stopDaemon()
-	r.fault(standin.Faults{})
+	r.fault(fakebootc.Faults{})
 	r.eventually("the download ends", func() bool { return r.staged() != nil })
 	r.strayReboot()
 	assert.Equal(t, "2.0", r.await(idle, v1alpha1.ReasonUnapprovedBoot).Booted.Version)
@@ -139,10 +139,10 @@ func TestBootOfAStageThatCannotBeLockedIsReported(t *testing.T) {
 func TestFallbackIsNotRetriedUntilThePermitGoes(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, settings{})
-	r.fault(standin.Faults{FallsBack: true})
+	r.fault(fakebootc.Faults{FallsBack: true})
 	r.stage(push(t, version2))
 	r.permit()
-	assert.Equal(t, standin.InitialVersion, r.await(idle, v1alpha1.ReasonFellBack).Booted.Version)
+	assert.Equal(t, fakebootc.InitialVersion, r.await(idle, v1alpha1.ReasonFellBack).Booted.Version)
 	time.Sleep(aWhile)
 	assert.Equal(t, 1, r.downloads())
 
@@ -152,9 +152,9 @@ func TestFallbackIsNotRetriedUntilThePermitGoes(t *testing.T) {
 }
 
 func TestRebootThatIsCalledOffLocksAgain(t *testing.T) {
-	forEach(t, lockingReleases, func(t *testing.T, release standin.Release) {
+	forEach(t, lockingReleases, func(t *testing.T, release fakebootc.Release) {
 		r := newRig(t, onRelease(release))
-		r.fault(standin.Faults{IgnoresReboot: true})
+		r.fault(fakebootc.Faults{IgnoresReboot: true})
 		r.stage(push(t, version2))
 		r.permit(allowSoft)
 		r.eventually("a reboot is asked for", func() bool { return r.count("SoftReboot") == 1 })
@@ -164,16 +164,16 @@ func TestRebootThatIsCalledOffLocksAgain(t *testing.T) {
 		r.edit(func(s *spec) { s.RevokedPermit = s.Permit.ID })
 		r.await(staged, healthy)
 		assert.True(t, r.staged().Locked)
-		assert.False(t, r.has(standin.NextRootMarkerPath), "ostree still expects a soft reboot")
+		assert.False(t, r.has(fakebootc.NextRootMarkerPath), "ostree still expects a soft reboot")
 		r.strayReboot()
-		assert.Equal(t, standin.InitialVersion, r.await(staged, healthy).Booted.Version, "no soft reboot was left prepared")
+		assert.Equal(t, fakebootc.InitialVersion, r.await(staged, healthy).Booted.Version, "no soft reboot was left prepared")
 	})
 }
 
 func TestDeadlineLocksAgain(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, settings{})
-	r.fault(standin.Faults{IgnoresReboot: true})
+	r.fault(fakebootc.Faults{IgnoresReboot: true})
 	r.stage(push(t, version2))
 	r.permit(func(p *v1alpha1.Permit) { p.Deadline = metav1.NewTime(time.Now().Add(4 * time.Second)) })
 	r.await(staged, v1alpha1.ReasonRebootFailed)
@@ -195,10 +195,10 @@ func TestRevokingTooLateStaysRebooting(t *testing.T) {
 
 func TestWithoutTheAPIServerItLocksButNeverUnlocks(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, onRelease(standin.ReleaseUpgradeLock))
+	r := newRig(t, onRelease(fakebootc.ReleaseUpgradeLock))
 	r.beginSlowDownload(push(t, version2))
 	r.with(func() { r.apiDown = true })
-	r.fault(standin.Faults{})
+	r.fault(fakebootc.Faults{})
 	r.eventually("it is locked", func() bool { return r.staged() != nil && r.staged().Locked })
 
 	r.permit()
@@ -210,7 +210,7 @@ func TestWithoutTheAPIServerItLocksButNeverUnlocks(t *testing.T) {
 }
 
 func TestIdleIsSilent(t *testing.T) {
-	forEach(t, lockingReleases, func(t *testing.T, release standin.Release) {
+	forEach(t, lockingReleases, func(t *testing.T, release fakebootc.Release) {
 		s := onRelease(release)
 		s.poll = 100 * time.Millisecond
 		r := newRig(t, s)
@@ -229,7 +229,7 @@ func TestIdleIsSilent(t *testing.T) {
 // Then it lives that life once for each, and kills the daemon just after it.
 func TestCrashAfterEachWrite(t *testing.T) {
 	t.Parallel()
-	for name, soft := range map[standin.Release]bool{standin.ReleaseOstreeLock: true, standin.ReleaseSwitchLock: false} {
+	for name, soft := range map[fakebootc.Release]bool{fakebootc.ReleaseOstreeLock: true, fakebootc.ReleaseSwitchLock: false} {
 		t.Run(string(name), func(t *testing.T) {
 			t.Parallel()
 			first, second := push(t, version2), push(t, version3)

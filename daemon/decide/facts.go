@@ -10,7 +10,7 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/bootc"
-	"bootlace/daemon/internal/credentials"
+	"bootlace/daemon/internal/bootcauth"
 )
 
 // Facts is all that a decision rests on.
@@ -39,7 +39,7 @@ type Facts struct {
 	Features bootc.Features
 
 	// Credentials are those in force, or nil if that is not known.
-	Credentials      *credentials.Hashes
+	Credentials      *bootcauth.Hashes
 	CredentialsError string
 	// KubeletUnrestored is whether the kubelet's file may still hold entries of ours.
 	KubeletUnrestored bool
@@ -76,8 +76,8 @@ type TimerRecord struct {
 type DownloadRecord struct {
 	Image string `json:"image"`
 	// Credentials are those with which the latest attempt began.
-	Credentials credentials.Hashes `json:"credentials"`
-	StartedAt   time.Time          `json:"startedAt"`
+	Credentials bootcauth.Hashes `json:"credentials"`
+	StartedAt   time.Time        `json:"startedAt"`
 	// EndedAt is zero until the latest attempt is known to have ended.
 	EndedAt time.Time `json:"endedAt,omitzero"`
 	// Attempts counts those that have ended, and Error is how the last of them failed.
@@ -181,7 +181,7 @@ func (f Facts) stageIsOurs() bool {
 
 // credentialsReady reports whether the host has the credentials that it should.
 func (f Facts) credentialsReady() bool {
-	return f.CredentialsError == "" && f.Credentials != nil && *f.Credentials == credentials.HashesOf(f.Spec())
+	return f.CredentialsError == "" && f.Credentials != nil && *f.Credentials == bootcauth.HashesOf(f.Spec())
 }
 
 // succeeded reports whether the latest attempt ran to a good end. A failed one

@@ -10,7 +10,7 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/kubeletauth"
 )
 
 const (
@@ -76,7 +76,7 @@ func keepKubeletFile(f KubeletFacts) KubeletPlan {
 		return f.resting(record.GaveUp, record.Message)
 	}
 	own := f.own()
-	want, err := kubeletfile.Merge(kubeletfile.Base(own, f.Legacy), f.Secret)
+	want, err := kubeletauth.Merge(kubeletauth.Base(own, f.Legacy), f.Secret)
 	if err != nil {
 		return f.resting(v1alpha1.KubeletFileError, f.Failed(err.Error()+"; it is left as it is").Message)
 	}

@@ -5,7 +5,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/kubeletauth"
 )
 
 // KubeletFacts is all that a decision on the kubelet's credentials rests on.
@@ -20,7 +20,7 @@ type KubeletFacts struct {
 
 	Record KubeletRecord
 	// File is config.json, and Legacy the .dockercfg beside it.
-	File       kubeletfile.File
+	File       kubeletauth.File
 	ModifiedAt time.Time
 	Legacy     []byte
 
@@ -39,7 +39,7 @@ type KubeletSystemd struct {
 type KubeletRecord struct {
 	// Asked is the spec that the rest is about.
 	Asked v1alpha1.KubeletCredentialsSpec `json:"asked"`
-	Loan  kubeletfile.Loan                `json:"loan"`
+	Loan  kubeletauth.Loan                `json:"loan"`
 	// Since is when the file came to hold what was asked. It is zero until it does.
 	Since time.Time `json:"since,omitzero"`
 	// InUse is whether the kubelet has read it since.
@@ -103,7 +103,7 @@ const (
 type KubeletPlan struct {
 	Action KubeletAction
 	Record KubeletRecord
-	File   kubeletfile.File
+	File   kubeletauth.File
 	Status v1alpha1.KubeletCredentialsStatus
 	// Until is when to look again. It is zero if only a change is a reason to.
 	Until time.Time
@@ -115,4 +115,4 @@ func (f KubeletFacts) Asked() v1alpha1.KubeletCredentialsSpec {
 }
 
 // own returns what config.json would be without us.
-func (f KubeletFacts) own() kubeletfile.File { return f.Record.Loan.Without(f.File, f.Legacy) }
+func (f KubeletFacts) own() kubeletauth.File { return f.Record.Loan.Without(f.File, f.Legacy) }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/kubeletauth"
 )
 
 const (
@@ -110,9 +110,9 @@ func afterFailedTry(f KubeletFacts) KubeletPlan {
 }
 
 // oldFile returns the file with the last credentials of ours that worked, if any did.
-func (f KubeletFacts) oldFile() kubeletfile.File {
+func (f KubeletFacts) oldFile() kubeletauth.File {
 	own := f.own()
-	if old, err := kubeletfile.Merge(kubeletfile.Base(own, f.Legacy), f.Record.Proven); err == nil {
+	if old, err := kubeletauth.Merge(kubeletauth.Base(own, f.Legacy), f.Record.Proven); err == nil {
 		return old
 	}
 	return own

@@ -16,19 +16,19 @@ import (
 	"bootlace/controller/api/pullsecret"
 	api "bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/kubeletauth"
 )
 
 // logins has a password for each registry.
 type logins map[string]string
 
-func (l logins) file() kubeletfile.File {
+func (l logins) file() kubeletauth.File {
 	auths := map[string]map[string]string{}
 	for registry, password := range l {
 		auths[registry] = map[string]string{"auth": base64.StdEncoding.EncodeToString([]byte("u:" + password))}
 	}
 	data, _ := json.MarshalIndent(auths, "", "\t")
-	return kubeletfile.File{Exists: true, Data: fmt.Appendf(nil, `{"auths": %s}`, data), Mode: 0o640}
+	return kubeletauth.File{Exists: true, Data: fmt.Appendf(nil, `{"auths": %s}`, data), Mode: 0o640}
 }
 
 // machine takes the steps that NextForKubelet plans.
@@ -40,7 +40,7 @@ type machine struct {
 	flaps bool
 }
 
-func newMachine(t require.TestingT, file kubeletfile.File) *machine {
+func newMachine(t require.TestingT, file kubeletauth.File) *machine {
 	started := now.Add(-time.Hour)
 	return &machine{t: t, KubeletFacts: KubeletFacts{
 		Now: now, Node: &api.BootcNode{Spec: api.BootcNodeSpec{NodeUID: "uid"}}, File: file, ModifiedAt: now.Add(-time.Minute),
@@ -99,7 +99,7 @@ func (m *machine) settle() api.KubeletCredentialsStatus {
 
 func TestKubeletStates(t *testing.T) {
 	ours := logins{"a": "ours"}
-	raw := func(text string) kubeletfile.File { return kubeletfile.Private([]byte(text)) }
+	raw := func(text string) kubeletauth.File { return kubeletauth.Private([]byte(text)) }
 	for name, c := range map[string]struct {
 		arrange func(*machine)
 		want    api.KubeletCredentialsState
@@ -115,7 +115,7 @@ func TestKubeletStates(t *testing.T) {
 		"current before it began": {func(m *machine) { m.File, m.Systemd.Kubelet.StartedAt = ours.file(), now }, api.KubeletInUse, false},
 		"cache ran out":           {func(m *machine) { m.settle(); m.Now = m.Now.Add(kubeletCache); m.allow("p") }, api.KubeletInUse, true},
 	} {
-		m := newMachine(t, kubeletfile.File{}).ask(ours)
+		m := newMachine(t, kubeletauth.File{}).ask(ours)
 		c.arrange(m)
 		status := m.settle()
 		assert.Equal(t, c.want, status.State, name)
@@ -140,7 +140,7 @@ func TestOnlyALivePermitRestartsTheKubelet(t *testing.T) {
 			m.ask(logins{"a": "2"})
 		},
 	} {
-		m := newMachine(t, kubeletfile.File{}).ask(logins{"a": "1"}).allow("p")
+		m := newMachine(t, kubeletauth.File{}).ask(logins{"a": "1"}).allow("p")
 		spoil(m)
 		assert.Equal(t, api.KubeletWritten, m.settle().State, name)
 		assert.Zero(t, m.restarts, name)
@@ -178,9 +178,9 @@ func TestRepairsAreBounded(t *testing.T) {
 }
 
 func TestFileThatIsBeingWrittenInPlaceIsLeftToItsWriter(t *testing.T) {
-	m := newMachine(t, kubeletfile.File{}).ask(logins{"a": "ours"})
+	m := newMachine(t, kubeletauth.File{}).ask(logins{"a": "ours"})
 	before := m.settle()
-	m.File, m.ModifiedAt = kubeletfile.Private(nil), m.Now
+	m.File, m.ModifiedAt = kubeletauth.Private(nil), m.Now
 	assert.Equal(t, before, m.settle())
 	assert.Empty(t, m.File.Data)
 	m.Now = m.Now.Add(writerPatience)
@@ -189,7 +189,7 @@ func TestFileThatIsBeingWrittenInPlaceIsLeftToItsWriter(t *testing.T) {
 }
 
 func TestLegacyEntriesStayUsable(t *testing.T) {
-	m := newMachine(t, kubeletfile.File{}).ask(logins{"a": "ours"})
+	m := newMachine(t, kubeletauth.File{}).ask(logins{"a": "ours"})
 	m.Legacy = []byte(`{"b":{"auth":"dTpvbGQ="}}`)
 	m.settle()
 	assert.True(t, m.File.Equivalent(logins{"a": "ours", "b": "old"}.file()))
@@ -198,7 +198,7 @@ func TestLegacyEntriesStayUsable(t *testing.T) {
 }
 
 func TestBrokenFileThatHoldsOurLoginIsNotCalledRestored(t *testing.T) {
-	m := newMachine(t, kubeletfile.File{}).ask(logins{"a": "ours"})
+	m := newMachine(t, kubeletauth.File{}).ask(logins{"a": "ours"})
 	m.settle()
 	m.File.Data, m.Now = fmt.Appendf(nil, "%s,", m.File.Data), m.Now.Add(writerPatience)
 	assert.Equal(t, api.KubeletFileError, m.optOut().settle().State)
@@ -215,7 +215,7 @@ func TestOthersEntriesOutlastRotationsAndCrashes(t *testing.T) {
 		return all
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		theirs, original, edited := logins{}, kubeletfile.File{}, false
+		theirs, original, edited := logins{}, kubeletauth.File{}, false
 		if rapid.Bool().Draw(t, "exists") {
 			theirs = draw(t, "theirs")
 			original = theirs.file()

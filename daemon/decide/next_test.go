@@ -10,7 +10,7 @@ import (
 	api "bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/bootc"
-	"bootlace/daemon/internal/credentials"
+	"bootlace/daemon/internal/bootcauth"
 )
 
 const (
@@ -40,7 +40,7 @@ func facts(changes ...change) Facts {
 		Timer:       host.Unit{Exists: true, Masked: true},
 		Bootc:       &bootc.Status{Booted: entry(oldImage)},
 		Features:    bootc.Features{OstreeLock: true, ShowsLock: true, SoftReboot: true},
-		Credentials: &credentials.Hashes{},
+		Credentials: &bootcauth.Hashes{},
 	}
 	f.Node.Status = api.BootcNodeStatus{Boot: thisBoot, Booted: f.Bootc.Booted.Reported()}
 	for _, apply := range changes {

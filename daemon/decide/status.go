@@ -9,7 +9,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/internal/bootc"
-	"bootlace/daemon/internal/credentials"
+	"bootlace/daemon/internal/bootcauth"
 )
 
 // Status returns the status that f.Node should have under a plan. Equal facts give
@@ -43,7 +43,7 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 		hashes := *f.Credentials
 		if f.NotBootc() {
 			// Nothing here uses them, so the controller has nothing to wait for.
-			hashes = credentials.HashesOf(f.Spec())
+			hashes = bootcauth.HashesOf(f.Spec())
 		}
 		status.PullSecretHash, status.TrustedCAHash, status.ProxyHash = hashes.PullSecret, hashes.TrustedCA, hashes.Proxy
 	}

@@ -2,8 +2,8 @@ package decide
 
 import (
 	"bootlace/daemon/internal/bootc"
-	"bootlace/daemon/internal/credentials"
-	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/bootcauth"
+	"bootlace/daemon/internal/kubeletauth"
 )
 
 // These name the parts of the facts for tests outside daemon/, which play the host.
@@ -15,7 +15,7 @@ type (
 	// BootcFeatures is what a host's bootc can do.
 	BootcFeatures = bootc.Features
 	// CredentialHashes names the credentials on a host.
-	CredentialHashes = credentials.Hashes
+	CredentialHashes = bootcauth.Hashes
 	// KubeletFile is a file in the kubelet's folder.
-	KubeletFile = kubeletfile.File
+	KubeletFile = kubeletauth.File
 )

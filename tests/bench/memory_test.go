@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 const (

@@ -16,9 +16,9 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/decide"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 // outage is one node's time out of service. All its times are from the machine's one clock.
@@ -57,10 +57,10 @@ type evidence struct {
 	t       *testing.T
 	c       *labtest.Cluster
 	writes  []lab.Write
-	history promises.History
+	history invariants.History
 }
 
-func gatherEvidence(t *testing.T, c *labtest.Cluster, watcher *promises.Watcher, since time.Time) evidence {
+func gatherEvidence(t *testing.T, c *labtest.Cluster, watcher *invariants.Watcher, since time.Time) evidence {
 	t.Helper()
 	history, err := watcher.History(t.Context())
 	require.NoError(t, err)

@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/osimage"
-	"bootlace/hack/promises"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 // TestRolloutCost takes the daemons through all their work, and reports their
@@ -31,7 +31,7 @@ func TestRolloutCost(t *testing.T) {
 	require.NoError(t, err)
 	// The budget never refuses: that wait would be the workload's own.
 	c.RunWorkload("web", 3, 0)
-	watcher := c.KeepPromises(promises.Rules{MaxUnavailable: 1})
+	watcher := c.KeepPromises(invariants.Rules{MaxUnavailable: 1})
 	memories := newMemoryLog(t, c)
 
 	pool := c.CreatePool("workers", v1alpha1.BootcNodePoolSpec{GlobalPullSecret: withoutRestarts})

@@ -21,8 +21,8 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 const (

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/hack/chart"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 var (
@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 // run is one run of chaos.
 type run struct {
 	*scene
-	watcher    *promises.Watcher
+	watcher    *invariants.Watcher
 	dice       *rand.Rand
 	rounds     *deck[round]
 	disasters  *deck[disaster]
@@ -62,7 +62,7 @@ func TestPromisesHoldThroughDisasters(t *testing.T) {
 	s := newScene(t)
 	untouched := s.describeHosts(t)
 	r := &run{
-		scene: s, watcher: s.KeepPromises(promises.Rules{MaxUnavailable: 1}),
+		scene: s, watcher: s.KeepPromises(invariants.Rules{MaxUnavailable: 1}),
 		dice: rand.New(rand.NewPCG(*seed, 0)), rounds: newDeck(rounds, *seed, 1), disasters: newDeck(disasters, *seed, 2),
 		tally: newTally(),
 	}

@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
+	"bootlace/tests/framework/lab"
 )
 
 // disaster is a kind of trouble.

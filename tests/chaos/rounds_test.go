@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/osimage"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 // round is a kind of change that an administrator makes.

@@ -86,12 +86,12 @@ func TestTheStatedLimitsAreTheCodes(t *testing.T) {
 		"All `imagePullSecrets` together":                                        corev1.MaxSecretSize,
 		"A CA bundle, as given or cleaned":                                       constantIn(t, api+"cabundle", "MaxSize"),
 
-		"Characters in its registry and repository":              constantIn(t, internal+"resolve", "maxRepositorySize"),
-		"A manifest or index, or any other answer of a registry": constantIn(t, internal+"resolve", "maxResponseSize"),
-		"Linux images in an index":                               constantIn(t, internal+"resolve", "maxPlatforms"),
+		"Characters in its registry and repository":              constantIn(t, internal+"registry", "maxRepositorySize"),
+		"A manifest or index, or any other answer of a registry": constantIn(t, internal+"registry", "maxResponseSize"),
+		"Linux images in an index":                               constantIn(t, internal+"registry", "maxPlatforms"),
 
-		"The output of bootc, or of another command on the host": constantIn(t, "daemon/internal/command", "maxOutput"),
-		"Its error text": constantIn(t, "daemon/internal/command", "maxErrors"),
+		"The output of bootc, or of another command on the host": constantIn(t, "daemon/internal/hostexec", "maxOutput"),
+		"Its error text": constantIn(t, "daemon/internal/hostexec", "maxErrors"),
 		"Characters of an error in a BootcNode's status":           constantIn(t, "daemon/internal/bootc", "maxMessage"),
 		"Characters of an image's version in a BootcNode's status": constantIn(t, "daemon/internal/bootc", "maxVersion"),
 	}, statedLimits(t))

@@ -10,14 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 func TestPoolClaimsNoNodeUntilItsSecretIsInAnAllowedNamespace(t *testing.T) {
 	c := labtest.Use(t)
-	c.KeepPromises(promises.Rules{})
+	c.KeepPromises(invariants.Rules{})
 	node := c.Nodes[1]
 	bootsBefore := len(boots(t, node))
 	image := newImage(t, c, "")

@@ -20,10 +20,10 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
 	"bootlace/hack/image"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 // closedNetwork is the lab with no direct way to the OS registry, private images of
@@ -33,7 +33,7 @@ type closedNetwork struct {
 	// values are all that the release needs but a proxy.
 	values                   chart.Values
 	hookNamespace, hookImage string
-	watcher                  *promises.Watcher
+	watcher                  *invariants.Watcher
 }
 
 // closeNetwork sets that scene until the test ends. The test upgrades the release.
@@ -58,7 +58,7 @@ func closeNetwork(t *testing.T) *closedNetwork {
 		_, err := node.Output(t.Context(), "skopeo", "inspect", "--raw", "docker://"+c.OSImage("stable"))
 		require.ErrorContains(t, err, "connection refused")
 	}
-	n.watcher = c.KeepPromises(promises.Rules{})
+	n.watcher = c.KeepPromises(invariants.Rules{})
 	return n
 }
 

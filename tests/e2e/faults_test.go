@@ -11,17 +11,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/osimage"
-	"bootlace/hack/promises"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 func TestStrayRebootKeepsTheOldImage(t *testing.T) {
 	c := labtest.Use(t)
 	node := c.Nodes[2]
-	c.KeepPromises(promises.Rules{StrayReboots: map[string]int{node.Name: 1}})
+	c.KeepPromises(invariants.Rules{StrayReboots: map[string]int{node.Name: 1}})
 	password := newLogin(t, c, pullSecret)
 	newImage(t, c, "")
 	c.CreatePool("workers", pausedPool(c, node))
@@ -44,11 +44,11 @@ func TestStrayRebootKeepsTheOldImage(t *testing.T) {
 
 func TestHostThatFallsBackHaltsThePool(t *testing.T) {
 	c := labtest.Use(t)
-	c.KeepPromises(promises.Rules{})
+	c.KeepPromises(invariants.Rules{})
 	node := nodeWithoutController(t, c)
 	newLogin(t, c, pullSecret)
 	newImage(t, c, "")
-	setFaults(t, c, node, standin.Faults{FallsBack: true})
+	setFaults(t, c, node, fakebootc.Faults{FallsBack: true})
 	before := boots(t, node)
 
 	pool := c.CreatePool("workers", stablePool(c, node))
@@ -63,11 +63,11 @@ func TestHostThatFallsBackHaltsThePool(t *testing.T) {
 
 func TestIgnoredRebootEndsWithTheStageLockedAgain(t *testing.T) {
 	c := labtest.Use(t)
-	c.KeepPromises(promises.Rules{})
+	c.KeepPromises(invariants.Rules{})
 	node := c.Nodes[0]
 	newLogin(t, c, pullSecret)
 	newImage(t, c, "")
-	setFaults(t, c, node, standin.Faults{IgnoresReboot: true})
+	setFaults(t, c, node, fakebootc.Faults{IgnoresReboot: true})
 	before := boots(t, node)
 	spec := stablePool(c, node)
 	spec.Rollout.RebootTimeoutSeconds = 15
@@ -92,7 +92,7 @@ func TestImageWhoseKubeletNeverStartsHaltsThePoolAfterOneNode(t *testing.T) {
 	rebooted := bootsSince(t, c)
 	spec := stablePool(c, c.Nodes...)
 	spec.Rollout.RebootTimeoutSeconds = 20
-	watcher := c.KeepPromises(promises.Rules{})
+	watcher := c.KeepPromises(invariants.Rules{})
 
 	pool := c.CreatePool("workers", spec)
 
@@ -108,7 +108,7 @@ func TestImageWhoseKubeletNeverStartsHaltsThePoolAfterOneNode(t *testing.T) {
 
 	// What an administrator at the console would do.
 	watcher.AllowStrayReboot(node.Name)
-	watcher.Excuse(node.Name, promises.UnapprovedImage)
+	watcher.Excuse(node.Name, invariants.UnapprovedImage)
 	c.Output(node, "bootc", "rollback")
 	require.NoError(t, node.PowerOff(t.Context()))
 	require.NoError(t, node.PowerOn())

@@ -23,8 +23,8 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 var (

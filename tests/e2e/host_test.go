@@ -17,10 +17,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 
 func TestDeletingThePoolLeavesHostsAsTheyWere(t *testing.T) {
 	c := labtest.Use(t)
-	c.KeepPromises(promises.Rules{})
+	c.KeepPromises(invariants.Rules{})
 	password := newLogin(t, c, pullSecret)
 	image := newImage(t, c, "")
 	filesBefore := map[string]string{}
@@ -70,7 +70,7 @@ func TestDeletingThePoolLeavesHostsAsTheyWere(t *testing.T) {
 
 func TestHostsFollowTheSourceSecret(t *testing.T) {
 	c := labtest.Use(t)
-	c.KeepPromises(promises.Rules{})
+	c.KeepPromises(invariants.Rules{})
 	newImage(t, c, "")
 	awaitLogin := func(password string) {
 		c.Await("the hosts have the Secret's password", func(t *assert.CollectT) {
@@ -98,11 +98,11 @@ func TestHostsFollowTheSourceSecret(t *testing.T) {
 
 func TestDownloadOutlivesTheDaemonAndDBus(t *testing.T) {
 	c := labtest.Use(t)
-	c.KeepPromises(promises.Rules{})
+	c.KeepPromises(invariants.Rules{})
 	node := c.Nodes[0]
 	newLogin(t, c, pullSecret)
 	image := newImage(t, c, "")
-	setFaults(t, c, node, standin.Faults{PullDelay: time.Hour})
+	setFaults(t, c, node, fakebootc.Faults{PullDelay: time.Hour})
 	downloads := func(t require.TestingT) int {
 		journal, err := node.Journal(c.Context(), "--output=cat", "_PID=1")
 		require.NoError(t, err)
@@ -128,11 +128,11 @@ func TestDownloadOutlivesTheDaemonAndDBus(t *testing.T) {
 	time.Sleep(3 * time.Second) // to show that it leaves the download alone
 	c.AwaitNodeReason(node, v1alpha1.ConditionIdle, v1alpha1.ReasonStaging)
 	c.Await("the new daemon reports the progress", func(t *assert.CollectT) {
-		half := &v1alpha1.DownloadProgress{Bytes: standin.ImageBytes / 2, TotalBytes: standin.ImageBytes}
+		half := &v1alpha1.DownloadProgress{Bytes: fakebootc.ImageBytes / 2, TotalBytes: fakebootc.ImageBytes}
 		assert.Equal(t, half, c.BootcNode(t, node).Status.Download)
 	})
 	c.Output(node, "systemctl", "restart", "dbus")
-	require.NoError(t, node.SetFaults(t.Context(), standin.Faults{}))
+	require.NoError(t, node.SetFaults(t.Context(), fakebootc.Faults{}))
 
 	c.AwaitNodeReason(node, v1alpha1.ConditionIdle, v1alpha1.ReasonStaged)
 	deployment := staged(t, node)

@@ -15,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bootlace/hack/lab/labtest"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 func TestSearchFindsAPlantedPassword(t *testing.T) {

@@ -12,10 +12,10 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/osimage"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 const (
@@ -68,26 +68,26 @@ func pausedPool(c *labtest.Cluster, nodes ...*lab.Node) v1alpha1.BootcNodePoolSp
 }
 
 // boots returns the host's own record of its boots, oldest first.
-func boots(t require.TestingT, node *lab.Node) []standin.Boot {
+func boots(t require.TestingT, node *lab.Node) []fakebootc.Boot {
 	journal, err := node.Host().Journal()
 	require.NoError(t, err)
 	return journal
 }
 
-func currentBoot(t require.TestingT, node *lab.Node) standin.Boot {
+func currentBoot(t require.TestingT, node *lab.Node) fakebootc.Boot {
 	journal := boots(t, node)
 	return journal[len(journal)-1]
 }
 
-func staged(t require.TestingT, node *lab.Node) *standin.Deployment {
+func staged(t require.TestingT, node *lab.Node) *fakebootc.Deployment {
 	state, err := node.Host().State()
 	require.NoError(t, err)
 	return state.Staged
 }
 
 // setFaults gives a node faults until the test ends.
-func setFaults(t *testing.T, c *labtest.Cluster, node *lab.Node, faults standin.Faults) {
+func setFaults(t *testing.T, c *labtest.Cluster, node *lab.Node, faults fakebootc.Faults) {
 	t.Helper()
 	require.NoError(t, node.SetFaults(t.Context(), faults))
-	c.Cleanup(func(ctx context.Context) { require.NoError(t, node.SetFaults(ctx, standin.Faults{})) })
+	c.Cleanup(func(ctx context.Context) { require.NoError(t, node.SetFaults(ctx, fakebootc.Faults{})) })
 }

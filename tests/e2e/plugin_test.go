@@ -17,10 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
 	"bootlace/hack/release"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 const podSecurityLabel = "pod-security.kubernetes.io/enforce"
@@ -28,7 +28,7 @@ const podSecurityLabel = "pod-security.kubernetes.io/enforce"
 // A new user makes five mistakes in a row, and has only the plugin to ask.
 func TestThePluginExplainsEachMistake(t *testing.T) {
 	c := labtest.Use(t)
-	c.KeepPromises(promises.Rules{})
+	c.KeepPromises(invariants.Rules{})
 	explains := buildPlugin(t, c)
 	node := c.Nodes[1]
 	bootsBefore := len(boots(t, node))

@@ -15,7 +15,7 @@ import (
 	"bootlace/controller/api/dockerconfig"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/lab/labtest"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 // Every login is revoked, so the registry's log of refusals shows which ones a client offers, and in what order.

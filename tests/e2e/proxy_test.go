@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 const (
@@ -32,12 +32,12 @@ func TestRolloutWithHooksInAClosedNetwork(t *testing.T) {
 	n.values.Proxy.HTTPSProxy = proxy.URL()
 	n.Upgrade(n.values)
 	image := newImage(t, n.Cluster, "")
-	setFaults(t, n.Cluster, n.Nodes[0], standin.Faults{PullDelay: time.Hour})
+	setFaults(t, n.Cluster, n.Nodes[0], fakebootc.Faults{PullDelay: time.Hour})
 
 	pool := n.hookedPool("", n.Nodes...)
 
 	assertPasswordIsRootsAlone(t, n, n.Nodes[0], image.Digest, proxy.Password)
-	require.NoError(t, n.Nodes[0].SetFaults(t.Context(), standin.Faults{}))
+	require.NoError(t, n.Nodes[0].SetFaults(t.Context(), fakebootc.Faults{}))
 	n.awaitStaged(image.Digest, n.Nodes...)
 	n.assertBootlaceUsed(t, requests(), n.Nodes...)
 	assert.NotContains(t, n.Contents(t, lab.Namespace), "secret/bootc-pull-secrets", "it has moved with the daemons")

@@ -15,9 +15,9 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 func TestOwnImageIsPulledWithImagePullSecrets(t *testing.T) {

@@ -11,21 +11,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 // bootsSince returns a function that tells, for each node that has rebooted
 // since this call, the boots that it has had.
-func bootsSince(t *testing.T, c *labtest.Cluster) func() map[*lab.Node][]standin.Boot {
+func bootsSince(t *testing.T, c *labtest.Cluster) func() map[*lab.Node][]fakebootc.Boot {
 	before := map[*lab.Node]int{}
 	for _, node := range c.Nodes {
 		before[node] = len(boots(t, node))
 	}
-	return func() map[*lab.Node][]standin.Boot {
-		later := map[*lab.Node][]standin.Boot{}
+	return func() map[*lab.Node][]fakebootc.Boot {
+		later := map[*lab.Node][]fakebootc.Boot{}
 		for node, count := range before {
 			if all := boots(t, node); len(all) > count {
 				later[node] = all[count:]
@@ -41,7 +41,7 @@ func TestBadImageIsRolledBackOnTheCanaryWithTheRegistryOff(t *testing.T) {
 	values.HookNamespaces = []string{newNamespace(t, c, "checks")}
 	c.Cleanup(func(context.Context) { c.Upgrade(installed) })
 	c.Upgrade(values)
-	c.KeepPromises(promises.Rules{})
+	c.KeepPromises(invariants.Rules{})
 	newLogin(t, c, pullSecret)
 	bad := newImage(t, c, "")
 	old := map[*lab.Node]string{}

@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/osimage"
-	"bootlace/hack/promises"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 func TestPoolMovesToAPrivateImageAndThenSoftReboots(t *testing.T) {
@@ -29,7 +29,7 @@ func TestPoolMovesToAPrivateImageAndThenSoftReboots(t *testing.T) {
 	require.NoError(t, err)
 	requireImageIsPrivate(t, c, c.Nodes[0])
 	c.RunWorkload("web", 3, 2)
-	watcher := c.KeepPromises(promises.Rules{MaxUnavailable: 1})
+	watcher := c.KeepPromises(invariants.Rules{MaxUnavailable: 1})
 
 	before := observe(t, c)
 	pool := c.CreatePool("workers", stablePool(c, c.Nodes...))
@@ -64,7 +64,7 @@ func TestPoolMovesToAPrivateImageAndThenSoftReboots(t *testing.T) {
 // D-Bus stops before the daemon's container does, and that is no fault of the host's.
 func TestSlowShutdownDegradesNothing(t *testing.T) {
 	c := labtest.Use(t)
-	watcher := c.KeepPromises(promises.Rules{})
+	watcher := c.KeepPromises(invariants.Rules{})
 	node := nodeWithoutController(t, c)
 	newLogin(t, c, pullSecret)
 	image := newImage(t, c, "")
@@ -77,7 +77,7 @@ func TestSlowShutdownDegradesNothing(t *testing.T) {
 	assertNoNodeWasDegraded(t, watcher)
 }
 
-func assertNoNodeWasDegraded(t *testing.T, watcher *promises.Watcher) {
+func assertNoNodeWasDegraded(t *testing.T, watcher *invariants.Watcher) {
 	t.Helper()
 	history, err := watcher.History(t.Context())
 	require.NoError(t, err)

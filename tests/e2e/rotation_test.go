@@ -19,14 +19,14 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
 	"bootlace/hack/image"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 func TestRunbookRotatesCredentialsOneKubeletAtATime(t *testing.T) {
 	c := labtest.Use(t)
-	c.KeepPromises(promises.Rules{})
+	c.KeepPromises(invariants.Rules{})
 	began := time.Now()
 	bystanders := startOnEveryNode(c, c.WorkloadImage())
 	platformLogin, additionalLogin := c.NewLogin(newHost(c), "platform-1"), c.NewLogin(newHost(c), "owner-1")

@@ -16,7 +16,7 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/sandbox"
 )
 
 const daemonAccount = "bootlace-daemon"

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/promises"
+	"bootlace/tests/framework/invariants"
 )
 
 func onBlocked(policy v1alpha1.BlockedPolicy) setting {
@@ -31,7 +31,7 @@ func TestTwoBudgetsOnOnePodAreBothNamedAndForceGoesPastThem(t *testing.T) {
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, "more than one PodDisruptionBudget", "default/"+first.Name+" and default/"+second.Name)
 	assert.Equal(t, "true", n.object().Labels[corev1.LabelNodeExcludeBalancers])
 
-	s.rules.Excused[n.Name] = []promises.Kind{promises.DisruptionBudget}
+	s.rules.Excused[n.Name] = []invariants.Kind{invariants.DisruptionBudget}
 	pool.set(onBlocked(v1alpha1.BlockedForce))
 	pool.awaitDeployed(image)
 	assert.NotContains(t, n.object().Labels, corev1.LabelNodeExcludeBalancers)

@@ -9,12 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/promises"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/invariants"
 )
 
 // endlessDownload lasts until the fault is lifted.
-var endlessDownload = standin.Faults{PullDelay: time.Hour}
+var endlessDownload = fakebootc.Faults{PullDelay: time.Hour}
 
 func TestTheBudgetIsUsedAndNotExceeded(t *testing.T) {
 	t.Parallel()
@@ -71,7 +71,7 @@ func TestMaxStagingLimitsDownloads(t *testing.T) {
 	s.consistently("no third does", func() bool { return len(downloading()) == 2 })
 
 	first := downloading()[0]
-	first.setFaults(standin.Faults{})
+	first.setFaults(fakebootc.Faults{})
 	first.awaitActivity(v1alpha1.ReasonStaged)
 	s.eventually("the next takes its place", func() bool { return len(downloading()) == 2 })
 }
@@ -176,5 +176,5 @@ func TestSomeoneElsesCordonStays(t *testing.T) {
 
 	pool.delete()
 	pool.awaitGone()
-	assert.Empty(t, promises.Marks(s.nodeObjects(), theirs.Name))
+	assert.Empty(t, invariants.Marks(s.nodeObjects(), theirs.Name))
 }

@@ -17,8 +17,8 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/promises"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/sandbox"
 )
 
 // unwrapped undoes the plugin's line breaks.
@@ -34,7 +34,7 @@ func TestCleanupAfterAnUninstallDuringADrain(t *testing.T) {
 	s.push("2.0")
 	pool := s.createPool(maxUnavailable("2"))
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, ours.Name, theirs.Name)
-	marks := func() []string { return promises.Marks(s.nodeObjects(), theirs.Name) }
+	marks := func() []string { return invariants.Marks(s.nodeObjects(), theirs.Name) }
 	s.eventually("both have a slot's marks", func() bool {
 		return ours.cordoned() && theirs.object().Annotations[v1alpha1.SlotAnnotation] != ""
 	})

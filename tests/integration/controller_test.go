@@ -14,9 +14,9 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/sandbox"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/sandbox"
 )
 
 func TestALostLedgerIsRebuiltFromTheNodes(t *testing.T) {
@@ -169,6 +169,6 @@ func TestALedgerThatAnotherHasChangedIsReadAgainBeforeAnyWrite(t *testing.T) {
 	require.NoError(t, s.Client.Update(s.ctx, ledger))
 
 	// Adopting a node that needs no update writes no ledger by itself.
-	s.addHost(fakehost.Config{Setup: standin.Setup{Initial: standin.Deployment{Image: image.Reference, Digest: image.Digest, Version: "2.0"}}})
+	s.addHost(fakenode.Config{Setup: fakebootc.Setup{Initial: fakebootc.Deployment{Image: image.Reference, Digest: image.Digest, Version: "2.0"}}})
 	s.eventually("the other's slot is seen, and freed", func() bool { return !strings.Contains(s.ledger(), "long-gone") })
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/sandbox"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/sandbox"
 )
 
 // wholeLife takes the scene's nodes into a pool, through an update and out again,
@@ -163,7 +163,7 @@ func TestARestartedDaemonFindsItsDownloadAgain(t *testing.T) {
 func TestARestartedControllerRemembersAHalt(t *testing.T) {
 	s := newPrivateScene(t)
 	s.push("2.0")
-	pool, _ := haltOnFirstNode(s, standin.Faults{FallsBack: true})
+	pool, _ := haltOnFirstNode(s, fakebootc.Faults{FallsBack: true})
 	s.awaitCordoned(0)
 
 	s.Controller().Kill()

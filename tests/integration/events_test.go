@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/promises"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/invariants"
 )
 
 // awaitTold waits for the last of the reasons, and requires that an object's events have just these.
@@ -43,9 +43,9 @@ func TestEventsTellEachStepOnce(t *testing.T) {
 	s.Controller().Kill()
 	pool.awaitRefresh()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
-	n.setFaults(standin.Faults{FallsBack: true})
+	n.setFaults(fakebootc.Faults{FallsBack: true})
 	pool.set(onBlocked(v1alpha1.BlockedForce))
-	s.rules.Excused[n.Name] = []promises.Kind{promises.DisruptionBudget}
+	s.rules.Excused[n.Name] = []invariants.Kind{invariants.DisruptionBudget}
 	story = append(story, "Rebooting", "UpdateFailed", "BackInService")
 	s.awaitTold("Node", story...)
 	s.awaitTold("BootcNodePool", "NewTarget", "CredentialsSynced", "RolloutHalted")

@@ -8,15 +8,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/osimage"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures/osimage"
 )
 
 // shortReboot is a rebootTimeoutSeconds that a test can wait out, yet a daemon on a loaded machine can meet.
 const shortReboot = 15
 
 // haltOnFirstNode runs a rollout over two nodes with the same fault, and returns the one that failed.
-func haltOnFirstNode(s *scene, faults standin.Faults, settings ...setting) (p *pool, failed *node) {
+func haltOnFirstNode(s *scene, faults fakebootc.Faults, settings ...setting) (p *pool, failed *node) {
 	s.t.Helper()
 	for _, n := range s.addNodes(2) {
 		n.setFaults(faults)
@@ -31,14 +31,14 @@ func haltOnFirstNode(s *scene, faults standin.Faults, settings ...setting) (p *p
 
 func (s *scene) liftFaults() {
 	for _, n := range s.nodes {
-		n.setFaults(standin.Faults{})
+		n.setFaults(fakebootc.Faults{})
 	}
 }
 
 func TestAHostThatFallsBackHaltsThePoolUntilARetry(t *testing.T) {
 	s := newScene(t)
 	image := s.push("2.0")
-	pool, failed := haltOnFirstNode(s, standin.Faults{FallsBack: true})
+	pool, failed := haltOnFirstNode(s, fakebootc.Faults{FallsBack: true})
 
 	failed.awaitDegraded(v1alpha1.ReasonFellBack)
 	s.awaitCordoned(0)
@@ -56,7 +56,7 @@ func TestAHostThatFallsBackHaltsThePoolUntilARetry(t *testing.T) {
 func TestANewTargetResumesAHaltedPool(t *testing.T) {
 	s := newScene(t)
 	s.pushImage(osimage.Spec{Version: "2.0", Defect: osimage.FallsBack})
-	pool, failed := haltOnFirstNode(s, standin.Faults{})
+	pool, failed := haltOnFirstNode(s, fakebootc.Faults{})
 
 	fixed := s.push("2.1")
 	pool.refresh()
@@ -68,7 +68,7 @@ func TestANewTargetResumesAHaltedPool(t *testing.T) {
 func TestAHostThatStaysDownKeepsItsSlot(t *testing.T) {
 	s := newScene(t)
 	image := s.push("2.0")
-	pool, failed := haltOnFirstNode(s, standin.Faults{FailsToBoot: true}, rebootTimeout(shortReboot))
+	pool, failed := haltOnFirstNode(s, fakebootc.Faults{FailsToBoot: true}, rebootTimeout(shortReboot))
 
 	pool.set(rebootTimeout(1800))
 	pool.retry()
@@ -84,7 +84,7 @@ func TestAHostThatStaysDownKeepsItsSlot(t *testing.T) {
 func TestAHostThatIgnoresItsRebootIsLockedAgainAndServes(t *testing.T) {
 	s := newScene(t)
 	image := s.push("2.0")
-	pool, failed := haltOnFirstNode(s, standin.Faults{IgnoresReboot: true}, rebootTimeout(shortReboot))
+	pool, failed := haltOnFirstNode(s, fakebootc.Faults{IgnoresReboot: true}, rebootTimeout(shortReboot))
 
 	s.awaitCordoned(0)
 	assert.True(t, failed.staged() == nil || failed.staged().Locked, "a stray reboot would apply the image")

@@ -13,14 +13,14 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/promises"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/sandbox"
 )
 
 // finish makes the checks that hold for every test, explains a failure, and clears the scene away.
 func (s *scene) finish() {
 	defer s.clear()
-	assert.Empty(s.t, promises.Check(s.history(), s.rules), "broken promises")
+	assert.Empty(s.t, invariants.Check(s.history(), s.rules), "broken promises")
 	for _, n := range s.nodes {
 		assert.Empty(s.t, n.Daemon.Refusals(), "the chart's RBAC lacks what the daemon asked for")
 	}
@@ -34,18 +34,18 @@ func (s *scene) finish() {
 }
 
 // history returns all that has happened to the scene's nodes and workloads.
-func (s *scene) history() promises.History {
+func (s *scene) history() invariants.History {
 	s.t.Helper()
 	// The hosts come first, so that the API's history has the permit of every reboot.
-	hosts := map[string]promises.HostRecord{}
+	hosts := map[string]invariants.HostRecord{}
 	for _, n := range s.nodes {
 		readAt := time.Now()
-		hosts[n.Name] = promises.HostRecord{Boots: n.boots(), ReadAt: readAt}
+		hosts[n.Name] = invariants.HostRecord{Boots: n.boots(), ReadAt: readAt}
 	}
 	history, err := s.watcher.History(s.ctx)
 	require.NoError(s.t, err)
 	history.Hosts = hosts
-	history.Changes = slices.DeleteFunc(history.Changes, func(change promises.Change) bool {
+	history.Changes = slices.DeleteFunc(history.Changes, func(change invariants.Change) bool {
 		if pod, isPod := change.Object.(*corev1.Pod); isPod {
 			return !s.owns(pod.Spec.NodeName)
 		}

@@ -11,7 +11,7 @@ import (
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/sandbox"
 )
 
 // trackingMarks are how Argo CD, Flux, Helm and kubectl know an object for theirs, and so prune it.

@@ -19,8 +19,8 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/decide"
 	"bootlace/hack/chart"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/sandbox"
 )
 
 func withGlobalSecret(spec *v1alpha1.BootcNodePoolSpec) { spec.GlobalPullSecret.Enabled = true }
@@ -98,7 +98,7 @@ func (src source) delete() { src.s.remove(sandbox.PullSecret(allowedNamespace, s
 // kubeletLogins returns what the kubelet's file has, or nil if there is none.
 func (n *node) kubeletLogins() logins {
 	n.s.t.Helper()
-	content, err := n.Host.ReadFile(fakehost.KubeletConfig)
+	content, err := n.Host.ReadFile(fakenode.KubeletConfig)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
@@ -150,9 +150,9 @@ func TestEnablingTheGlobalPullSecretWithoutItsValueNamesTheValue(t *testing.T) {
 func TestTheGlobalSecretsAreMergedAndOutliveBadEdits(t *testing.T) {
 	s := newPrivateScene(t)
 	platform, additional := s.nameGlobalSecrets()
-	n := s.addHost(fakehost.Config{NoBootc: true})
+	n := s.addHost(fakenode.Config{NoBootc: true})
 	own, base, extra := s.newLogins("own.example"), s.newLogins("quay.example"), s.newLogins("quay.example/team")
-	require.NoError(t, n.Host.WriteFile(fakehost.KubeletConfig, own.config()))
+	require.NoError(t, n.Host.WriteFile(fakenode.KubeletConfig, own.config()))
 	platform.set(base.config())
 	good := additional.set(extra.with(s.newLogins("https://quay.example/v1/")).config())
 	pool := s.createPool(credentialsOnly)
@@ -182,7 +182,7 @@ func TestTheGlobalSecretsAreMergedAndOutliveBadEdits(t *testing.T) {
 
 	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) { spec.GlobalPullSecret.Enabled = false })
 	assert.Zero(t, pool.awaitCredentials(v1alpha1.ReasonNoCredentials).SyncedSecrets)
-	content, err := n.Host.ReadFile(fakehost.KubeletConfig)
+	content, err := n.Host.ReadFile(fakenode.KubeletConfig)
 	require.NoError(t, err)
 	assert.Equal(t, string(own.config()), string(content), "opting out restores the file")
 	pool.delete()

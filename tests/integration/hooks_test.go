@@ -15,7 +15,7 @@ import (
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/sandbox"
 )
 
 const (

@@ -11,14 +11,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/sandbox"
 )
 
 const someRegistry = "registry.example"
 
 func (n *node) kubeletRestarts() int {
-	return len(slices.DeleteFunc(n.Host.KubeletStarts(), func(run fakehost.KubeletStart) bool { return !run.Restart }))
+	return len(slices.DeleteFunc(n.Host.KubeletStarts(), func(run fakenode.KubeletStart) bool { return !run.Restart }))
 }
 
 // kubeletRestarts counts those of all the scene's hosts.
@@ -107,7 +107,7 @@ func TestAnOwedKubeletRestartOutlivesCrashes(t *testing.T) {
 	// One daemon dies just before it restarts its kubelet, the other just after, and the controller at every step.
 	nodes[0].Daemon.KillAfter(1)
 	nodes[1].Host.AfterWrite(func(call string) {
-		if call == "Restart "+fakehost.KubeletUnit {
+		if call == "Restart "+fakenode.KubeletUnit {
 			nodes[1].Daemon.Kill()
 		}
 	})

@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
 )
 
 // phase is a point of a rollout at which a node can be made to leave.
@@ -45,14 +45,14 @@ var phases = map[string]phase{
 		return p
 	}},
 	"unlocked for a reboot that does not come": {versions: []string{oldVersion}, reach: func(s *scene, n *node) *pool {
-		n.setFaults(standin.Faults{IgnoresReboot: true})
+		n.setFaults(fakebootc.Faults{IgnoresReboot: true})
 		p := s.createPool()
 		n.awaitActivity(v1alpha1.ReasonRebooting)
 		s.eventually("the image is unlocked", func() bool { return !n.staged().Locked })
 		return p
 	}},
 	"halted": {versions: []string{oldVersion, oldVersion}, reach: func(s *scene, n *node) *pool {
-		n.setFaults(standin.Faults{FallsBack: true})
+		n.setFaults(fakebootc.Faults{FallsBack: true})
 		p := s.createPool()
 		p.awaitHealth(v1alpha1.ReasonRolloutHalted)
 		return p
@@ -125,7 +125,7 @@ func TestADeadNodeDoesNotHangThePoolsDeletion(t *testing.T) {
 			return phases["draining"].reach(s, n)
 		},
 		"in its reboot": func(s *scene, n *node) *pool {
-			n.setFaults(standin.Faults{FailsToBoot: true})
+			n.setFaults(fakebootc.Faults{FailsToBoot: true})
 			p := s.createPool(rebootTimeout(shortReboot))
 			s.eventually("the boot hangs", func() bool { return n.reboots() == 1 })
 			return p

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/hack/chart"
-	"bootlace/hack/promises"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/sandbox"
 )
 
 const (
@@ -34,7 +34,7 @@ const (
 type cluster struct {
 	*sandbox.Cluster
 	values  chart.Values
-	watcher *promises.Watcher
+	watcher *invariants.Watcher
 
 	once sync.Once
 	err  error
@@ -110,7 +110,7 @@ func (c *cluster) start(ctx context.Context) error {
 	if err := c.Install(ctx, c.values); err != nil {
 		return err
 	}
-	c.watcher, err = promises.Watch(ctx, c.Config, nil, promises.Rules{})
+	c.watcher, err = invariants.Watch(ctx, c.Config, nil, invariants.Rules{})
 	return err
 }
 

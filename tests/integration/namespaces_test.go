@@ -11,7 +11,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/sandbox"
 )
 
 // tenant is a pool of no nodes, with an allowed namespace of its own for its pull secret.

@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/promises"
-	"bootlace/hack/sandbox"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/sandbox"
 )
 
 const authFile = "/run/ostree/auth.json"
@@ -30,7 +30,7 @@ type node struct {
 }
 
 // addHost adds a node that the scene's pools select.
-func (s *scene) addHost(host fakehost.Config) *node {
+func (s *scene) addHost(host fakenode.Config) *node {
 	s.t.Helper()
 	name := fmt.Sprintf("%s-node%d", s.name, len(s.nodes)+1)
 	added, err := s.AddNode(s.ctx, sandbox.NodeConfig{Name: name, Labels: s.labels(), Host: host})
@@ -43,7 +43,7 @@ func (s *scene) addHost(host fakehost.Config) *node {
 // addNode adds a sound node that runs oldVersion.
 func (s *scene) addNode() *node {
 	s.t.Helper()
-	return s.addHost(fakehost.Config{})
+	return s.addHost(fakenode.Config{})
 }
 
 func (s *scene) addNodes(count int) []*node {
@@ -152,7 +152,7 @@ func (n *node) setHold(value string) {
 
 func (n *node) cordoned() bool { return n.object().Spec.Unschedulable }
 
-func (n *node) setFaults(faults standin.Faults) {
+func (n *node) setFaults(faults fakebootc.Faults) {
 	n.s.t.Helper()
 	require.NoError(n.s.t, n.Host.SetFaults(faults))
 }
@@ -180,7 +180,7 @@ func (n *node) powerCycle() {
 	n.Host.PowerOn()
 }
 
-func (n *node) boots() []standin.Boot {
+func (n *node) boots() []fakebootc.Boot {
 	n.s.t.Helper()
 	boots, err := n.Host.Journal()
 	require.NoError(n.s.t, err)
@@ -199,7 +199,7 @@ func (n *node) versions() []string {
 }
 
 // staged returns what is staged on the host itself, or nil.
-func (n *node) staged() *standin.Deployment {
+func (n *node) staged() *fakebootc.Deployment {
 	n.s.t.Helper()
 	state, err := n.Host.State()
 	require.NoError(n.s.t, err)
@@ -260,7 +260,7 @@ func (n *node) marks() []string {
 	if n.bootcNode() != nil {
 		marks = append(marks, "its BootcNode")
 	}
-	return append(marks, promises.Marks([]corev1.Node{*n.object()})...)
+	return append(marks, invariants.Marks([]corev1.Node{*n.object()})...)
 }
 
 // requireNoMarks waits for the node to have left, and then for no more: all must be undone by then.

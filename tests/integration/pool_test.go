@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/osimage"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/sandbox"
 )
 
 const ledgerName = "bootc-ledger"

@@ -10,8 +10,8 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/osimage"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/sandbox"
 )
 
 func TestTheRefreshAnnotationResolvesTheTagNow(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"bootlace/hack/chart"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/sandbox"
 )
 
 // The helpers in this file need a private scene. What they change is undone when the test ends.

@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/osimage"
-	"bootlace/hack/promises"
-	"bootlace/hack/sandbox"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/sandbox"
 )
 
 func rollingBack(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.OnFailure = v1alpha1.RollBack }
@@ -75,7 +75,7 @@ func TestARollbackThatIsCalledOffIsNotLeftQueued(t *testing.T) {
 	}
 	require.False(t, queued(), "there is no permit yet")
 
-	canary.setFaults(standin.Faults{IgnoresReboot: true})
+	canary.setFaults(fakebootc.Faults{IgnoresReboot: true})
 	pool.set(resumed)
 	s.eventually("the rollback is queued", queued)
 	canary.setHold("true")
@@ -89,7 +89,7 @@ func TestAHostThatWasRolledBackByHandStaysThere(t *testing.T) {
 	pool := s.createPool(imageRef(s.push("2.0").Reference))
 	pool.awaitState(v1alpha1.ReasonAllUpdated, "1 of 1")
 
-	s.rules.Excused[n.Name] = []promises.Kind{promises.UnapprovedImage}
+	s.rules.Excused[n.Name] = []invariants.Kind{invariants.UnapprovedImage}
 	_, err := n.Host.Exec(s.ctx, "bootc", "rollback")
 	require.NoError(t, err)
 	n.strayReboot()

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/osimage"
-	"bootlace/hack/sandbox"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/sandbox"
 )
 
 func TestAPoolMovesItsNodesToAPrivateImage(t *testing.T) {
@@ -41,8 +41,8 @@ func TestAPoolMovesItsNodesToAPrivateImage(t *testing.T) {
 func TestANodeOnTheTargetIsNotTouched(t *testing.T) {
 	s := newScene(t)
 	image := s.push("2.0")
-	current := s.addHost(fakehost.Config{Setup: standin.Setup{
-		Initial: standin.Deployment{Image: "mirror.example/os:another-name", Digest: image.Digest, Version: "2.0"},
+	current := s.addHost(fakenode.Config{Setup: fakebootc.Setup{
+		Initial: fakebootc.Deployment{Image: "mirror.example/os:another-name", Digest: image.Digest, Version: "2.0"},
 	}})
 	behind := s.addNode()
 
@@ -72,15 +72,15 @@ func TestANodeThatJoinsLaterIsUpdated(t *testing.T) {
 
 func TestEveryBootcReleaseIsUpdated(t *testing.T) {
 	s := newScene(t)
-	for _, release := range standin.Releases() {
-		s.addHost(fakehost.Config{Setup: standin.Setup{Release: release}})
+	for _, release := range fakebootc.Releases() {
+		s.addHost(fakenode.Config{Setup: fakebootc.Setup{Release: release}})
 	}
 	s.rules.MaxUnavailable = len(s.nodes)
 	image := s.push("2.0")
 	pool := s.createPool(paused, maxUnavailable("100%"))
 
-	for i, release := range standin.Releases() {
-		n, canLock := s.nodes[i], release != standin.ReleaseNoLock
+	for i, release := range fakebootc.Releases() {
+		n, canLock := s.nodes[i], release != fakebootc.ReleaseNoLock
 		n.awaitActivity(v1alpha1.ReasonStaged)
 		assert.Equal(t, canLock, n.staged().Locked, "bootc %s", release)
 		assert.Equal(t, canLock, meta.IsStatusConditionTrue(n.bootcNode().Status.Conditions, v1alpha1.ConditionCanLock), "bootc %s", release)
@@ -95,7 +95,7 @@ func TestAMultiArchIndexReachesEachArchitecture(t *testing.T) {
 	architectures := []string{"amd64", "arm64"}
 	var specs []osimage.Spec
 	for _, architecture := range architectures {
-		s.addHost(fakehost.Config{Setup: standin.Setup{Architecture: architecture}})
+		s.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: architecture}})
 		specs = append(specs, osimage.Spec{Version: "2.0", Architecture: architecture})
 	}
 	index := s.pushImage(specs...)
@@ -110,7 +110,7 @@ func TestAMultiArchIndexReachesEachArchitecture(t *testing.T) {
 
 func TestANodeThatTheIndexLacksIsNamedAndLeftAlone(t *testing.T) {
 	s := newScene(t)
-	odd := s.addHost(fakehost.Config{Setup: standin.Setup{Architecture: "s390x"}})
+	odd := s.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: "s390x"}})
 	s.pushImage(osimage.Spec{Version: "2.0", Architecture: "amd64"}, osimage.Spec{Version: "2.0", Architecture: "arm64"})
 
 	s.createPool().awaitHealth(v1alpha1.ReasonNodeDegraded, odd.Name, "linux/s390x")
@@ -169,10 +169,10 @@ func TestANewTargetReplacesAStagedOne(t *testing.T) {
 
 func TestAStrayRebootKeepsTheOldImage(t *testing.T) {
 	t.Parallel()
-	for _, release := range []standin.Release{standin.ReleaseOstreeLock, standin.ReleaseUpgradeLock, standin.ReleaseSwitchLock} {
+	for _, release := range []fakebootc.Release{fakebootc.ReleaseOstreeLock, fakebootc.ReleaseUpgradeLock, fakebootc.ReleaseSwitchLock} {
 		t.Run("bootc "+string(release), func(t *testing.T) {
 			s := newScene(t)
-			n := s.addHost(fakehost.Config{Setup: standin.Setup{Release: release}})
+			n := s.addHost(fakenode.Config{Setup: fakebootc.Setup{Release: release}})
 			image := s.push("2.0")
 			pool := s.createPool(paused, softReboots)
 			n.awaitActivity(v1alpha1.ReasonStaged)
@@ -204,7 +204,7 @@ func TestBootcsOwnTimerCannotApplyAStagedImage(t *testing.T) {
 
 func TestAHostWithoutBootcSaysSoAndHoldsNobodyUp(t *testing.T) {
 	s := newScene(t)
-	plain, sound := s.addHost(fakehost.Config{NoBootc: true}), s.addNode()
+	plain, sound := s.addHost(fakenode.Config{NoBootc: true}), s.addNode()
 	s.push("2.0")
 	pool := s.createPool()
 
@@ -225,7 +225,7 @@ func TestAPoolWithoutAnImageOnlyReportsAndSyncsCredentials(t *testing.T) {
 	n.awaitCredentials(s.passwords[0])
 	n.awaitActivity(v1alpha1.ReasonIdle)
 	assert.Equal(t, oldVersion, n.bootcNode().Status.Booted.Version)
-	timer, err := n.Host.Unit(s.ctx, fakehost.TimerUnit)
+	timer, err := n.Host.Unit(s.ctx, fakenode.TimerUnit)
 	require.NoError(t, err)
 	assert.True(t, timer.Active && !timer.Masked, "bootc's own updates go on")
 }

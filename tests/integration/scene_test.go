@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bootlace/hack/osimage"
-	"bootlace/hack/promises"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/sandbox"
 )
 
 const (
@@ -51,7 +51,7 @@ type scene struct {
 	// secret has the repository's password.
 	secret *corev1.Secret
 	// rules say what the promises allow here: by default one node out, and no stray reboot.
-	rules promises.Rules
+	rules invariants.Rules
 
 	nodes     []*node
 	pools     []*pool
@@ -85,7 +85,7 @@ func setScene(t *testing.T, lender chan *cluster) *scene {
 	s := &scene{
 		cluster: borrow(t, lender), t: t, ctx: context.WithoutCancel(t.Context()),
 		name:  fmt.Sprintf("s%03d", sceneCount.Add(1)),
-		rules: promises.Rules{StrayReboots: map[string]int{}, Excused: map[string][]promises.Kind{}},
+		rules: invariants.Rules{StrayReboots: map[string]int{}, Excused: map[string][]invariants.Kind{}},
 	}
 	s.logStart = len(s.Controller().Log.String())
 	t.Cleanup(s.finish)

@@ -15,7 +15,7 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/sandbox"
 )
 
 // login returns a password as it stands in a Docker config.

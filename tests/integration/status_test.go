@@ -20,7 +20,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/release"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/sandbox"
 )
 
 var buildPlugin = sync.OnceValues(func() (string, error) {

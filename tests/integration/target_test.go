@@ -6,15 +6,15 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/fakehost"
-	"bootlace/hack/osimage"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures/osimage"
 )
 
 func TestOnlyThePlatformThatChangedReboots(t *testing.T) {
 	s := newScene(t)
-	steady := s.addHost(fakehost.Config{Setup: standin.Setup{Architecture: "amd64"}})
-	changed := s.addHost(fakehost.Config{Setup: standin.Setup{Architecture: "arm64"}})
+	steady := s.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: "amd64"}})
+	changed := s.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: "arm64"}})
 	amd64 := osimage.Spec{Version: "2.0", Architecture: "amd64"}
 	index := s.pushImage(amd64, osimage.Spec{Version: "2.0", Architecture: "arm64"})
 	pool := s.createPool()

@@ -16,8 +16,8 @@ import (
 
 	"bootlace/hack/chart"
 	"bootlace/hack/release"
-	"bootlace/hack/sandbox"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/sandbox"
 )
 
 // user has one Helm program, and a cluster of their own.

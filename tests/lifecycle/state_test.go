@@ -19,7 +19,7 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/options"
 	"bootlace/hack/chart"
-	"bootlace/hack/sandbox"
+	"bootlace/tests/framework/sandbox"
 )
 
 const (

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/hack/chart"
-	"bootlace/hack/sandbox"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/sandbox"
 )
 
 // requireTool skips the test where a tool cannot be had, except in CI.

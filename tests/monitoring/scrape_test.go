@@ -16,8 +16,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"bootlace/hack/chart"
-	"bootlace/hack/sandbox"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/sandbox"
 )
 
 var servingAt = regexp.MustCompile(`https://([^/"]+)/metrics`)

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
+	"bootlace/tests/framework/lab"
 )
 
 func (s *scene) requireDaemonIsConfined(own, other *lab.Node) {

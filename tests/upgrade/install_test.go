@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 func TestChartFromARegistryRollsOutUnderItsPolicies(t *testing.T) {

@@ -8,10 +8,10 @@ import (
 	"context"
 	"testing"
 
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
 	"bootlace/hack/release"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 // localVersion is no release's, so that the two images' names differ even just after one.

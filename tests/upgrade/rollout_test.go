@@ -16,11 +16,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/osimage"
-	"bootlace/hack/promises"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 const registryUser = "robot"
@@ -50,7 +50,7 @@ func (s *scene) startRollout(budget int32, nodes ...*lab.Node) *rollout {
 		s.Cleanup(func(context.Context) { r.letThrough(node) })
 		require.NoError(s.t, s.Client.Create(s.Context(), r.obstacle(node)))
 	}
-	s.KeepPromises(promises.Rules{MaxUnavailable: int(budget), CRDsChange: true})
+	s.KeepPromises(invariants.Rules{MaxUnavailable: int(budget), CRDsChange: true})
 
 	spec := v1alpha1.BootcNodePoolSpec{
 		NodeSelector:  labtest.Only(nodes...),
@@ -124,11 +124,11 @@ func (r *rollout) finish() {
 	}
 }
 
-func (r *rollout) newBoots(t require.TestingT, node *lab.Node) []standin.Boot {
+func (r *rollout) newBoots(t require.TestingT, node *lab.Node) []fakebootc.Boot {
 	return boots(t, node)[r.bootsBefore[node]:]
 }
 
-func boots(t require.TestingT, node *lab.Node) []standin.Boot {
+func boots(t require.TestingT, node *lab.Node) []fakebootc.Boot {
 	journal, err := node.Host().Journal()
 	require.NoError(t, err)
 	return journal

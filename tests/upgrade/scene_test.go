@@ -19,9 +19,9 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 // scene is a user with a cluster, and a folder outside the checkout to work in.

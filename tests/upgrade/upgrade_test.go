@@ -16,10 +16,10 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
 	"bootlace/hack/release"
-	"bootlace/hack/standin"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/lab"
 )
 
 // newerValues go to the upgrade alone, since a released chart may refuse them.
@@ -66,9 +66,9 @@ func TestUpgradeInTheMiddleOfARollout(t *testing.T) {
 // holdInReboot lets a node's drain through, and keeps the node down until resume is called.
 func (r *rollout) holdInReboot(node *lab.Node) (resume func()) {
 	r.t.Helper()
-	resume = func() { require.NoError(r.t, node.SetFaults(r.Context(), standin.Faults{})) }
+	resume = func() { require.NoError(r.t, node.SetFaults(r.Context(), fakebootc.Faults{})) }
 	r.Cleanup(func(context.Context) { resume() })
-	require.NoError(r.t, node.SetFaults(r.Context(), standin.Faults{BootDelay: time.Hour}))
+	require.NoError(r.t, node.SetFaults(r.Context(), fakebootc.Faults{BootDelay: time.Hour}))
 	r.letThrough(node)
 	r.Await(node.Name+" is down", func(t *assert.CollectT) {
 		assert.NotZero(t, boots(t, node)[r.bootsBefore[node]-1].Ended)

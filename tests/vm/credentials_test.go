@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab/labtest"
+	"bootlace/tests/framework/lab/labtest"
 )
 
 func TestGlobalPullSecretIsRotatedAndRestored(t *testing.T) {

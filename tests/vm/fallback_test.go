@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 	"bootlace/tests/framework/vm"
 )
 

@@ -28,10 +28,10 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
 	"bootlace/hack/image"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 	"bootlace/tests/framework/vm"
 )
 
@@ -87,7 +87,7 @@ func install(ctx context.Context, l *lab.Lab) error {
 type scenario struct {
 	*labtest.Cluster
 	t        *testing.T
-	promises *promises.Watcher
+	promises *invariants.Watcher
 }
 
 // onBoth gives the test the whole cluster. Such tests run first.
@@ -107,7 +107,7 @@ var ours = regexp.MustCompile(`bootlace|auth\.json|staged-deployment|config\.jso
 
 func begin(t *testing.T, c *labtest.Cluster, maxUnavailable int) scenario {
 	c.Patience = patience
-	s := scenario{Cluster: c, t: t, promises: c.KeepPromises(promises.Rules{MaxUnavailable: maxUnavailable})}
+	s := scenario{Cluster: c, t: t, promises: c.KeepPromises(invariants.Rules{MaxUnavailable: maxUnavailable})}
 	s.resetDaemonBackoff()
 	for _, node := range c.Taken() {
 		require.Equal(t, "Enforcing", s.Output(node, "getenforce"))
@@ -186,14 +186,14 @@ func (s scenario) awaitStaged(node *lab.Node) {
 	})
 }
 
-func boots(t require.TestingT, node *lab.Node) []standin.Boot {
+func boots(t require.TestingT, node *lab.Node) []fakebootc.Boot {
 	all, err := node.Boots()
 	require.NoError(t, err)
 	require.NotEmpty(t, all)
 	return all
 }
 
-func currentBoot(t require.TestingT, node *lab.Node) standin.Boot {
+func currentBoot(t require.TestingT, node *lab.Node) fakebootc.Boot {
 	all := boots(t, node)
 	return all[len(all)-1]
 }

@@ -16,10 +16,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"bootlace/hack/lab"
-	"bootlace/hack/promises"
-	"bootlace/hack/standin"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
 	"bootlace/tests/framework/recording"
 	"bootlace/tests/framework/vm"
 )
@@ -49,8 +49,8 @@ func script(first, unbound vm.Image) []recording.Step {
 // TestRecordBootcAndOstree rewrites the recording for this bootc. It changes only if their answers do.
 func TestRecordBootcAndOstree(t *testing.T) {
 	s, node := onOne(t)
-	s.promises.Excuse(node.Name, promises.UnpermittedReboot)
-	s.promises.Excuse(node.Name, promises.UnapprovedImage)
+	s.promises.Excuse(node.Name, invariants.UnpermittedReboot)
+	s.promises.Excuse(node.Name, invariants.UnapprovedImage)
 	if len(boots(t, node)) > 1 {
 		s.awaitNextBoot(node, func() { require.NoError(t, vm.Of(node).Reinstall(s.Context())) })
 	}
@@ -81,7 +81,7 @@ func TestRecordBootcAndOstree(t *testing.T) {
 func (s scenario) record(node *lab.Node, step recording.Step) recording.Step {
 	switch step.Event {
 	case recording.WriteLockFile:
-		s.shell(node, `mkdir -p /run/ostree; : >"$1"`, standin.StageLockPath)
+		s.shell(node, `mkdir -p /run/ostree; : >"$1"`, fakebootc.StageLockPath)
 	case recording.Reboot:
 		s.strayReboot(node)
 	case recording.RebootEarlierEntry:

@@ -15,10 +15,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/labtest"
-	"bootlace/hack/promises"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labtest"
 	"bootlace/tests/framework/vm"
 )
 
@@ -91,7 +91,7 @@ func TestRebootIntoAnIndexHearsLocksAndTheKubelet(t *testing.T) {
 
 	history, err := s.promises.History(s.Context())
 	require.NoError(t, err)
-	stop := slices.IndexFunc(history.Changes, func(change promises.Change) bool {
+	stop := slices.IndexFunc(history.Changes, func(change invariants.Change) bool {
 		seen, isPod := change.Object.(*corev1.Pod)
 		return isPod && seen.UID == pod.UID && stoppedForShutdown(seen)
 	})
@@ -141,5 +141,5 @@ func TestSoftReboot(t *testing.T) {
 	assert.Equal(t, image, s.running(node))
 	assert.Equal(t, before.ID, currentBoot(t, node).ID)
 	pool.Delete()
-	assert.False(t, exists(s.Context(), t, node, standin.RebootRequiredPath))
+	assert.False(t, exists(s.Context(), t, node, fakebootc.RebootRequiredPath))
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/lab"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/lab"
 	"bootlace/tests/framework/vm"
 )
 
@@ -25,7 +25,7 @@ func TestStrayRebootsKeepTheOldImage(t *testing.T) {
 	pool := s.createPool(image, paused)
 
 	s.Await("bootc has staged, and waits for the bound image", func(t *assert.CollectT) {
-		assert.True(t, exists(s.Context(), t, node, standin.StagedPath))
+		assert.True(t, exists(s.Context(), t, node, fakebootc.StagedPath))
 	})
 	require.Equal(t, "running", s.Output(node, "systemctl", "show", "-P", "SubState", "bootlace-download"))
 	s.strayReboot(node)
@@ -67,7 +67,7 @@ func TestPowerCutInADownloadAndItsSpaceAfterADiscard(t *testing.T) {
 	pool.AwaitReason(v1alpha1.ConditionUpToDate, v1alpha1.ReasonAllUpdated)
 	s.Await("the space is back", func(t *assert.CollectT) {
 		assert.Less(t, s.usedSpace(node), staged-size*9/10)
-		for _, path := range []string{standin.StagedPath, standin.StageLockPath, standin.RebootRequiredPath} {
+		for _, path := range []string{fakebootc.StagedPath, fakebootc.StageLockPath, fakebootc.RebootRequiredPath} {
 			assert.False(t, exists(s.Context(), t, node, path), path)
 		}
 	})

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"bootlace/hack/pki"
+	"bootlace/tests/framework/fixtures/pki"
 )
 
 func newCA(t require.TestingT) (certificate, key string) {

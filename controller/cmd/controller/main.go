@@ -15,14 +15,14 @@ import (
 	"bootlace/controller/api/proxy"
 	"bootlace/controller/app"
 	"bootlace/controller/options"
-	"bootlace/internal/startup"
+	"bootlace/controller/process"
 )
 
 // gcPercent is low because most of the heap is the copy of the cluster, which the default would double.
 const gcPercent = 70
 
 func main() {
-	startup.TuneRuntime(gcPercent)
+	process.TuneRuntime(gcPercent)
 	if err := run(); err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "controller:", err)
 		os.Exit(1)
@@ -35,11 +35,11 @@ func run() error {
 		return err
 	}
 	opts.EnvironmentProxy = proxy.FromEnvironment(os.Getenv)
-	config, err := startup.RESTConfig(opts.Kubeconfig)
+	config, err := process.RESTConfig(opts.Kubeconfig)
 	if err != nil {
 		return err
 	}
-	log := startup.Log(opts.Verbosity)
+	log := process.Log(opts.Verbosity)
 	ctrllog.SetLogger(log)
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

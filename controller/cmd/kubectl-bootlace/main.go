@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
-	"bootlace/controller/internal/cli"
+	"bootlace/controller/internal/plugin/cli"
 )
 
 func main() {

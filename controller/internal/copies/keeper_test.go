@@ -17,17 +17,17 @@ import (
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/dockerconfig"
 	"bootlace/controller/api/proxy"
-	"bootlace/controller/internal/apitest"
 	"bootlace/controller/internal/copies"
+	"bootlace/tests/framework/apiserver"
 )
 
-var server apitest.Server
+var server apiserver.Server
 
 func TestMain(m *testing.M) { os.Exit(server.Run(m)) }
 
 // cluster has three namespaces: the release's, the daemon's (the Tenant's) and a hook's.
 type cluster struct {
-	*apitest.Tenant
+	*apiserver.Tenant
 	t             *testing.T
 	release, hook string
 }
@@ -37,19 +37,19 @@ func newCluster(t *testing.T) cluster {
 	c := cluster{Tenant: server.Tenant(t, "secrets", copies.PullSecretName), t: t}
 	c.release, c.hook = c.NewNamespace(), c.NewNamespace()
 	all := []string{"get", "list", "watch", "create", "patch", "update", "delete"}
-	c.Grant(c.Namespace, "delete", apitest.Rule("secrets", []string{"delete"}, copies.PullSecretName))
-	c.Grant(c.release, "sources", apitest.Rule("secrets", apitest.Read))
-	c.Grant(c.hook, "secrets", apitest.Rule("secrets", all, copies.PullSecretName, proxy.SecretName))
-	c.Grant(c.hook, "bundle", apitest.Rule("configmaps", all, cabundle.ConfigMapName))
+	c.Grant(c.Namespace, "delete", apiserver.Rule("secrets", []string{"delete"}, copies.PullSecretName))
+	c.Grant(c.release, "sources", apiserver.Rule("secrets", apiserver.Read))
+	c.Grant(c.hook, "secrets", apiserver.Rule("secrets", all, copies.PullSecretName, proxy.SecretName))
+	c.Grant(c.hook, "bundle", apiserver.Rule("configmaps", all, cabundle.ConfigMapName))
 	return c
 }
 
 func (c cluster) start(pullSecrets ...string) (keeper *copies.Keeper, stop func()) {
 	keeper = copies.New(c.User, logr.Discard(), copies.Options{
 		Namespace: c.release, ImagePullSecrets: pullSecrets,
-		DaemonNamespace: c.Namespace, DaemonServiceAccount: apitest.Owner, HookNamespaces: []string{c.hook},
+		DaemonNamespace: c.Namespace, DaemonServiceAccount: apiserver.Owner, HookNamespaces: []string{c.hook},
 	}, func() {})
-	return keeper, apitest.Start(c.t, keeper.Start)
+	return keeper, apiserver.Start(c.t, keeper.Start)
 }
 
 func (c cluster) put(namespace, name, file string) {
@@ -72,7 +72,7 @@ func login(host, password string) string {
 // holds waits until the copy has these passwords, by host, and returns it.
 func (c cluster) holds(namespace string, passwords map[string]string) (secret *corev1.Secret) {
 	c.t.Helper()
-	apitest.Eventually(c.t, func(t *assert.CollectT) {
+	apiserver.Eventually(c.t, func(t *assert.CollectT) {
 		var err error
 		secret, err = c.Admin.CoreV1().Secrets(namespace).Get(c.t.Context(), copies.PullSecretName, metav1.GetOptions{})
 		require.NoError(t, err)
@@ -89,7 +89,7 @@ func (c cluster) holds(namespace string, passwords map[string]string) (secret *c
 // has waits until the namespace has these Secrets and ConfigMaps, with these owners.
 func (c cluster) has(namespace string, want map[string][]metav1.OwnerReference) {
 	c.t.Helper()
-	apitest.Eventually(c.t, func(t *assert.CollectT) {
+	apiserver.Eventually(c.t, func(t *assert.CollectT) {
 		secrets, err := c.Admin.CoreV1().Secrets(namespace).List(c.t.Context(), metav1.ListOptions{})
 		require.NoError(t, err)
 		configMaps, err := c.Admin.CoreV1().ConfigMaps(namespace).List(c.t.Context(), metav1.ListOptions{})
@@ -109,7 +109,7 @@ type owned = map[string][]metav1.OwnerReference
 
 func (c cluster) says(problem func() string, text string) {
 	c.t.Helper()
-	apitest.Eventually(c.t, func(t *assert.CollectT) { assert.Contains(t, problem(), text) })
+	apiserver.Eventually(c.t, func(t *assert.CollectT) { assert.Contains(t, problem(), text) })
 }
 
 func job(name string) metav1.OwnerReference {
@@ -125,7 +125,7 @@ func TestTheDaemonsCopyFollowsTheNamedSecrets(t *testing.T) {
 	secret := c.holds(c.Namespace, map[string]string{"a.example": "one", "b.example": "two", "c.example": ""})
 	assert.Equal(t, corev1.SecretTypeDockerConfigJson, secret.Type)
 	require.Len(t, secret.OwnerReferences, 1)
-	assert.Equal(t, apitest.Owner, secret.OwnerReferences[0].Name)
+	assert.Equal(t, apiserver.Owner, secret.OwnerReferences[0].Name)
 
 	c.put(c.release, "b", "{")
 	c.says(keeper.DaemonProblem, "/b (chart value imagePullSecrets) is not usable")
@@ -155,7 +155,7 @@ func TestJobsOwnTheCopiesThatTheyNeed(t *testing.T) {
 	settings := proxy.Settings{HTTPSProxy: "http://proxy.example"}
 	keeper.SetSources(settings, []byte("bundle"))
 	var all copies.Needs
-	apitest.Eventually(t, func(t *assert.CollectT) { all, known = keeper.Needs(private); assert.True(t, known) })
+	apiserver.Eventually(t, func(t *assert.CollectT) { all, known = keeper.Needs(private); assert.True(t, known) })
 	public, _ := keeper.Needs(corev1.PodSpec{Containers: []corev1.Container{{Image: "busybox"}}})
 	assert.Equal(t, copies.Needs{PullSecret: true, Proxy: true, CA: true}, all)
 	assert.Equal(t, copies.Needs{Proxy: true, CA: true}, public)
@@ -166,10 +166,10 @@ func TestJobsOwnTheCopiesThatTheyNeed(t *testing.T) {
 	consumers := map[string][]copies.Consumer{c.hook: {{Owner: controlling, Needs: public}, {Owner: job("x"), Needs: all}}}
 	keeper.SetConsumers(consumers)
 	c.says(func() string { return keeper.State(c.hook, "x").Problem }, "that Bootlace did not make")
-	apitest.Eventually(t, func(t *assert.CollectT) { assert.True(t, keeper.State(c.hook, "y").Ready) })
+	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, keeper.State(c.hook, "y").Ready) })
 	c.holds(c.hook, map[string]string{"theirs.example": "theirs"})
 	c.delete(c.hook, copies.PullSecretName)
-	apitest.Eventually(t, func(t *assert.CollectT) { assert.True(t, keeper.State(c.hook, "x").Ready) })
+	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, keeper.State(c.hook, "x").Ready) })
 	both := []metav1.OwnerReference{job("x"), job("y")}
 	c.has(c.hook, owned{copies.PullSecretName: {job("x")}, proxy.SecretName: both, cabundle.ConfigMapName: both})
 
@@ -179,7 +179,7 @@ func TestJobsOwnTheCopiesThatTheyNeed(t *testing.T) {
 	writes := c.Writes.Load()
 	keeper, _ = c.start("a")
 	keeper.SetConsumers(consumers)
-	apitest.Eventually(t, func(t *assert.CollectT) { assert.True(t, keeper.State(c.hook, "x").Ready) })
+	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, keeper.State(c.hook, "x").Ready) })
 	keeper.SetSources(settings, []byte("bundle"))
 	time.Sleep(2 * time.Second)
 	assert.Equal(t, writes, c.Writes.Load())
@@ -197,7 +197,7 @@ func TestJobsOwnTheCopiesThatTheyNeed(t *testing.T) {
 func TestATerminatingNamespaceIsLeftAlone(t *testing.T) {
 	c := newCluster(t)
 	require.NoError(t, c.Admin.CoreV1().Namespaces().Delete(t.Context(), c.hook, metav1.DeleteOptions{}))
-	apitest.Eventually(t, func(collect *assert.CollectT) {
+	apiserver.Eventually(t, func(collect *assert.CollectT) {
 		probe := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "probe"}}
 		_, err := c.Admin.CoreV1().Secrets(c.hook).Create(t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		assert.True(collect, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause))

@@ -12,7 +12,7 @@ import (
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/proxy"
 	"bootlace/controller/internal/publish"
-	"bootlace/internal/wake"
+	"bootlace/controller/process"
 )
 
 // removeAttempts bounds the calls to a namespace that is gone, and its Role with it.
@@ -30,14 +30,14 @@ type replica struct {
 	place
 	keeper    *Keeper
 	publisher *publish.Publisher
-	woken     wake.Signal
+	woken     process.Wakeup
 	// outcome is guarded by the Keeper's lock.
 	outcome publish.Outcome
 }
 
 // newReplica returns a replica that the daemon's ServiceAccount owns, if owners is nil.
 func (k *Keeper) newReplica(at place, owners func() []metav1.OwnerReference) *replica {
-	r := &replica{place: at, keeper: k, woken: wake.New()}
+	r := &replica{place: at, keeper: k, woken: process.NewWakeup()}
 	target := publish.Target{Namespace: at.namespace, ServiceAccount: k.options.DaemonServiceAccount, Owners: owners, OmitEmpty: true}
 	switch at.kind {
 	case pullSecret:

@@ -18,15 +18,15 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/apitest"
+	"bootlace/tests/framework/apiserver"
 )
 
-var server apitest.Server
+var server apiserver.Server
 
 func TestMain(m *testing.M) { os.Exit(server.Run(m)) }
 
 type fixture struct {
-	*apitest.Tenant
+	*apiserver.Tenant
 	*Aggregator
 	t       *testing.T
 	ref     v1alpha1.SecretReference
@@ -40,7 +40,7 @@ func newFixture(t *testing.T) *fixture {
 	f := &fixture{t: t, Tenant: server.Tenant(t, "secrets", pullsecret.SecretName), stop: func() {}}
 	f.own = f.Admin.CoreV1().Secrets(f.Namespace)
 	f.ref = v1alpha1.SecretReference{Namespace: f.NewNamespace(), Name: "pull"}
-	f.Grant(f.ref.Namespace, "sources", apitest.Rule("secrets", apitest.Read))
+	f.Grant(f.ref.Namespace, "sources", apiserver.Rule("secrets", apiserver.Read))
 	f.put(f.ref, login("one"))
 	f.restart(f.ref.Namespace)
 	f.SetReferences([]v1alpha1.SecretReference{f.ref, f.ref})
@@ -50,9 +50,9 @@ func newFixture(t *testing.T) *fixture {
 
 func (f *fixture) restart(allowed ...string) {
 	f.stop()
-	options := Options{Namespace: f.Namespace, DaemonServiceAccount: apitest.Owner, AllowedNamespaces: allowed, Recheck: 500 * time.Millisecond}
+	options := Options{Namespace: f.Namespace, DaemonServiceAccount: apiserver.Owner, AllowedNamespaces: allowed, Recheck: 500 * time.Millisecond}
 	f.Aggregator = New(f.User, logr.Discard(), options, func() { f.changes.Add(1) })
-	f.stop = apitest.Start(f.t, f.Start)
+	f.stop = apiserver.Start(f.t, f.Start)
 }
 
 func login(password string) string {
@@ -79,7 +79,7 @@ func (f *fixture) remove(namespace, name string) {
 
 func (f *fixture) expectSecret(check func(*assert.CollectT, *corev1.Secret)) {
 	f.t.Helper()
-	apitest.Eventually(f.t, func(c *assert.CollectT) {
+	apiserver.Eventually(f.t, func(c *assert.CollectT) {
 		secret, err := f.own.Get(f.t.Context(), pullsecret.SecretName, metav1.GetOptions{})
 		require.NoError(c, err)
 		check(c, secret)
@@ -140,7 +140,7 @@ func TestALostRoleKeepsTheEntryAndHeals(t *testing.T) {
 	f.Revoke(f.ref.Namespace, "sources")
 	f.expect(f.ref, "one", "forbidden")
 	f.put(f.ref, login("two"))
-	f.Grant(f.ref.Namespace, "sources", apitest.Rule("secrets", apitest.Read))
+	f.Grant(f.ref.Namespace, "sources", apiserver.Rule("secrets", apiserver.Read))
 	f.expect(f.ref, "two", "")
 }
 
@@ -201,9 +201,9 @@ func TestEditsAndDeletionAreRepairedEvenWhileTheSourceIsBroken(t *testing.T) {
 	})
 	f.expect(f.ref, "one", "not valid JSON")
 
-	require.NoError(t, f.Admin.CoreV1().ServiceAccounts(f.Namespace).Delete(t.Context(), apitest.Owner, metav1.DeleteOptions{}))
+	require.NoError(t, f.Admin.CoreV1().ServiceAccounts(f.Namespace).Delete(t.Context(), apiserver.Owner, metav1.DeleteOptions{}))
 	f.remove(f.Namespace, pullsecret.SecretName)
-	apitest.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, f.State(f.ref).Problem, "its owner does not exist") })
+	apiserver.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, f.State(f.ref).Problem, "its owner does not exist") })
 	owner := f.CreateOwner()
 	f.expect(f.ref, "one", "not valid JSON")
 	f.expectSecret(func(c *assert.CollectT, secret *corev1.Secret) {

@@ -14,8 +14,8 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/apitest"
 	"bootlace/controller/internal/publish"
+	"bootlace/tests/framework/apiserver"
 )
 
 type globalFixture struct {
@@ -29,15 +29,15 @@ func newGlobalFixture(t *testing.T) *globalFixture {
 	f.own = f.Admin.CoreV1().Secrets(f.Namespace)
 	f.platform = v1alpha1.SecretReference{Namespace: f.NewNamespace(), Name: "platform"}
 	f.additional = v1alpha1.SecretReference{Namespace: f.platform.Namespace, Name: "additional"}
-	f.Grant(f.platform.Namespace, "sources", apitest.Rule("secrets", apitest.Read))
+	f.Grant(f.platform.Namespace, "sources", apiserver.Rule("secrets", apiserver.Read))
 	return f
 }
 
 func (f *globalFixture) run(platform, additional v1alpha1.SecretReference) {
 	f.stop()
-	options := GlobalOptions{Namespace: f.Namespace, DaemonServiceAccount: apitest.Owner, Platform: platform, Additional: additional}
+	options := GlobalOptions{Namespace: f.Namespace, DaemonServiceAccount: apiserver.Owner, Platform: platform, Additional: additional}
 	f.global = NewGlobal(f.User, logr.Discard(), options, func() {})
-	f.stop = apitest.Start(f.t, f.global.Start)
+	f.stop = apiserver.Start(f.t, f.global.Start)
 }
 
 // teamLogin has an entry that stands beside login's, and one that it shadows.
@@ -63,7 +63,7 @@ func (f *globalFixture) expect(want globalWant) {
 		return v1alpha1.SecretVersion{SecretReference: ref, ResourceVersion: secret.ResourceVersion}
 	}
 	platform, additional := version(f.platform, want.platform), version(f.additional, want.additional)
-	apitest.Eventually(f.t, func(c *assert.CollectT) {
+	apiserver.Eventually(f.t, func(c *assert.CollectT) {
 		state := f.global.State()
 		secret, err := f.own.Get(f.t.Context(), pullsecret.GlobalSecretName, metav1.GetOptions{})
 		require.NoError(c, err)
@@ -119,14 +119,14 @@ func TestAGlobalVersionWaitsForItsContentToBePublished(t *testing.T) {
 	f.expect(globalWant{host: "p1", team: "p1", platform: true})
 
 	f.Revoke(f.Namespace, "write")
-	apitest.Eventually(t, func(c *assert.CollectT) {
+	apiserver.Eventually(t, func(c *assert.CollectT) {
 		_, err := f.User.CoreV1().Secrets(f.Namespace).Update(t.Context(),
 			&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: pullsecret.GlobalSecretName}}, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
 		assert.ErrorContains(c, err, "forbidden")
 	})
 	f.put(f.platform, login("p2"))
 	f.expect(globalWant{host: "p1", team: "p1", problem: "cannot be written"})
-	f.Grant(f.Namespace, "write", apitest.Rule("secrets", apitest.Write, pullsecret.GlobalSecretName))
+	f.Grant(f.Namespace, "write", apiserver.Rule("secrets", apiserver.Write, pullsecret.GlobalSecretName))
 	f.expect(globalWant{host: "p2", team: "p2", platform: true})
 }
 
@@ -139,7 +139,7 @@ func TestWithNoSourceTheGlobalSecretIsEmptiedAndNeverMade(t *testing.T) {
 
 	f.run(v1alpha1.SecretReference{}, v1alpha1.SecretReference{})
 	assert.Zero(t, f.global.State())
-	apitest.Eventually(t, func(c *assert.CollectT) {
+	apiserver.Eventually(t, func(c *assert.CollectT) {
 		secret, err := f.own.Get(t.Context(), pullsecret.GlobalSecretName, metav1.GetOptions{})
 		require.NoError(c, err)
 		assert.Empty(c, secret.Data)

@@ -15,13 +15,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"bootlace/controller/api/proxy"
-	"bootlace/controller/internal/apitest"
+	"bootlace/tests/framework/apiserver"
 )
 
 const password = "hunter2"
 
 var (
-	server apitest.Server
+	server apiserver.Server
 
 	none      proxy.Settings
 	withLogin = proxy.Settings{HTTPSProxy: "http://u:" + password + "@proxy.test:3128"}
@@ -46,7 +46,7 @@ func TestTheFirstSourceThatSetsAnySettingGivesAll(t *testing.T) {
 }
 
 type fixture struct {
-	*apitest.Tenant
+	*apiserver.Tenant
 	t     *testing.T
 	proxy *Proxy
 	log   logr.Logger
@@ -65,9 +65,9 @@ func newFixture(t *testing.T) *fixture {
 
 func (f *fixture) restart(options Options) {
 	f.stop()
-	options.DaemonNamespace, options.DaemonServiceAccount, options.Rediscover = f.Namespace, apitest.Owner, 50*time.Millisecond
+	options.DaemonNamespace, options.DaemonServiceAccount, options.Rediscover = f.Namespace, apiserver.Owner, 50*time.Millisecond
 	f.proxy = New(f.User, f.log, options, func() {})
-	f.stop = apitest.Start(f.t, f.proxy.Start)
+	f.stop = apiserver.Start(f.t, f.proxy.Start)
 }
 
 func (f *fixture) putGiven(namespace, key, value string) {
@@ -84,7 +84,7 @@ func (f *fixture) remove(namespace, name string) {
 }
 
 func (f *fixture) apply(path, manifest string) {
-	apitest.Eventually(f.t, func(c *assert.CollectT) {
+	apiserver.Eventually(f.t, func(c *assert.CollectT) {
 		request := f.Admin.CoreV1().RESTClient().Patch(types.ApplyPatchType).AbsPath(path).Param("fieldManager", "test")
 		_, err := request.Body([]byte(manifest)).DoRaw(f.t.Context())
 		assert.NoError(c, err)
@@ -93,7 +93,7 @@ func (f *fixture) apply(path, manifest string) {
 
 func (f *fixture) expect(want proxy.Settings, problem string) {
 	f.t.Helper()
-	apitest.Eventually(f.t, func(c *assert.CollectT) {
+	apiserver.Eventually(f.t, func(c *assert.CollectT) {
 		live, err := f.Admin.CoreV1().Secrets(f.Namespace).Get(f.t.Context(), proxy.SecretName, metav1.GetOptions{})
 		require.NoError(c, err)
 		assert.Equal(c, want, proxy.FromData(live.Data))
@@ -109,7 +109,7 @@ func TestTheLastGoodSettingsOutliveABadSecretAndARestart(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	release := f.NewNamespace()
-	f.Grant(release, "source", apitest.Rule("secrets", apitest.Read, "given"))
+	f.Grant(release, "source", apiserver.Rule("secrets", apiserver.Read, "given"))
 	options := Options{Namespace: release, Secret: "given", Environment: exempting}
 	f.restart(options)
 	f.expect(none, "does not exist")

@@ -10,7 +10,7 @@ import (
 
 	"bootlace/controller/internal/copies"
 	"bootlace/controller/plan"
-	"bootlace/internal/wake"
+	"bootlace/controller/process"
 )
 
 // Unfinished Jobs are polled, soon after a change and then slowly. Without any,
@@ -25,7 +25,7 @@ const (
 type worker struct {
 	runner    *Runner
 	namespace string
-	woken     wake.Signal
+	woken     process.Wakeup
 
 	tasks []*task
 	// sweep is nil when no Job can be left over.
@@ -33,7 +33,7 @@ type worker struct {
 }
 
 func newWorker(runner *Runner, namespace string) *worker {
-	return &worker{runner: runner, namespace: namespace, woken: wake.New(), sweep: &retries{}}
+	return &worker{runner: runner, namespace: namespace, woken: process.NewWakeup(), sweep: &retries{}}
 }
 
 // run does nothing until it is first woken: only then is it known which Jobs are wanted.

@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"bootlace/controller/internal/apitest"
+	"bootlace/tests/framework/apiserver"
 )
 
-var server apitest.Server
+var server apiserver.Server
 
 func TestMain(m *testing.M) { os.Exit(server.Run(m)) }
 
@@ -24,9 +24,9 @@ func (fixed) Published(Outcome) {}
 
 func TestOnlyOurOwnObjectIsChanged(t *testing.T) {
 	ctx, tenant := t.Context(), server.Tenant(t, "secrets", "kept")
-	tenant.Grant(tenant.Namespace, "delete", apitest.Rule("secrets", []string{"delete"}, "kept"))
+	tenant.Grant(tenant.Namespace, "delete", apiserver.Rule("secrets", []string{"delete"}, "kept"))
 	secrets := tenant.Admin.CoreV1().Secrets(tenant.Namespace)
-	p := Secret(tenant.User, logr.Discard(), Target{Namespace: tenant.Namespace, Name: "kept", ServiceAccount: apitest.Owner})
+	p := Secret(tenant.User, logr.Discard(), Target{Namespace: tenant.Namespace, Name: "kept", ServiceAccount: apiserver.Owner})
 	want, outcome := fixed{"key": []byte("ours")}, Outcome{}
 	get := func() *corev1.Secret {
 		secret, err := secrets.Get(ctx, "kept", metav1.GetOptions{})
@@ -61,7 +61,7 @@ func TestOnlyOurOwnObjectIsChanged(t *testing.T) {
 
 func TestContentPastTheLimitIsRefusedAndTheObjectStays(t *testing.T) {
 	ctx, tenant := t.Context(), server.Tenant(t, "secrets", "kept")
-	p := Secret(tenant.User, logr.Discard(), Target{Namespace: tenant.Namespace, Name: "kept", ServiceAccount: apitest.Owner})
+	p := Secret(tenant.User, logr.Discard(), Target{Namespace: tenant.Namespace, Name: "kept", ServiceAccount: apiserver.Owner})
 	full, outcome := fixed{"a": make([]byte, corev1.MaxSecretSize)}, Outcome{}
 	tooFull := fixed{"a": full["a"], "b": {0}}
 

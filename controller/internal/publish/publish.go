@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"bootlace/controller/internal/watchone"
-	"bootlace/internal/wake"
+	"bootlace/controller/process"
 )
 
 const (
@@ -90,13 +90,13 @@ type Publisher struct {
 	log    logr.Logger
 	target Target
 	store  store
-	wake   wake.Signal
+	wake   process.Wakeup
 	// uid is of the object last known to be ours, which stays so even if an edit removes every mark.
 	uid types.UID
 }
 
 func newPublisher(client kubernetes.Interface, log logr.Logger, target Target, store store) *Publisher {
-	return &Publisher{client: client, log: log, target: target, store: store, wake: wake.New()}
+	return &Publisher{client: client, log: log, target: target, store: store, wake: process.NewWakeup()}
 }
 
 // Wake asks for a pass. It never blocks, and calls coalesce.

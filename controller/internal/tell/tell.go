@@ -18,7 +18,7 @@ import (
 	recordutil "k8s.io/client-go/tools/record/util"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"bootlace/controller/internal/report"
+	"bootlace/controller/plan/status"
 )
 
 const (
@@ -44,7 +44,7 @@ type Teller struct {
 }
 
 type message struct {
-	report.Event
+	status.Event
 	at                 time.Time
 	regarding, related *corev1.ObjectReference
 }
@@ -60,7 +60,7 @@ func New(api eventsclient.EventsGetter, hostname string) *Teller {
 
 // Tell never blocks: with a full backlog, it drops the events, and the log says how many.
 // related may be nil. It is not safe for concurrent use.
-func (t *Teller) Tell(regarding, related *corev1.ObjectReference, events ...report.Event) {
+func (t *Teller) Tell(regarding, related *corev1.ObjectReference, events ...status.Event) {
 	for _, event := range events {
 		// The time names the event, so it must differ from the last, however coarse the clock.
 		if now := time.Now().Round(0); now.After(t.last) {

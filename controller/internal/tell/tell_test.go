@@ -21,7 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
 
-	"bootlace/controller/internal/report"
+	"bootlace/controller/plan/status"
 )
 
 // server stores events, and can lose its answers.
@@ -59,7 +59,7 @@ func tellAll(t *testing.T, object string, count int, answer func(attempt int) er
 	api := &server{answer: answer, stored: map[string]bool{}}
 	synctest.Test(t, func(t *testing.T) {
 		teller := New(api, "host")
-		teller.Tell(&corev1.ObjectReference{Name: object}, nil, make([]report.Event, count)...)
+		teller.Tell(&corev1.ObjectReference{Name: object}, nil, make([]status.Event, count)...)
 		ctx := logr.NewContext(t.Context(), funcr.New(api.log, funcr.Options{}))
 		go func() { assert.NoError(t, teller.Start(ctx)) }()
 		time.Sleep(time.Hour)

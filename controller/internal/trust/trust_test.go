@@ -13,16 +13,16 @@ import (
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/pullsecret"
-	"bootlace/controller/internal/apitest"
-	"bootlace/hack/pki"
+	"bootlace/tests/framework/apiserver"
+	"bootlace/tests/framework/fixtures/pki"
 )
 
-var server apitest.Server
+var server apiserver.Server
 
 func TestMain(m *testing.M) { os.Exit(server.Run(m)) }
 
 type fixture struct {
-	*apitest.Tenant
+	*apiserver.Tenant
 	*Distributor
 	t    *testing.T
 	ca   *pki.CA
@@ -34,7 +34,7 @@ func newFixture(t *testing.T) *fixture {
 	ca, err := pki.NewCA("test")
 	require.NoError(t, err)
 	f := &fixture{t: t, ca: ca, Tenant: server.Tenant(t, "configmaps", cabundle.ConfigMapName), stop: func() {}}
-	f.Grant(f.Namespace, "source", apitest.Rule("configmaps", apitest.Read, "ca"))
+	f.Grant(f.Namespace, "source", apiserver.Rule("configmaps", apiserver.Read, "ca"))
 	f.restart("ca")
 	f.expect(nil, "does not exist")
 	f.put("ca", "pem", "# comment\n  "+string(ca.CertPEM))
@@ -44,8 +44,8 @@ func newFixture(t *testing.T) *fixture {
 
 func (f *fixture) restart(source string) {
 	f.stop()
-	f.Distributor = New(f.User, logr.Discard(), Options{Namespace: f.Namespace, DaemonServiceAccount: apitest.Owner, ConfigMap: source, Key: "pem"}, func() {})
-	f.stop = apitest.Start(f.t, f.Start)
+	f.Distributor = New(f.User, logr.Discard(), Options{Namespace: f.Namespace, DaemonServiceAccount: apiserver.Owner, ConfigMap: source, Key: "pem"}, func() {})
+	f.stop = apiserver.Start(f.t, f.Start)
 }
 
 func (f *fixture) put(name, key, text string) {
@@ -63,7 +63,7 @@ func (f *fixture) remove(name string) {
 
 func (f *fixture) expect(bundle []byte, problem string) {
 	f.t.Helper()
-	apitest.Eventually(f.t, func(c *assert.CollectT) {
+	apiserver.Eventually(f.t, func(c *assert.CollectT) {
 		live, err := f.Admin.CoreV1().ConfigMaps(f.Namespace).Get(f.t.Context(), cabundle.ConfigMapName, metav1.GetOptions{})
 		require.NoError(c, err)
 		assert.Equal(c, string(bundle), live.Data[cabundle.Key])
@@ -124,13 +124,13 @@ func TestTheInjectedBundleServesOnlyWithoutTrustedCA(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	release := f.NewNamespace()
-	f.Grant(release, "source", apitest.Rule("configmaps", apitest.Read, "ca", "injected"))
+	f.Grant(release, "source", apiserver.Rule("configmaps", apiserver.Read, "ca", "injected"))
 	restart := func(trustedCA string) {
 		f.stop()
 		f.Distributor = New(f.User, logr.Discard(), Options{
-			Namespace: release, DaemonNamespace: f.Namespace, DaemonServiceAccount: apitest.Owner, ConfigMap: trustedCA, Key: "pem", InjectedConfigMap: "injected",
+			Namespace: release, DaemonNamespace: f.Namespace, DaemonServiceAccount: apiserver.Owner, ConfigMap: trustedCA, Key: "pem", InjectedConfigMap: "injected",
 		}, func() {})
-		f.stop = apitest.Start(t, f.Start)
+		f.stop = apiserver.Start(t, f.Start)
 	}
 	restart("")
 	f.expect(nil, "")

@@ -15,10 +15,10 @@ import (
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/proxy"
 	"bootlace/controller/api/pullsecret"
+	"bootlace/controller/process"
 	"bootlace/daemon/agent"
 	"bootlace/daemon/internal/systemd"
 	"bootlace/daemon/options"
-	"bootlace/internal/startup"
 )
 
 const (
@@ -30,7 +30,7 @@ const (
 )
 
 func main() {
-	startup.TuneRuntime(gcPercent)
+	process.TuneRuntime(gcPercent)
 	if err := run(os.Args[1:]); err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "daemon:", err)
 		os.Exit(1)
@@ -42,14 +42,14 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
-	log := startup.Log(opts.Verbosity)
+	log := process.Log(opts.Verbosity)
 
 	host, err := systemd.New(opts.HostRoot)
 	if err != nil {
 		return err
 	}
 	defer host.Close()
-	api, err := startup.RESTConfig(opts.Kubeconfig)
+	api, err := process.RESTConfig(opts.Kubeconfig)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"bootlace/daemon/internal/command"
+	"bootlace/daemon/internal/hostexec"
 )
 
 // pruneTimeout allows for a slow disk: pruning walks the whole repository.
@@ -20,7 +20,7 @@ const pruneTimeout = 15 * time.Minute
 // would wait for bootc's lock.
 type Client struct {
 	// Commands runs what is short, and Download runs "bootc switch".
-	Commands, Download command.Slot
+	Commands, Download hostexec.Slot
 	// Env returns the environment of commands that may reach a registry.
 	Env func() []string
 }
@@ -28,7 +28,7 @@ type Client struct {
 // Status reads the host's deployments.
 func (c Client) Status(ctx context.Context) (Status, error) {
 	output, err := c.run(ctx, "bootc", "status", "--json", "--format-version", "1")
-	if refusal, ok := errors.AsType[*command.Error](err); ok {
+	if refusal, ok := errors.AsType[*hostexec.Error](err); ok {
 		if refusal.NotFound() && !c.isInstalled(ctx) || strings.Contains(refusal.Stderr, "not booted via bootc") {
 			return Status{}, ctx.Err()
 		}

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/command"
+	"bootlace/daemon/internal/hostexec"
 )
 
 // These tests cover hosts that the stand-in does not model: the composefs backend,
@@ -44,7 +44,7 @@ func (h *scriptedHost) Remove(context.Context, string) error {
 func probe(t *testing.T, status Status) (Client, Features, *scriptedHost) {
 	h := &scriptedHost{root: t.TempDir()}
 	require.NoError(t, os.MkdirAll(filepath.Join(h.root, host.RunDir), 0o755))
-	client := Client{Commands: command.Slot{Host: h, Root: h.root, Name: "test"}, Env: func() []string { return nil }}
+	client := Client{Commands: hostexec.Slot{Host: h, Root: h.root, Name: "test"}, Env: func() []string { return nil }}
 	features, err := client.Probe(t.Context(), status)
 	require.NoError(t, err)
 	h.ran = nil

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"slices"
 
-	"bootlace/daemon/internal/command"
+	"bootlace/daemon/internal/hostexec"
 )
 
 // Features is what a host's bootc and ostree can do on its backend.
@@ -56,7 +56,7 @@ func (c Client) Probe(ctx context.Context, status Status) (Features, error) {
 	}
 	_, err = c.run(ctx, "ostree", "admin", "lock-finalization", "--help")
 	features.OstreeLock = err == nil
-	if refusal, ok := errors.AsType[*command.Error](err); ok && refusal.Exit != nil && !refusal.Exit.Killed {
+	if refusal, ok := errors.AsType[*hostexec.Error](err); ok && refusal.Exit != nil && !refusal.Exit.Killed {
 		return features, nil
 	}
 	return features, err

@@ -14,8 +14,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"bootlace/hack/osimage"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/recording"
 )
 
@@ -61,25 +61,25 @@ func readingOf(t *testing.T, step recording.Step) reading {
 
 type replay struct {
 	t    *testing.T
-	host standin.Host
+	host fakebootc.Host
 }
 
 func newReplay(t *testing.T, recorded recording.Recording) replay {
-	pull := func(_ context.Context, request standin.PullRequest) (standin.Image, error) {
+	pull := func(_ context.Context, request fakebootc.PullRequest) (fakebootc.Image, error) {
 		i := slices.IndexFunc(recorded.Images, func(image recording.Image) bool { return image.Reference == request.Reference })
 		if i < 0 {
-			return standin.Image{}, errors.New("manifest unknown")
+			return fakebootc.Image{}, errors.New("manifest unknown")
 		}
 		image := recorded.Images[i]
 		spec := osimage.Spec{Version: image.Version, BindsMissingImage: image.BindsMissingImage}
-		return standin.Image{Digest: image.Digest, Architecture: request.Architecture, Labels: spec.Labels()}, nil
+		return fakebootc.Image{Digest: image.Digest, Architecture: request.Architecture, Labels: spec.Labels()}, nil
 	}
-	r, installed := replay{t, standin.Host{Root: t.TempDir(), Puller: standin.PullerFunc(pull)}}, recorded.Images[0]
-	require.NoError(t, r.host.Init(standin.Setup{
-		Release: standin.Release(recorded.Bootc),
-		Initial: standin.Deployment{Image: installed.Reference, Digest: installed.Digest, Version: installed.Version},
+	r, installed := replay{t, fakebootc.Host{Root: t.TempDir(), Puller: fakebootc.PullerFunc(pull)}}, recorded.Images[0]
+	require.NoError(t, r.host.Init(fakebootc.Setup{
+		Release: fakebootc.Release(recorded.Bootc),
+		Initial: fakebootc.Deployment{Image: installed.Reference, Digest: installed.Digest, Version: installed.Version},
 	}))
-	r.reboot(standin.Faults{})
+	r.reboot(fakebootc.Faults{})
 	return r
 }
 
@@ -87,10 +87,10 @@ func (r replay) take(asked recording.Step) recording.Step {
 	step := recording.Step{Run: asked.Run}
 	switch asked.Event {
 	case recording.WriteLockFile:
-		require.NoError(r.t, os.MkdirAll(filepath.Dir(r.host.Root+standin.StageLockPath), 0o755))
-		require.NoError(r.t, os.WriteFile(r.host.Root+standin.StageLockPath, nil, 0o600))
+		require.NoError(r.t, os.MkdirAll(filepath.Dir(r.host.Root+fakebootc.StageLockPath), 0o755))
+		require.NoError(r.t, os.WriteFile(r.host.Root+fakebootc.StageLockPath, nil, 0o600))
 	case recording.Reboot, recording.RebootEarlierEntry:
-		r.reboot(standin.Faults{BootsEarlierEntry: asked.Event == recording.RebootEarlierEntry})
+		r.reboot(fakebootc.Faults{BootsEarlierEntry: asked.Event == recording.RebootEarlierEntry})
 	default:
 		var output []byte
 		output, step.Exit = r.run(asked.Run)
@@ -110,11 +110,11 @@ func (r replay) take(asked recording.Step) recording.Step {
 
 func (r replay) run(argv []string) (stdout []byte, exit int) {
 	var output bytes.Buffer
-	exit = r.host.Run(r.t.Context(), standin.Command{Args: argv, Stdout: &output, Stderr: r.t.Output()})
+	exit = r.host.Run(r.t.Context(), fakebootc.Command{Args: argv, Stdout: &output, Stderr: r.t.Output()})
 	return output.Bytes(), exit
 }
 
-func (r replay) reboot(faults standin.Faults) {
+func (r replay) reboot(faults fakebootc.Faults) {
 	require.NoError(r.t, errors.Join(r.host.SetFaults(faults), r.host.Shutdown(r.t.Context()), os.RemoveAll(r.host.Root+"/run")))
 	_, err := r.host.Boot(r.t.Context(), rand.Text())
 	require.NoError(r.t, err)

@@ -9,32 +9,32 @@ import (
 
 	"bootlace/daemon/decide"
 	"bootlace/daemon/internal/hostfile"
-	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/kubeletauth"
 )
 
 // Load returns an empty record if the folder has none.
-func Load(ctx context.Context, folder kubeletfile.Folder) (decide.KubeletRecord, error) {
+func Load(ctx context.Context, folder kubeletauth.Folder) (decide.KubeletRecord, error) {
 	var record decide.KubeletRecord
-	file, _, err := folder.Read(ctx, kubeletfile.RecordName)
+	file, _, err := folder.Read(ctx, kubeletauth.RecordName)
 	if err == nil && file.Exists && json.Unmarshal(file.Data, &record) != nil {
 		// The parser's message could quote the content.
-		return decide.KubeletRecord{}, fmt.Errorf("the record beside it, %s, is damaged", kubeletfile.RecordName)
+		return decide.KubeletRecord{}, fmt.Errorf("the record beside it, %s, is damaged", kubeletauth.RecordName)
 	}
 	return record, err
 }
 
 // Save removes the file if the record is empty.
-func Save(ctx context.Context, folder kubeletfile.Folder, record decide.KubeletRecord) error {
+func Save(ctx context.Context, folder kubeletauth.Folder, record decide.KubeletRecord) error {
 	if !record.Exists() {
 		// A write that was cut short may have left its draft.
-		if err := folder.Put(ctx, hostfile.DraftOf(kubeletfile.ConfigName), kubeletfile.File{}); err != nil {
+		if err := folder.Put(ctx, hostfile.DraftOf(kubeletauth.ConfigName), kubeletauth.File{}); err != nil {
 			return err
 		}
-		return folder.Put(ctx, kubeletfile.RecordName, kubeletfile.File{})
+		return folder.Put(ctx, kubeletauth.RecordName, kubeletauth.File{})
 	}
 	data, err := json.Marshal(record)
 	if err != nil {
 		return err
 	}
-	return folder.Put(ctx, kubeletfile.RecordName, kubeletfile.Private(data))
+	return folder.Put(ctx, kubeletauth.RecordName, kubeletauth.Private(data))
 }

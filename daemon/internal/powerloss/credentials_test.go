@@ -15,7 +15,7 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/credentials"
+	"bootlace/daemon/internal/bootcauth"
 	"bootlace/daemon/internal/hostfile"
 	"bootlace/daemon/internal/powerloss"
 )
@@ -44,8 +44,8 @@ func (noInstalledFiles) ReadFile(context.Context, string) ([]byte, bool, error) 
 	return nil, false, nil
 }
 
-func newStore(disk *powerloss.Disk, mounted map[string][]byte) *credentials.Store {
-	return &credentials.Store{
+func newStore(disk *powerloss.Disk, mounted map[string][]byte) *bootcauth.Store {
+	return &bootcauth.Store{
 		Files: hostfile.Files{Disk: withVolume{disk, mounted}}, Commands: noInstalledFiles{}, Root: "/",
 		PullSecretsDir: volume, TrustedCADir: volume, ProxyDir: volume,
 	}
@@ -56,7 +56,7 @@ func syncing(spec v1alpha1.BootcNodeSpec, mounted map[string][]byte) func(*power
 		store := newStore(disk, mounted)
 		return func() error {
 			inForce, err := store.Sync(context.Background(), spec)
-			if err == nil && inForce != credentials.HashesOf(spec) {
+			if err == nil && inForce != bootcauth.HashesOf(spec) {
 				return fmt.Errorf("%+v is in force", inForce)
 			}
 			return err
@@ -65,7 +65,7 @@ func syncing(spec v1alpha1.BootcNodeSpec, mounted map[string][]byte) func(*power
 }
 
 var bootcAuth = loan{
-	path: credentials.AuthFile, empty: emptyRun,
+	path: bootcauth.AuthFile, empty: emptyRun,
 	lend: func(ours logins) func(*powerloss.Disk) func() error {
 		ref, secret := v1alpha1.SecretReference{Namespace: "team", Name: "pull"}, []byte(ours.file().Data)
 		spec := v1alpha1.BootcNodeSpec{PullSecretRef: &ref, PullSecretHash: pullsecret.Hash(secret)}

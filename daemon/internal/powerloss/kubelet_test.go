@@ -13,7 +13,7 @@ import (
 	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/hostfile"
-	"bootlace/daemon/internal/kubeletfile"
+	"bootlace/daemon/internal/kubeletauth"
 	"bootlace/daemon/internal/kubeletrecord"
 	"bootlace/daemon/internal/powerloss"
 )
@@ -26,7 +26,7 @@ var now = time.Unix(60, 0).UTC()
 // keeper takes the steps that package decide plans, as package agent does, with
 // no API server and no kubelet to restart.
 type keeper struct {
-	folder kubeletfile.Folder
+	folder kubeletauth.Folder
 	secret []byte
 }
 
@@ -45,7 +45,7 @@ func (k keeper) pass() error {
 			}
 			return nil
 		case decide.KubeletWrite:
-			if err := k.folder.Put(ctx, kubeletfile.ConfigName, plan.File); err != nil {
+			if err := k.folder.Put(ctx, kubeletauth.ConfigName, plan.File); err != nil {
 				return err
 			}
 			plan.Record.Since, plan.Record.InUse = now, false
@@ -63,7 +63,7 @@ func (k keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err err
 	facts.Node.Spec.KubeletCredentials.Hash = pullsecret.Hash(k.secret)
 	facts.Record, err = kubeletrecord.Load(ctx, k.folder)
 	if err == nil && (facts.Record.Exists() || k.secret != nil) {
-		facts.File, facts.ModifiedAt, err = k.folder.Read(ctx, kubeletfile.ConfigName)
+		facts.File, facts.ModifiedAt, err = k.folder.Read(ctx, kubeletauth.ConfigName)
 	}
 	return facts, err
 }
@@ -71,13 +71,13 @@ func (k keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err err
 func keeping(secret []byte) func(*powerloss.Disk) func() error {
 	return func(disk *powerloss.Disk) func() error {
 		files := hostfile.Files{Disk: disk}
-		k := keeper{kubeletfile.MountedOn(files, kubeletDir), secret}
-		return func() error { return errors.Join(k.pass(), kubeletfile.Unmounted{Files: files}.RemoveHandover()) }
+		k := keeper{kubeletauth.MountedOn(files, kubeletDir), secret}
+		return func() error { return errors.Join(k.pass(), kubeletauth.Unmounted{Files: files}.RemoveHandover()) }
 	}
 }
 
 var kubeletConfig = loan{
-	path: kubeletDir + "/" + kubeletfile.ConfigName, empty: hostWith(nil, kubeletDir, host.RunDir),
+	path: kubeletDir + "/" + kubeletauth.ConfigName, empty: hostWith(nil, kubeletDir, host.RunDir),
 	lend:     func(ours logins) func(*powerloss.Disk) func() error { return keeping([]byte(ours.file().Data)) },
 	giveBack: keeping(nil),
 }
@@ -91,7 +91,7 @@ func TestKubeletConfigIsRestoredWithoutItsMount(t *testing.T) {
 	t.Parallel()
 	l := kubeletConfig
 	l.giveBack = func(disk *powerloss.Disk) func() error {
-		return keeper{folder: kubeletfile.Unmounted{
+		return keeper{folder: kubeletauth.Unmounted{
 			Dir: kubeletDir, Files: hostfile.Files{Disk: disk}, Shell: shell{disk},
 		}}.pass
 	}

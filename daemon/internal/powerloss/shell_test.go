@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/command"
+	"bootlace/daemon/internal/hostexec"
 	"bootlace/daemon/internal/hostfile"
 	"bootlace/daemon/internal/powerloss"
 )
@@ -60,7 +60,7 @@ type shell struct{ disk *powerloss.Disk }
 func (s shell) Run(_ context.Context, _ []string, argv ...string) ([]byte, error) {
 	err := coreutil(s.disk, argv)
 	if err != nil {
-		err = &command.Error{Exit: &host.Exit{Status: 1}, Stderr: strings.Replace(err.Error(), "no such", "No such", 1)}
+		err = &hostexec.Error{Exit: &host.Exit{Status: 1}, Stderr: strings.Replace(err.Error(), "no such", "No such", 1)}
 	}
 	return nil, err
 }

@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"slices"
 
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
 )
 
 // Dir holds a recording for each version of bootc, from the top of the repository.
@@ -40,7 +40,7 @@ type Event string
 const (
 	Reboot             Event = "reboot"
 	RebootEarlierEntry Event = "reboot, and choose the second entry"
-	WriteLockFile      Event = "write " + standin.StageLockPath
+	WriteLockFile      Event = "write " + fakebootc.StageLockPath
 )
 
 // Step is a command or an event, and what followed.
@@ -66,7 +66,7 @@ func (s Step) AsksForHelp() bool { return slices.Contains(s.Run, "--help") }
 var StatusCommand = []string{"bootc", "status", "--json", "--format-version", "1"}
 
 // Watched are the files by which bootc and ostree speak to other programs.
-var Watched = []string{standin.StagedPath, standin.StageLockPath, standin.NextRootMarkerPath, standin.RebootRequiredPath}
+var Watched = []string{fakebootc.StagedPath, fakebootc.StageLockPath, fakebootc.NextRootMarkerPath, fakebootc.RebootRequiredPath}
 
 var longFlag = regexp.MustCompile(`--[a-z][-a-z0-9]*`)
 

@@ -12,10 +12,10 @@ import (
 	"regexp"
 	"strings"
 
-	"bootlace/hack/lab/keeper"
+	"bootlace/tests/framework/lab/labinit"
 )
 
-func (m *Machine) consoleLog() string { return keeper.Dir(m.lab.Dir()).Log(m.node.Name + "-console") }
+func (m *Machine) consoleLog() string { return labinit.Dir(m.lab.Dir()).Log(m.node.Name + "-console") }
 
 var denial = regexp.MustCompile(`avc: +denied .*`)
 

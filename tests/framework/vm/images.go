@@ -23,8 +23,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	"bootlace/hack/lab"
-	"bootlace/hack/osimage"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/lab"
 	"bootlace/tests/framework/vm/guest"
 )
 

@@ -15,9 +15,9 @@ import (
 	"regexp"
 	"strings"
 
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/keeper"
-	"bootlace/hack/standin"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labinit"
 	"bootlace/tests/framework/vm/guest"
 )
 
@@ -27,7 +27,7 @@ const qemu = "qemu-system-x86_64"
 type Machine struct {
 	rig   *Rig
 	lab   *lab.Lab
-	node  keeper.Node
+	node  labinit.Node
 	token string
 }
 
@@ -40,7 +40,7 @@ func (r *Rig) newMachine(ctx context.Context, l *lab.Lab, node *lab.Node) (lab.V
 	err := errors.Join(
 		node.WriteIdentity(identity),
 		writeFile(identity+"/etc/vm/node.env",
-			fmt.Appendf(nil, "NAME=%s\nADDRESS=%s\nGATEWAY=%s\nTOKEN=%s\n", node.Name, node.Address(), keeper.Gateway, m.token), 0o600),
+			fmt.Appendf(nil, "NAME=%s\nADDRESS=%s\nGATEWAY=%s\nTOKEN=%s\n", node.Name, node.Address(), labinit.Gateway, m.token), 0o600),
 		// For bound images, which a test keeps apart from the OS.
 		writeFile(identity+"/etc/containers/certs.d/"+l.PrivateRegistry.Host+"/ca.crt", l.PrivateRegistry.CA.CertPEM, 0o644),
 		os.WriteFile(m.path("boots"), nil, 0o600),
@@ -55,14 +55,14 @@ func (r *Rig) newMachine(ctx context.Context, l *lab.Lab, node *lab.Node) (lab.V
 }
 
 func (m *Machine) path(name string) string {
-	return keeper.Dir(m.lab.Dir()).Path("nodes", m.node.Name, name)
+	return labinit.Dir(m.lab.Dir()).Path("nodes", m.node.Name, name)
 }
 
 // Address implements lab.VirtualMachine.
 func (m *Machine) Address() string { return m.node.Address() + ":" + guest.Port }
 
 // Service implements lab.VirtualMachine. qemu runs on through the machine's reboots.
-func (m *Machine) Service() keeper.Service {
+func (m *Machine) Service() labinit.Service {
 	command := []string{
 		qemu, "-nodefaults", "-display", "none", "-machine", "q35", "-m", "3072", "-device", "virtio-rng-pci",
 		"-netdev", "tap,id=lab,script=no,downscript=no,ifname=" + m.node.Tap(),
@@ -80,7 +80,7 @@ func (m *Machine) Service() keeper.Service {
 	} else {
 		command = append(command, "-accel", "tcg", "-cpu", "Westmere,+sha-ni")
 	}
-	return keeper.Service{Name: m.node.Name, Command: command}
+	return labinit.Service{Name: m.node.Name, Command: command}
 }
 
 var virtualizes = regexp.MustCompile(`(?m)^flags.* (vmx|svm)\b`)
@@ -139,16 +139,16 @@ func (m *Machine) Journal(ctx context.Context, args ...string) (string, error) {
 }
 
 // Boots implements lab.Machine. A boot that a power cut ended has no Ended until the next one.
-func (m *Machine) Boots() ([]standin.Boot, error) {
+func (m *Machine) Boots() ([]fakebootc.Boot, error) {
 	log, err := os.ReadFile(m.path("boots"))
-	var boots []standin.Boot
+	var boots []fakebootc.Boot
 	for line := range strings.Lines(string(log)) {
 		var event guest.Event
 		if json.Unmarshal([]byte(line), &event) != nil {
 			continue // It is still being written.
 		}
 		image := m.rig.Image(event.Version)
-		boot := standin.Boot{ID: event.BootID, Image: image.Pinned, Digest: image.PlatformDigest, Version: event.Version, Began: event.At}
+		boot := fakebootc.Boot{ID: event.BootID, Image: image.Pinned, Digest: image.PlatformDigest, Version: event.Version, Began: event.At}
 		if len(boots) > 0 {
 			last := &boots[len(boots)-1]
 			if last.Ended.IsZero() {

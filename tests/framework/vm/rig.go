@@ -15,7 +15,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	"bootlace/hack/lab"
+	"bootlace/tests/framework/lab"
 )
 
 // Inputs are the two installed trees that Debian does not carry.

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"bootlace/hack/lab"
+	"bootlace/tests/framework/lab"
 )
 
 // suite is Debian testing, the first with an ostree that a current bootc can use.

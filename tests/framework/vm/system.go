@@ -13,16 +13,16 @@ import (
 	"strings"
 
 	"bootlace/hack/image"
-	"bootlace/hack/lab"
-	"bootlace/hack/lab/keeper"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/lab"
+	"bootlace/tests/framework/lab/labinit"
 	"bootlace/tests/framework/vm/guest"
 )
 
 // What a newly installed machine runs, and the tag that it follows.
 const (
 	InstalledVersion = "installed"
-	InstalledImage   = "os." + keeper.Domain + ":5000/acme/os:" + InstalledVersion
+	InstalledImage   = "os." + labinit.Domain + ":5000/acme/os:" + InstalledVersion
 )
 
 const updateTimer = "bootc-fetch-apply-updates.timer"

@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/plugin/inspect"
+	"bootlace/controller/internal/plugin/view"
+)
+
+// env is what every command works with.
+type env struct {
+	genericiooptions.IOStreams
+	kube   *genericclioptions.ConfigFlags
+	colour choice
+	output choice
+	now    func() time.Time
+}
+
+func newEnv(streams genericiooptions.IOStreams) *env {
+	kube := genericclioptions.NewConfigFlags(true)
+	// Pools and nodes have no namespace, and nothing is cached on disk.
+	kube.Namespace, kube.CacheDir = nil, nil
+	return &env{
+		IOStreams: streams, kube: kube, now: time.Now,
+		colour: choice{value: "auto", allowed: []string{"auto", "always", "never"}},
+		output: choice{allowed: []string{"json", "yaml"}},
+	}
+}
+
+func (e *env) addGlobalFlags(root *cobra.Command) {
+	e.kube.AddFlags(root.PersistentFlags())
+	root.PersistentFlags().Var(&e.colour, "color", "When to use colour: auto (on a terminal, unless NO_COLOR is set), always or never")
+	completeFlag(root, "color", cobra.FixedCompletions(e.colour.allowed, cobra.ShellCompDirectiveNoFileComp))
+	completeFlag(root, "context", e.completeContexts)
+}
+
+// addOutputFlag gives a command -o.
+func (e *env) addOutputFlag(command *cobra.Command) {
+	command.Flags().VarP(&e.output, "output", "o", "Output format: json or yaml")
+	completeFlag(command, "output", cobra.FixedCompletions(e.output.allowed, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// structured reports whether -o was given.
+func (e *env) structured() bool { return e.output.value != "" }
+
+// print writes a value in the format of -o, or else as JSON.
+func (e *env) print(value any) error {
+	text, err := json.MarshalIndent(value, "", "  ")
+	if text = append(text, '\n'); err == nil && e.output.value == "yaml" {
+		text, err = yaml.JSONToYAML(text)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = e.Out.Write(text)
+	return err
+}
+
+// terminal returns the size of the output, if it is a terminal.
+func (e *env) terminal() (width, height int, is bool) {
+	file, isFile := e.Out.(*os.File)
+	if !isFile {
+		return 0, 0, false
+	}
+	width, height, err := term.GetSize(int(file.Fd()))
+	return width, height, err == nil
+}
+
+// style is how text should look on the output.
+func (e *env) style() view.Style {
+	width, _, terminal := e.terminal()
+	wanted := terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	return view.Style{Width: width, Colour: e.colour.value == "always" || e.colour.value == "auto" && wanted}
+}
+
+// client connects as kubectl would. It knows Kubernetes' own types, CRDs and Bootlace's.
+func (e *env) client() (client.Client, error) {
+	config, err := e.kube.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.Burst = 50, 300
+	config.WarningHandler = rest.NewWarningWriter(e.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
+	types := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(types), apiextensionsv1.AddToScheme(types), v1alpha1.AddToScheme(types)); err != nil {
+		return nil, err
+	}
+	return client.New(config, client.Options{Scheme: types})
+}
+
+// getPool reads one pool, with errors that a person can act on.
+func getPool(ctx context.Context, api client.Reader, name string) (*v1alpha1.BootcNodePool, error) {
+	var pool v1alpha1.BootcNodePool
+	switch err := api.Get(ctx, client.ObjectKey{Name: name}, &pool); {
+	case inspect.NotInstalled(err):
+		return nil, inspect.ErrNotInstalled
+	case apierrors.IsNotFound(err):
+		return nil, noPoolError(name)
+	case err != nil:
+		return nil, fmt.Errorf("reading pool %s: %w", name, err)
+	}
+	return &pool, nil
+}
+
+// noPoolError is the name of a pool that does not exist.
+type noPoolError string
+
+func (name noPoolError) Error() string {
+	return fmt.Sprintf("there is no pool %q; 'kubectl get bootcnodepools' lists them", string(name))
+}
+
+// choice is a flag with a fixed set of values.
+type choice struct {
+	value   string
+	allowed []string
+}
+
+func (c *choice) String() string { return c.value }
+
+func (c *choice) Type() string { return "string" }
+
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.allowed, value) {
+		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
+	}
+	c.value = value
+	return nil
+}

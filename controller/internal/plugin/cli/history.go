@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/plugin/view"
+)
+
+// versionColumns is what 80 columns leave for a version.
+const versionColumns = 16
+
+var outcomeTones = map[v1alpha1.Outcome]view.Tone{
+	v1alpha1.OutcomeInProgress: view.Cyan,
+	v1alpha1.OutcomeCompleted:  view.Green,
+	v1alpha1.OutcomeHalted:     view.Red,
+	v1alpha1.OutcomeRolledBack: view.Red,
+	v1alpha1.OutcomeSuperseded: view.Dim,
+}
+
+func newHistoryCommand(e *env) *cobra.Command {
+	command := &cobra.Command{
+		Use:               "history POOL",
+		Short:             "List a pool's last rollouts, newest first",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: e.completePools,
+		RunE: func(command *cobra.Command, args []string) error {
+			api, err := e.client()
+			if err != nil {
+				return err
+			}
+			pool, err := getPool(command.Context(), api, args[0])
+			switch {
+			case err != nil:
+			case e.structured():
+				err = e.print(append([]v1alpha1.Rollout{}, pool.Status.History...))
+			case len(pool.Status.History) == 0:
+				fmt.Fprintf(e.ErrOut, "Pool %s has had no rollout yet.\n", pool.Name)
+			default:
+				_, err = fmt.Fprint(e.Out, renderHistory(pool.Status.History, e.style(), e.now()))
+			}
+			return err
+		},
+	}
+	e.addOutputFlag(command)
+	return command
+}
+
+// renderHistory shows times in the zone of now.
+func renderHistory(history []v1alpha1.Rollout, style view.Style, now time.Time) string {
+	var table strings.Builder
+	columns := tabwriter.NewWriter(&table, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(columns, "VERSION\tDIGEST\tSTARTED\tTOOK\tOUTCOME")
+	for _, rollout := range history {
+		version := view.Wrap(rollout.Version, versionColumns+max(style.Columns()-80, 0)-1)
+		if len(version) > 1 {
+			version[0] += "…"
+		}
+		took := "-"
+		if rollout.FinishedAt != nil {
+			took = duration.HumanDuration(rollout.FinishedAt.Sub(rollout.StartedAt.Time))
+		}
+		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%s\n",
+			cmp.Or(version[0], "-"), view.Short(v1alpha1.DigestOf(rollout.Image)), rollout.StartedAt.In(now.Location()).Format("2006-01-02 15:04 MST"),
+			took, style.Paint(outcomeTones[rollout.Outcome], view.Text(string(rollout.Outcome))))
+	}
+	_ = columns.Flush() // A strings.Builder takes all that it is given.
+
+	// Messages go in afterwards, since a line without tabs would end the columns.
+	rows := strings.SplitAfter(table.String(), "\n")
+	for i, rollout := range history {
+		if rollout.Message != "" {
+			rows[i+1] += "  " + strings.Join(view.Wrap(rollout.Message, style.Columns()-2), "\n  ") + "\n"
+		}
+	}
+	return strings.Join(rows, "")
+}

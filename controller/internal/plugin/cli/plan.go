@@ -1,0 +1,193 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/plugin/forecast"
+	"bootlace/controller/internal/plugin/inspect"
+)
+
+// planOutput is what plan prints with -o.
+type planOutput struct {
+	Pools  []forecast.Pool  `json:"pools"`
+	Unread []inspect.Unread `json:"unread,omitempty"`
+}
+
+func newPlanCommand(e *env) *cobra.Command {
+	var files []string
+	command := &cobra.Command{
+		Use:   "plan -f FILE",
+		Short: "Show what applying the pools in a file would do, and change nothing",
+		Long: "Show which nodes the pools in a file would take, which would reboot and in what\n" +
+			"order, when that could start, and what would block a drain now. It changes\n" +
+			"nothing, and exits with 1 if a pool is invalid or could not go ahead.",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if len(files) == 0 {
+				return usageErrorf("name a file with -f, or standard input with -f -")
+			}
+			manifests, err := e.readPoolFiles(files)
+			if err != nil {
+				return err
+			}
+			return e.plan(command.Context(), manifests)
+		},
+	}
+	command.Flags().StringArrayVarP(&files, "filename", "f", nil, "A file of YAML or JSON, or - for standard input; may be repeated")
+	e.addOutputFlag(command)
+	return command
+}
+
+func (e *env) readPoolFiles(paths []string) ([]manifest, error) {
+	var all []manifest
+	for _, path := range paths {
+		manifests, err := e.readPoolFile(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, pool := range manifests {
+			if slices.ContainsFunc(all, func(other manifest) bool { return other.Metadata.Name == pool.Metadata.Name }) {
+				return nil, fmt.Errorf("pool %s is given twice", pool.Metadata.Name)
+			}
+			all = append(all, pool)
+		}
+	}
+	if len(all) == 0 {
+		return nil, errors.New("the input has no " + poolKind)
+	}
+	return all, nil
+}
+
+func (e *env) readPoolFile(path string) ([]manifest, error) {
+	name, input := "standard input", e.In
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		name, input = path, file
+	}
+	manifests, err := readManifests(input)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return manifests, nil
+}
+
+func (e *env) plan(ctx context.Context, manifests []manifest) error {
+	api, err := e.client()
+	if err != nil {
+		return err
+	}
+	pools := make([]*v1alpha1.BootcNodePool, len(manifests))
+	for i := range manifests {
+		if pools[i], err = dryApply(ctx, api, &manifests[i]); err != nil {
+			return err
+		}
+	}
+	cluster, unread, err := readPresent(ctx, api)
+	if err != nil {
+		return err
+	}
+	output := planOutput{Pools: forecast.Of(cluster, pools), Unread: unread}
+	if e.structured() {
+		err = e.print(output)
+	} else {
+		_, err = fmt.Fprint(e.Out, renderPlan(output, e.style(), e.now()))
+	}
+	if err == nil && slices.ContainsFunc(output.Pools, func(pool forecast.Pool) bool { return len(pool.Problems) > 0 }) {
+		return errReported
+	}
+	return err
+}
+
+// dryApply returns the pool as the API server would store it after kubectl apply.
+func dryApply(ctx context.Context, api client.Client, wanted *manifest) (*v1alpha1.BootcNodePool, error) {
+	data, err := json.Marshal(wanted)
+	if err != nil {
+		return nil, err
+	}
+	var object unstructured.Unstructured
+	if err := object.UnmarshalJSON(data); err != nil {
+		return nil, err
+	}
+	strict := client.FieldValidation("Strict")
+	switch existing, readErr := getPool(ctx, api, wanted.Metadata.Name); {
+	case errors.As(readErr, new(noPoolError)):
+		err = api.Create(ctx, &object, client.DryRunAll, strict)
+	case readErr != nil:
+		return nil, readErr
+	default:
+		if data, err = applyPatch(existing, data); err == nil {
+			err = api.Patch(ctx, &object, client.RawPatch(types.MergePatchType, data), client.DryRunAll, strict)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the dry run of pool %s failed: %w", wanted.Metadata.Name, err)
+	}
+	var pool v1alpha1.BootcNodePool
+	return &pool, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &pool)
+}
+
+// applyPatch removes what was last applied and is no longer wanted. For a pool that
+// kubectl apply did not make, the file is taken to be the whole spec.
+func applyPatch(existing *v1alpha1.BootcNodePool, wanted []byte) ([]byte, error) {
+	current, err := json.Marshal(existing)
+	if err != nil {
+		return nil, err
+	}
+	last := []byte(existing.Annotations[corev1.LastAppliedConfigAnnotation])
+	if len(last) == 0 {
+		last = current
+	}
+	var owned struct {
+		Spec json.RawMessage `json:"spec,omitempty"`
+	}
+	if err := json.Unmarshal(last, &owned); err != nil {
+		return nil, fmt.Errorf("annotation %s: %w", corev1.LastAppliedConfigAnnotation, err)
+	}
+	if last, err = json.Marshal(owned); err != nil {
+		return nil, err
+	}
+	return jsonmergepatch.CreateThreeWayJSONMergePatch(last, wanted, current)
+}
+
+// readPresent fails if it cannot see the nodes, and lists any other source that it does without.
+func readPresent(ctx context.Context, api client.Reader) (forecast.Cluster, []inspect.Unread, error) {
+	found, err := inspect.Read(ctx, api)
+	if err != nil {
+		return forecast.Cluster{}, nil, err
+	}
+	for _, unread := range found.Unread {
+		if unread.Source == inspect.SourceNodes || unread.Source == inspect.SourceBootcNodes {
+			return forecast.Cluster{}, nil, fmt.Errorf("listing %s: %s", unread.Source, unread.Error)
+		}
+	}
+	cluster := forecast.Cluster{Snapshot: found.Snapshot}
+	if controller := found.Controller; controller != nil {
+		cluster.Namespace, cluster.SecretNamespaces = controller.Options.Namespace, controller.Options.PullSecretNamespaces
+	}
+	var pods corev1.PodList
+	var budgets policyv1.PodDisruptionBudgetList
+	if err := errors.Join(api.List(ctx, &pods), api.List(ctx, &budgets)); err != nil {
+		found.Unread = append(found.Unread, inspect.Unread{Source: inspect.SourceDrains, Error: err.Error()})
+	}
+	cluster.Pods, cluster.Budgets = pods.Items, budgets.Items
+	return cluster, found.Unread, nil
+}

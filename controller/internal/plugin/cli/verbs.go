@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/plugin/view"
+	"bootlace/controller/plan/marks"
+)
+
+func newPauseCommand(e *env) *cobra.Command {
+	return e.poolVerb(&cobra.Command{
+		Use:   "pause POOL",
+		Short: "Start no more drains; downloads go on, and nodes that are out finish",
+	}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return setPaused(pool, true), nil })
+}
+
+func newResumeCommand(e *env) *cobra.Command {
+	return e.poolVerb(&cobra.Command{
+		Use:   "resume POOL",
+		Short: "Let a paused pool go on",
+	}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return setPaused(pool, false), nil })
+}
+
+func setPaused(pool *v1alpha1.BootcNodePool, paused bool) edit {
+	done, already := "resumed", "is not paused"
+	if paused {
+		done, already = "paused", "is paused already"
+	}
+	needless := pool.Spec.Rollout.Paused == paused
+	if needless {
+		done = already
+	}
+	return edit{path: []string{"spec", "rollout", "paused"}, value: paused, needless: needless, outcome: []string{"pool " + pool.Name + " " + done}}
+}
+
+func newRetryCommand(e *env) *cobra.Command {
+	return e.poolVerb(&cobra.Command{
+		Use:   "retry POOL",
+		Short: "Forget a pool's failed nodes and rejected digests, and try again",
+	}, func(pool *v1alpha1.BootcNodePool) (edit, error) {
+		return request(v1alpha1.RetryAnnotation, e.now(), "pool "+pool.Name+" will try again"), nil
+	})
+}
+
+func newRefreshCommand(e *env) *cobra.Command {
+	return e.poolVerb(&cobra.Command{
+		Use:   "refresh POOL",
+		Short: "Check a pool's tag for a new digest now",
+	}, func(pool *v1alpha1.BootcNodePool) (edit, error) {
+		if pool.Spec.Image == nil {
+			return edit{}, noImageError(pool)
+		}
+		return request(v1alpha1.RefreshAnnotation, e.now(), "pool "+pool.Name+" will check its image now"), nil
+	})
+}
+
+// request gives an annotation a value that it has not had.
+func request(key string, now time.Time, outcome string) edit {
+	return edit{path: annotation(key), value: now.UTC().Format(time.RFC3339Nano), outcome: []string{outcome}}
+}
+
+func noImageError(pool *v1alpha1.BootcNodePool) error {
+	return fmt.Errorf("pool %s has no spec.image", pool.Name)
+}
+
+// digestPrefix is a digest in full, or as short as status shows it.
+var digestPrefix = regexp.MustCompile(`^sha256:[0-9a-f]{12,64}$`)
+
+func newApproveCommand(e *env) *cobra.Command {
+	var expected string
+	return e.poolVerb(&cobra.Command{
+		Use:   "approve POOL [DIGEST]",
+		Short: "Roll out the digest that waits for approval",
+		Long: "Roll out the digest that waits for approval. Give DIGEST, in full or as status\n" +
+			"shows it, to make sure that the tag has not moved since you looked.",
+		Args: cobra.MatchAll(cobra.RangeArgs(1, 2), func(_ *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return nil
+			}
+			if expected = args[1]; !digestPrefix.MatchString(expected) {
+				return usageErrorf("%q is no digest: give sha256: and 12 to 64 lower-case hex digits", expected)
+			}
+			return nil
+		}),
+	}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return approve(pool, expected) })
+}
+
+// approve takes the digest that waits, if it begins with expected.
+func approve(pool *v1alpha1.BootcNodePool, expected string) (edit, error) {
+	image, digest := pool.Spec.Image, pool.Status.AvailableDigest
+	switch {
+	case image == nil:
+		return edit{}, noImageError(pool)
+	case image.Approval != v1alpha1.ApprovalManual:
+		return edit{}, fmt.Errorf("pool %s needs no approval: its image.approval is not Manual", pool.Name)
+	case v1alpha1.DigestOf(image.Ref) != "":
+		return edit{}, fmt.Errorf("pool %s needs no approval: its image.ref is pinned to a digest", pool.Name)
+	case expected != "" && strings.HasPrefix(image.ApprovedDigest, expected):
+		digest = image.ApprovedDigest
+	case digest == "":
+		return edit{}, fmt.Errorf("no digest of pool %s waits for approval; 'kubectl bootlace refresh %[1]s' checks its tag", pool.Name)
+	case !strings.HasPrefix(digest, expected):
+		return edit{}, fmt.Errorf("pool %s waits for approval of %s, not of %s", pool.Name, digest, expected)
+	}
+	change := edit{path: []string{"spec", "image", "approvedDigest"}, value: digest, guarded: true, needless: digest == image.ApprovedDigest}
+	outcome := "approved"
+	if change.needless {
+		outcome = "is approved already"
+	}
+	change.outcome = []string{fmt.Sprintf("pool %s: %s %s", pool.Name, view.Short(digest), outcome)}
+	return change, nil
+}
+
+func newHoldCommand(e *env) *cobra.Command {
+	return e.nodeVerb(&cobra.Command{
+		Use:   "hold NODE",
+		Short: "Keep rollouts away from a node",
+	}, func(node *corev1.Node) (edit, error) { return hold(node), nil })
+}
+
+func hold(node *corev1.Node) edit {
+	change := edit{path: annotation(v1alpha1.HoldAnnotation), value: "true", outcome: []string{"node " + node.Name + " held"}}
+	if marks.Held(node) {
+		// Its value may be someone's reason for the hold.
+		change.value, change.needless = node.Annotations[v1alpha1.HoldAnnotation], true
+		change.outcome = []string{"node " + node.Name + " is held already"}
+	}
+	return change
+}
+
+func newUnholdCommand(e *env) *cobra.Command {
+	return e.nodeVerb(&cobra.Command{
+		Use:   "unhold NODE",
+		Short: "Let a held node take part in rollouts again",
+	}, func(node *corev1.Node) (edit, error) { return unhold(node), nil })
+}
+
+func unhold(node *corev1.Node) edit {
+	change := edit{path: annotation(v1alpha1.HoldAnnotation), outcome: []string{"node " + node.Name + " is no longer held"}}
+	if !marks.Held(node) {
+		change.needless, change.outcome = true, []string{"node " + node.Name + " is not held"}
+	}
+	return change
+}

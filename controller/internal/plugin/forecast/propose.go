@@ -1,0 +1,100 @@
+package forecast
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/registry"
+	"bootlace/controller/plan"
+)
+
+// unknownDigest stands for a tag that has not been resolved. No host runs it.
+const unknownDigest = "sha256:unknown"
+
+// Image is what a pool's nodes would move to.
+type Image struct {
+	Ref string `json:"ref"`
+	// Digest is empty if it is unknown, and then every node is assumed to need it.
+	Digest string `json:"digest,omitempty"`
+	// Pinned means that Digest is from Ref, and not from the pool's status.
+	Pinned bool `json:"pinned,omitempty"`
+	// NeedsApproval means that nothing starts before the digest is approved.
+	NeedsApproval bool `json:"needsApproval,omitempty"`
+}
+
+// propose puts a pool into the world, in place of any of its name.
+func (w *world) propose(object *v1alpha1.BootcNodePool, secretNamespaces []string) Pool {
+	pools := &w.snapshot.Pools
+	i := slices.IndexFunc(*pools, func(pool plan.Pool) bool { return pool.Object.Name == object.Name })
+	forecast := Pool{Name: object.Name, New: i < 0}
+	if forecast.New {
+		// Each is younger than all before it, whatever this machine's clock says.
+		created := w.snapshot.Now
+		for _, pool := range *pools {
+			if other := pool.Object.CreationTimestamp.Time; other.After(created) {
+				created = other
+			}
+		}
+		i = len(*pools)
+		*pools = append(*pools, plan.Pool{Object: &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(created)}}})
+	}
+	old := (*pools)[i]
+	next := plan.Pool{Object: unhindered(object)}
+	next.Object.CreationTimestamp, next.Object.Status = old.Object.CreationTimestamp, old.Object.Status
+	if equality.Semantic.DeepEqual(old.Object.Spec.PullSecretRef, object.Spec.PullSecretRef) {
+		next.Secret, next.SecretVersion = old.Secret, old.SecretVersion
+	}
+	if ref := object.Spec.PullSecretRef; ref != nil && secretNamespaces != nil && !slices.Contains(secretNamespaces, ref.Namespace) {
+		next.Secret.Problem = fmt.Sprintf("Secret %s would be refused: add its namespace to the chart value pullSecretNamespaces", ref)
+	}
+	if spec := next.Object.Spec.Image; spec != nil {
+		forecast.Image, next.Target = target(spec, old.Object)
+		spec.Approval, next.Object.Status.AvailableDigest = v1alpha1.ApprovalAutomatic, ""
+	}
+	(*pools)[i] = next
+	return forecast
+}
+
+// target works out an image's digest without asking its registry.
+func target(spec *v1alpha1.ImageSpec, old *v1alpha1.BootcNodePool) (*Image, plan.Target) {
+	image, status := &Image{Ref: spec.Ref}, &old.Status
+	ref, err := registry.ParseReference(spec.Ref)
+	if err != nil {
+		return image, plan.Target{Invalid: err.Error()}
+	}
+	manual := spec.Approval == v1alpha1.ApprovalManual
+	resolved := status.TargetRef == spec.Ref && status.TargetDigest != ""
+	offered := status.AvailableDigest != "" && status.ObservedGeneration == old.Generation && old.Spec.Image != nil && old.Spec.Image.Ref == spec.Ref
+	approved := !manual || spec.ApprovedDigest == status.AvailableDigest
+	switch {
+	case ref.Digest != "":
+		image.Digest, image.Pinned = ref.Digest, true
+	case offered && (approved || !resolved):
+		image.Digest, image.NeedsApproval = status.AvailableDigest, !approved
+	case resolved:
+		image.Digest = status.TargetDigest
+	default:
+		image.NeedsApproval = manual
+	}
+	target := plan.Target{Repository: ref.Repository, Digest: cmp.Or(image.Digest, unknownDigest), Pinned: image.Pinned}
+	if target.Digest == status.TargetDigest {
+		target.Platforms = status.TargetPlatforms
+	}
+	return image, target
+}
+
+// unhindered copies a pool without what delays its rollout but leaves the order alone.
+func unhindered(object *v1alpha1.BootcNodePool) *v1alpha1.BootcNodePool {
+	pool := object.DeepCopy()
+	rollout := &pool.Spec.Rollout
+	rollout.Paused, rollout.Windows, rollout.Freezes = false, nil, nil
+	if !slices.Contains(pool.Finalizers, v1alpha1.PoolFinalizer) {
+		pool.Finalizers = append(pool.Finalizers, v1alpha1.PoolFinalizer)
+	}
+	return pool
+}

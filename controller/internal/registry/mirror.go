@@ -1,0 +1,26 @@
+package registry
+
+import "strings"
+
+// Mirror is another place to ask about the repositories under Source. Each is a
+// host[:port], with or without a path.
+type Mirror struct {
+	Source, Mirror string
+}
+
+// mirrorsOf returns a repository's names at the mirrors that cover it, in their order.
+func mirrorsOf(repository string, mirrors []Mirror) []string {
+	var names []string
+	for _, m := range mirrors {
+		rest, found := strings.CutPrefix(repository, spellPrefix(m.Source))
+		if found && (rest == "" || rest[0] == '/') {
+			names = append(names, spellPrefix(m.Mirror)+rest)
+		}
+	}
+	return names
+}
+
+func spellPrefix(prefix string) string {
+	host, path, _ := strings.Cut(strings.ToLower(prefix), "/")
+	return strings.TrimSuffix(spellHost(host)+"/"+path, "/")
+}

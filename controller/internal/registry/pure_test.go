@@ -1,0 +1,67 @@
+package registry
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+var someDigest = "sha256:" + strings.Repeat("a", 64)
+
+func TestParseReference(t *testing.T) {
+	for ref, want := range map[string]Reference{
+		"r.example/os":                  {"r.example/os", "latest", ""},
+		"R.example:5000/a/b:V1":         {"r.example:5000/a/b", "V1", ""},
+		"localhost/os@" + someDigest:    {"localhost/os", "", someDigest},
+		"[::1]:5000/os:v@" + someDigest: {"[::1]:5000/os", "v", someDigest},
+		"index.docker.io/os:v":          {"docker.io/library/os", "v", ""},
+	} {
+		got, err := ParseReference(ref)
+		require.NoError(t, err, ref)
+		assert.Equal(t, want, got)
+	}
+	for ref, want := range map[string]string{
+		"": "must name a registry", "os:v": "must name a registry", "team/os": "must name a registry",
+		"docker://r.example/os": "no scheme", "r.example/OS": "lower-case", "r.example/a//b": "lower-case",
+		"r.example/os:": "tag", "r.example:x/os": "host[:port]", "r.example/os@sha256:ab": "64",
+		"u:hunter2@r.example/os": "after @", "r.example/" + strings.Repeat("a", 250): "limit",
+	} {
+		_, err := ParseReference(ref)
+		require.ErrorContains(t, err, want, ref)
+		assert.NotContains(t, err.Error(), "hunter2")
+	}
+}
+
+func TestNewInputsBeatTheTimer(t *testing.T) {
+	now := time.Now()
+	last := history{tried: true, next: now.Add(time.Minute)}
+	for want, in := range map[reason]inputs{
+		notDue: {}, newReference: {ref: "x"}, refreshed: {refresh: "x"}, newCredentials: {credentialsHash: "x"}, newCA: {caHash: "x"},
+		newProxy: {proxyHash: "x"},
+	} {
+		assert.Equal(t, want, due(in, last, now))
+	}
+	assert.Equal(t, timer, due(inputs{}, last, last.next))
+	assert.Equal(t, newReference, due(inputs{}, history{}, now))
+	assert.Equal(t, notDue, due(inputs{}, history{tried: true}, now))
+}
+
+func TestPause(t *testing.T) {
+	const interval = 5 * time.Minute
+	assert.Equal(t, interval, pause(interval, 0, 0, 0))
+	assert.Equal(t, 330*time.Second, pause(interval, 0, 0, 1))
+	assert.Equal(t, 8*time.Second, pause(interval, 3, 0, 0))
+	assert.Equal(t, interval, pause(interval, 1000, 0, 0))
+	assert.Equal(t, 10*time.Minute, pause(interval, 1, 10*time.Minute, 0))
+	assert.Equal(t, time.Hour, pause(interval, 1, 99*time.Hour, 0))
+}
+
+func TestParseRetryAfter(t *testing.T) {
+	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for header, want := range map[string]time.Duration{"7": 7 * time.Second, "Tue, 01 Jan 2030 00:01:00 GMT": time.Minute, "-1": 0, "": 0} {
+		assert.Equal(t, want, parseRetryAfter(header, now), header)
+	}
+}

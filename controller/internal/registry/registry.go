@@ -1,0 +1,175 @@
+package registry
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+)
+
+const acceptedManifests = string(types.OCIImageIndex + "," + types.DockerManifestList + "," + types.OCIManifestSchema1 + "," + types.DockerManifestSchema2)
+
+// answer is the outcome of one attempt.
+type answer struct {
+	image      image
+	pinned     string // The reference's own digest, if it has one.
+	problem    string
+	retryAfter time.Duration
+	final      bool // Asking again cannot change it.
+}
+
+// attempt resolves a request once, at its mirrors and then at its source. It
+// fetches no manifest whose digest is known's.
+func attempt(ctx context.Context, options Options, request Request, known image) answer {
+	ref, err := ParseReference(request.Ref)
+	if err != nil {
+		return answer{problem: err.Error(), final: true}
+	}
+	if ref.Digest != "" && ref.Digest == known.digest {
+		return answer{image: known, pinned: ref.Digest, final: true}
+	}
+
+	// The longest Retry-After counts even if a later place answers: the next attempt starts at the first again.
+	var retryAfter time.Duration
+	var atMirrors strings.Builder
+	for _, mirror := range mirrorsOf(ref.Repository, options.Mirrors) {
+		a := ask(ctx, options, request, Reference{Repository: mirror, Tag: ref.Tag, Digest: ref.Digest}, known)
+		retryAfter = max(retryAfter, a.retryAfter)
+		if a.problem == "" {
+			a.retryAfter = retryAfter
+			return a
+		}
+		fmt.Fprintf(&atMirrors, "; at the mirror %s, %s", mirror, a.problem)
+	}
+	a := ask(ctx, options, request, ref, known)
+	a.retryAfter = max(retryAfter, a.retryAfter)
+	if a.problem != "" {
+		a.problem = fmt.Sprintf("cannot resolve %s: %s%s", request.Ref, a.problem, atMirrors.String())
+	}
+	return a
+}
+
+// ask asks one place, with its own credentials and its own deadline.
+func ask(ctx context.Context, options Options, request Request, ref Reference, known image) answer {
+	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
+	defer cancel()
+	wire := newWire(options, request)
+	defer wire.close()
+
+	auth := authn.Anonymous
+	credential, signedIn := request.Credentials.Lookup(ref.Repository)
+	if signedIn {
+		auth = authn.FromConfig(authn.AuthConfig{Username: credential.Username, Password: credential.Password, IdentityToken: credential.IdentityToken})
+	}
+	found, err := lookUp(ctx, wire, auth, ref, known)
+	if err == nil {
+		return answer{image: found, pinned: ref.Digest, final: ref.Digest != ""}
+	}
+	retryAfter, cause := wire.trouble()
+	err = errors.Join(ctx.Err(), cause, err)
+	return answer{pinned: ref.Digest, problem: explain(err, request, signedIn), retryAfter: retryAfter}
+}
+
+func lookUp(ctx context.Context, wire *wire, auth authn.Authenticator, ref Reference, known image) (image, error) {
+	repo, err := signIn(ctx, wire, auth, ref.Repository)
+	if err != nil {
+		return image{}, err
+	}
+	digest := ref.Digest
+	if digest == "" {
+		if digest, err = repo.head(ctx, ref.Tag); err != nil {
+			return image{}, err
+		}
+	}
+	switch digest {
+	case "":
+		return repo.get(ctx, ref.Tag)
+	case known.digest:
+		return known, nil
+	}
+	found, err := repo.get(ctx, digest)
+	if err == nil && found.digest != digest {
+		return image{}, errWrongDigest
+	}
+	return found, err
+}
+
+// repository makes its own two requests, and leaves only signing in to
+// go-containerregistry, whose client would retry out of the schedule's sight.
+type repository struct {
+	client    http.Client
+	manifests string
+}
+
+func signIn(ctx context.Context, wire *wire, auth authn.Authenticator, spelled string) (*repository, error) {
+	host, path, _ := strings.Cut(spelled, "/")
+	var options []name.Option
+	if wire.options.insecure(host) {
+		options = append(options, name.Insecure)
+	}
+	registry, err := name.NewRegistry(host, options...)
+	if err != nil {
+		return nil, err
+	}
+	signed, err := transport.NewWithContext(ctx, registry, auth, transport.NewUserAgent(wire, "bootlace"), []string{registry.Repo(path).Scope(transport.PullScope)})
+	if err != nil {
+		return nil, err
+	}
+	// The signed transport changes the scheme if the registry speaks plain HTTP.
+	return &repository{client: http.Client{Transport: signed}, manifests: "https://" + registry.RegistryStr() + "/v2/" + path + "/manifests/"}, nil
+}
+
+// head returns a tag's digest, which registries do not count as a pull, or
+// nothing if the registry does not tell it that way.
+func (r *repository) head(ctx context.Context, tag string) (string, error) {
+	response, err := r.send(ctx, http.MethodHead, tag)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	if err := transport.CheckError(response, http.StatusOK, http.StatusMethodNotAllowed); err != nil {
+		return "", err
+	}
+	if digest := response.Header.Get("Docker-Content-Digest"); digestPattern.MatchString(digest) {
+		return digest, nil
+	}
+	return "", nil
+}
+
+func (r *repository) get(ctx context.Context, tagOrDigest string) (image, error) {
+	response, err := r.send(ctx, http.MethodGet, tagOrDigest)
+	if err != nil {
+		return image{}, err
+	}
+	defer response.Body.Close()
+	if err := transport.CheckError(response, http.StatusOK); err != nil {
+		return image{}, err
+	}
+	if size := response.ContentLength; size > maxResponseSize {
+		return image{}, limitError(fmt.Sprintf("the manifest has %d bytes, and the limit is %d", size, maxResponseSize))
+	}
+	manifest, err := io.ReadAll(response.Body)
+	if err != nil {
+		return image{}, err
+	}
+	platforms, err := linuxPlatforms(manifest)
+	return image{digest: fmt.Sprintf("sha256:%x", sha256.Sum256(manifest)), platforms: platforms}, err
+}
+
+func (r *repository) send(ctx context.Context, method, tagOrDigest string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, r.manifests+tagOrDigest, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Accept", acceptedManifests)
+	return r.client.Do(request)
+}

@@ -1,0 +1,269 @@
+// Package registry turns each pool's image reference into a digest, in the
+// background, so that a slow registry holds up nothing else.
+package registry
+
+import (
+	"cmp"
+	"context"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-logr/logr"
+
+	"bootlace/controller/api/dockerconfig"
+	"bootlace/controller/api/proxy"
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/process"
+)
+
+const (
+	defaultTimeout = 30 * time.Second
+	// pinnedGrace is how long a pinned digest waits for its platforms, which spare
+	// a host that already runs it a download.
+	pinnedGrace = 2 * time.Second
+)
+
+// Options configures a Resolver.
+type Options struct {
+	// Interval is how often each tag is checked.
+	Interval time.Duration
+	// AllowInsecure permits plain HTTP and unverified TLS to every host.
+	AllowInsecure bool
+	// InsecureHosts permits them to each host[:port], as a reference spells it.
+	InsecureHosts []string
+	// Mirrors are asked in order, before the source.
+	Mirrors []Mirror
+	// Timeout bounds the asking of one mirror or source; 30 s if zero.
+	Timeout time.Duration
+}
+
+// Request is what one pool wants resolved. The hashes tell when the credentials
+// or the bundle have changed.
+type Request struct {
+	Ref string
+	// Refresh is the value of the pool's refresh annotation.
+	Refresh         string
+	Credentials     dockerconfig.Config
+	CredentialsHash string
+	CABundle        []byte
+	CAHash          string
+	// Proxy must have been checked. The process's environment plays no part.
+	Proxy proxy.Settings
+	// Since asks, with each new value, for an attempt that counts as made no earlier.
+	Since time.Time
+}
+
+// Result is the answer to a Request. Callers must not modify it.
+type Result struct {
+	Ref string
+	// Digest is the last good one for Ref, or empty if there is none.
+	Digest string
+	// Platforms are Digest's Linux images if it is an index. They are also empty
+	// for a pinned digest whose manifest could not be read yet.
+	Platforms []v1alpha1.PlatformDigest
+	// Refresh is the value that the last attempt answered.
+	Refresh string
+	// Problem says why the last attempt failed, if it did.
+	Problem string
+}
+
+// Resolver resolves all pools' references. It is safe for concurrent use.
+type Resolver struct {
+	log     logr.Logger
+	options Options
+	changed func()
+	wake    process.Wakeup
+
+	mu    sync.Mutex
+	pools map[string]*pool
+}
+
+// pool is one pool's progress with one Ref.
+type pool struct {
+	request  Request
+	history  history
+	image    image // The last that was read from the registry.
+	result   Result
+	answered bool
+	// resolvedAt is when the last good attempt began.
+	resolvedAt time.Time
+	abort      context.CancelFunc // Set while an attempt runs.
+}
+
+// New returns a Resolver that calls changed, which must not block, after any Result changes.
+func New(log logr.Logger, options Options, changed func()) *Resolver {
+	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
+	return &Resolver{log: log, options: options, changed: changed, wake: process.NewWakeup(), pools: map[string]*pool{}}
+}
+
+// SetRequests gives the requests of all pools, by name. Other pools are forgotten.
+func (r *Resolver) SetRequests(requests map[string]Request) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name, p := range r.pools {
+		request, wanted := requests[name]
+		if wanted && request.inputs() == p.request.inputs() {
+			continue
+		}
+		if p.abort != nil {
+			p.abort()
+		}
+		if wanted && request.Ref == p.request.Ref {
+			p.request = request
+			r.poke()
+		} else {
+			delete(r.pools, name)
+		}
+	}
+	for name, request := range requests {
+		if r.pools[name] == nil {
+			r.pools[name] = &pool{request: request}
+			r.poke()
+		}
+	}
+}
+
+// Result returns a pool's result, once its current Ref has had a first attempt,
+// or at most pinnedGrace of one if it is a digest.
+func (r *Resolver) Result(name string) (result Result, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := r.pools[name]; p != nil && p.answered {
+		return p.result, true
+	}
+	return Result{}, false
+}
+
+// ResolvedAt returns when the last good attempt on a pool's current Ref began, or
+// the Since that it was made for if that is later. It is zero if there was none.
+func (r *Resolver) ResolvedAt(name string) time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if p := r.pools[name]; p != nil {
+		return p.resolvedAt
+	}
+	return time.Time{}
+}
+
+// Start resolves until ctx ends. Only the leader may call it, once.
+func (r *Resolver) Start(ctx context.Context) error {
+	var attempts sync.WaitGroup
+	defer attempts.Wait()
+	for ctx.Err() == nil {
+		select {
+		case <-time.After(r.startDue(ctx, &attempts)):
+		case <-r.wake:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+func (r *Resolver) poke() {
+	r.wake.Notify()
+}
+
+// startDue starts the attempts that are due, and returns how long until the next is.
+func (r *Resolver) startDue(ctx context.Context, attempts *sync.WaitGroup) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now, sleep := time.Now(), time.Hour
+	for name, p := range r.pools {
+		if p.abort != nil {
+			continue
+		}
+		why := due(p.request.inputs(), p.history, now)
+		if why == notDue {
+			if !p.history.next.IsZero() {
+				sleep = min(sleep, p.history.next.Sub(now))
+			}
+			continue
+		}
+		r.log.V(1).Info("Resolving", "pool", name, "reason", why)
+		ctx, abort := context.WithCancel(ctx)
+		p.abort = abort
+		request, known := p.request, p.image
+		attempts.Go(func() {
+			defer abort()
+			if ref, err := ParseReference(request.Ref); err == nil && ref.Digest != "" {
+				attempts.Go(func() { r.answerPinned(ctx, p, ref.Digest) })
+			}
+			r.finish(ctx, name, p, now, attempt(ctx, r.options, request, known))
+		})
+	}
+	return sleep
+}
+
+// answerPinned gives a digest as its own result if the attempt, which ends ctx, is slow.
+func (r *Resolver) answerPinned(ctx context.Context, p *pool, digest string) {
+	select {
+	case <-ctx.Done():
+		return
+	case <-time.After(pinnedGrace):
+	}
+	r.mu.Lock()
+	news := ctx.Err() == nil && (!p.answered || p.result.Refresh != p.request.Refresh)
+	if news {
+		p.result, p.answered = Result{Ref: p.request.Ref, Digest: digest, Platforms: p.image.platforms, Refresh: p.request.Refresh}, true
+	}
+	r.mu.Unlock()
+	if news {
+		r.changed()
+	}
+}
+
+// finish records an attempt, unless it was aborted: then it answers an old question.
+func (r *Resolver) finish(ctx context.Context, name string, p *pool, began time.Time, a answer) {
+	r.mu.Lock()
+	before, first := p.result, !p.answered
+	p.abort = nil
+	aborted := ctx.Err() != nil
+	if !aborted {
+		p.record(a, r.options.Interval, time.Now(), rand.Float64())
+	}
+	awaited := p.resolvedAt.Before(p.request.Since)
+	if !aborted && a.problem == "" {
+		p.resolvedAt = slices.MaxFunc([]time.Time{began, p.request.Since}, time.Time.Compare)
+	}
+	after, failures := p.result, p.history.failures
+	r.mu.Unlock()
+	r.poke()
+
+	if aborted {
+		return
+	}
+	if a.problem != "" && failures == 1 {
+		r.log.Info("Cannot read the image from its registry", "pool", name, "problem", a.problem)
+	}
+	if after.Digest != before.Digest {
+		r.log.Info("Resolved", "pool", name, "ref", after.Ref, "digest", after.Digest)
+	}
+	if first || awaited || !reflect.DeepEqual(before, after) {
+		r.changed()
+	}
+}
+
+func (p *pool) record(a answer, interval time.Duration, now time.Time, jitter float64) {
+	next := history{tried: true, inputs: p.request.inputs()}
+	switch {
+	case a.problem == "":
+		p.image = a.image
+	case next.inputs == p.history.inputs:
+		next.failures = p.history.failures + 1
+	default:
+		next.failures = 1
+	}
+	if !a.final {
+		next.next = now.Add(pause(interval, next.failures, a.retryAfter, jitter))
+	}
+	p.history, p.answered = next, true
+
+	p.result = Result{Ref: p.request.Ref, Digest: p.image.digest, Platforms: p.image.platforms, Refresh: p.request.Refresh, Problem: a.problem}
+	if a.pinned != "" {
+		// Hosts may reach the image where the controller cannot, as through a mirror.
+		p.result.Digest, p.result.Problem = a.pinned, ""
+	}
+}

@@ -1,0 +1,203 @@
+package status
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
+)
+
+func condition(kind string, holds bool, reason, message string) metav1.Condition {
+	status := metav1.ConditionFalse
+	if holds {
+		status = metav1.ConditionTrue
+	}
+	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message}
+}
+
+// degradedCondition answers "what is wrong?". Its reason is that of the gravest
+// fault, and its message tells them all.
+func degradedCondition(pool *plan.PoolReport) metav1.Condition {
+	faults := slices.Concat(stoppingFaults(pool), lesserFaults(pool))
+	if len(faults) == 0 {
+		return condition(v1alpha1.ConditionDegraded, false, v1alpha1.ReasonHealthy, clean(sentences(pool.Warnings...)))
+	}
+	var messages []string
+	for _, fault := range faults {
+		messages = append(messages, fault.Message)
+	}
+	return condition(v1alpha1.ConditionDegraded, true, faults[0].Reason, sentences(messages...))
+}
+
+// stoppingFaults are those under which no further node is updated.
+func stoppingFaults(pool *plan.PoolReport) []plan.Fault {
+	var faults []plan.Fault
+	if pool.Halted {
+		faults = append(faults, halt(pool))
+	}
+	if pool.Fault != nil {
+		faults = append(faults, plan.Fault{Reason: pool.Fault.Reason, Message: clean(pool.Fault.Message)})
+	}
+	if pool.Target.Problem != "" && pool.Target.Digest == "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonTagResolutionError, Message: clean(pool.Target.Problem)})
+	}
+	return faults
+}
+
+func halt(pool *plan.PoolReport) plan.Fault {
+	digest := short(cmp.Or(pool.Target.Digest, pool.Object.Status.TargetDigest))
+	const advice = "To go on, change the image or give the annotation " + v1alpha1.RetryAnnotation + " a new value"
+	switch {
+	case !pool.Rejected:
+		return plan.Fault{Reason: v1alpha1.ReasonRolloutHalted, Message: sentences("The rollout of "+digest+" is halted", failedNodes(pool), advice)}
+	case count(pool.Nodes).goingBack > 0:
+		return plan.Fault{Reason: v1alpha1.ReasonRolloutHalted, Message: sentences(digest+" is rejected, and is being rolled back", rejection(pool))}
+	default:
+		return plan.Fault{Reason: v1alpha1.ReasonRolledBack, Message: sentences(digest+" was rejected and rolled back", rejection(pool), advice)}
+	}
+}
+
+func lesserFaults(pool *plan.PoolReport) []plan.Fault {
+	var faults []plan.Fault
+	if pool.Window.Problem != "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: clean(pool.Window.Problem)})
+	}
+	if pool.Target.Problem != "" && pool.Target.Digest != "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonTagResolutionError, Message: clean(pool.Target.Problem)})
+	}
+	if problem := globalSecretProblem(pool); problem != "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonSecretError, Message: clean(problem)})
+	}
+	if pool.CopyProblem != "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonCopyError, Message: clean(pool.CopyProblem)})
+	}
+	var shared, troubled grouping
+	for _, conflict := range pool.Conflicts {
+		shared.add(conflict.Node, fmt.Sprintf("selected by pool %s too, and kept by pool %s", conflict.Rival, conflict.Owner))
+	}
+	for i := range pool.Nodes {
+		if node := &pool.Nodes[i]; node.Problem != "" && (node.Phase != plan.PhaseFailed || !pool.Halted) {
+			troubled.add(node.Name, node.Problem)
+		}
+	}
+	if message := shared.String(); message != "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonNodeConflict, Message: message})
+	}
+	if message := troubled.String(); message != "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonNodeDegraded, Message: message})
+	}
+	return faults
+}
+
+// upToDateCondition answers "is it done, and if not, what does it wait for?".
+func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
+	answer := func(done bool, reason string, parts ...string) metav1.Condition {
+		return condition(v1alpha1.ConditionUpToDate, done, reason, sentences(append(parts, waits(pool.Nodes))...))
+	}
+	progress := fmt.Sprintf("%d of %d nodes run %s", tally.updated, tally.all, short(pool.Target.Digest))
+	switch faults := stoppingFaults(pool); {
+	case pool.Object.DeletionTimestamp != nil:
+		return answer(false, v1alpha1.ReasonDeleting, "The pool goes once its nodes have left")
+	case len(faults) > 0:
+		return answer(false, faults[0].Reason, faults[0].Message)
+	case pool.Pending:
+		return answer(false, v1alpha1.ReasonResolving, "Reading the pull secrets, the trusted CA and the proxy settings")
+	case pool.Resolving:
+		return answer(false, v1alpha1.ReasonResolving, "Resolving "+pool.Object.Spec.Image.Ref)
+	case pool.Available != "" && (tally.behind == 0 || pool.Target.Digest == ""):
+		return answer(false, v1alpha1.ReasonAwaitingApproval, "To roll out "+pool.Available+", set spec.image.approvedDigest to it")
+	case tally.behind > 0:
+		reason, cause := waitReason(pool)
+		return answer(false, reason, progress, cause)
+	case pool.Unclaimed > 0:
+		return answer(false, v1alpha1.ReasonWaitingForNodes, fmt.Sprintf("%d of the selected nodes have yet to join", pool.Unclaimed))
+	case pool.Object.Spec.Image == nil:
+		return answer(true, v1alpha1.ReasonNoImage, "The pool names no image")
+	case tally.all == 0:
+		return answer(true, v1alpha1.ReasonAllUpdated, "The pool has no nodes")
+	default:
+		return answer(true, v1alpha1.ReasonAllUpdated, progress)
+	}
+}
+
+// waitReason names what a pool with nodes left to update is held up by, and
+// explains it where the nodes' own waits do not.
+func waitReason(pool *plan.PoolReport) (reason, cause string) {
+	waiting := map[plan.Wait]bool{}
+	for i := range pool.Nodes {
+		waiting[pool.Nodes[i].Wait] = true
+	}
+	switch {
+	case waiting[plan.WaitDrainBlocked]:
+		return v1alpha1.ReasonDrainBlocked, ""
+	case pool.Object.Spec.Rollout.Paused:
+		return v1alpha1.ReasonPaused, ""
+	case waiting[plan.WaitDownload], waiting[plan.WaitHook], waiting[plan.WaitDrain], waiting[plan.WaitReboot], waiting[plan.WaitReturn]:
+		return v1alpha1.ReasonRolloutInProgress, ""
+	case waiting[plan.WaitSoak]:
+		return v1alpha1.ReasonSoaking, ""
+	case waiting[plan.WaitWindow]:
+		return v1alpha1.ReasonWaitingForWindow, nextWindow(pool)
+	case waiting[plan.WaitEarlierPool]:
+		return v1alpha1.ReasonWaitingForPool, ""
+	case waiting[plan.WaitBudget]:
+		return v1alpha1.ReasonWaitingForBudget, budgetUse(pool)
+	case waiting[plan.WaitSkipped]:
+		return v1alpha1.ReasonDrainBlocked, ""
+	default:
+		return v1alpha1.ReasonWaitingForNodes, ""
+	}
+}
+
+func nextWindow(pool *plan.PoolReport) string {
+	var freeze string
+	if pool.Window.Freeze != nil {
+		freeze = strings.TrimSuffix("A freeze is in force: "+clean(pool.Window.Freeze.Reason), ": ")
+	}
+	opening := pool.Window.Until
+	if opening.IsZero() {
+		return sentences(freeze, "No window will open")
+	}
+	return sentences(freeze, "The next window opens "+opening.Format("Mon 2006-01-02 15:04 ")+opening.Location().String())
+}
+
+func budgetUse(pool *plan.PoolReport) string {
+	var out []string
+	for i := range pool.Nodes {
+		if pool.Nodes[i].UsesBudget {
+			out = append(out, pool.Nodes[i].Name)
+		}
+	}
+	if len(out) < pool.Budget {
+		return ""
+	}
+	return fmt.Sprintf("maxUnavailable is %d, and is used up by %s", pool.Budget, names(out))
+}
+
+// waitOrder puts first what a person is likeliest to be looking for.
+var waitOrder = []plan.Wait{
+	plan.WaitNodeDown, plan.WaitDrainBlocked, plan.WaitHost, plan.WaitDaemon, plan.WaitNotReady,
+	plan.WaitReboot, plan.WaitHook, plan.WaitDrain, plan.WaitReturn, plan.WaitRelease, plan.WaitDownload,
+	plan.WaitSoak, plan.WaitSkipped, plan.WaitPaused, plan.WaitWindow, plan.WaitEarlierPool, plan.WaitCanary,
+	plan.WaitTurn, plan.WaitBudget, plan.WaitStagingLimit, plan.WaitHold,
+}
+
+// waits says what each node waits for, with nodes that wait alike folded together.
+func waits(nodes []plan.NodeState) string {
+	byWait := map[plan.Wait][]*plan.NodeState{}
+	for i := range nodes {
+		byWait[nodes[i].Wait] = append(byWait[nodes[i].Wait], &nodes[i])
+	}
+	var groups grouping
+	for _, wait := range waitOrder {
+		for _, node := range byWait[wait] {
+			groups.add(node.Name, node.Detail+until(node.Until))
+		}
+	}
+	return groups.String()
+}

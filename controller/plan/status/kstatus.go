@@ -1,0 +1,54 @@
+package status
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
+)
+
+// kstatusConditions answer "will waiting help?" and "must a person act?", for
+// tools that know nothing else about pools. At most one is true.
+func kstatusConditions(pool *plan.PoolReport, upToDate, degraded metav1.Condition) (reconciling, stalled metav1.Condition) {
+	reconciling = condition(v1alpha1.ConditionReconciling, false, upToDate.Reason, "")
+	stalled = condition(v1alpha1.ConditionStalled, false, upToDate.Reason, "")
+	switch {
+	case upToDate.Status == metav1.ConditionTrue, upToDate.Reason == v1alpha1.ReasonPaused, upToDate.Reason == v1alpha1.ReasonAwaitingApproval:
+	case upToDate.Reason != v1alpha1.ReasonDeleting && needsPerson(pool, upToDate.Reason):
+		stalled = condition(v1alpha1.ConditionStalled, true, degraded.Reason, degraded.Message)
+	default:
+		reconciling = condition(v1alpha1.ConditionReconciling, true, upToDate.Reason, upToDate.Message)
+	}
+	return reconciling, stalled
+}
+
+func needsPerson(pool *plan.PoolReport, reason string) bool {
+	switch {
+	case count(pool.Nodes).goingBack > 0:
+		return stuck(pool.Nodes)
+	case reason == v1alpha1.ReasonWaitingForWindow:
+		return pool.Window.Problem != "" && pool.Window.Until.IsZero()
+	default:
+		return len(stoppingFaults(pool)) > 0 || stuck(pool.Nodes)
+	}
+}
+
+// stuck reports whether some node has a problem, and every other only queues.
+func stuck(nodes []plan.NodeState) bool {
+	queues := []plan.Wait{"", plan.WaitPool, plan.WaitCanary, plan.WaitTurn, plan.WaitBudget, plan.WaitHold, plan.WaitStagingLimit}
+	moving := []plan.Wait{plan.WaitDownload, plan.WaitDrain, plan.WaitReboot, plan.WaitReturn, plan.WaitSkipped}
+	troubled := false
+	for i := range nodes {
+		switch node := &nodes[i]; {
+		case slices.Contains(moving, node.Wait):
+			return false
+		case node.Problem != "":
+			troubled = troubled || node.Wait != ""
+		case node.RestartsKubelet, !slices.Contains(queues, node.Wait):
+			return false
+		}
+	}
+	return troubled
+}

@@ -1,0 +1,110 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
+)
+
+// BootcNodeEvents tells what a write to a BootcNode means for its node.
+func BootcNodeEvents(change plan.BootcNodeChange) []Event {
+	switch {
+	case change.Before == nil:
+		return []Event{normal("JoinedPool", "Join", "The node joined pool "+change.After.Spec.Pool)}
+	case change.After == nil:
+		return []Event{normal("LeftPool", "Release", "The node left pool "+change.Before.Spec.Pool, pinNotice(change.Before))}
+	}
+	before, after := &change.Before.Spec, &change.After.Spec
+	var events []Event
+	if startsDownload(change.Before, after) {
+		events = append(events, normal("Downloading", "Stage", "Downloading "+after.DesiredImage))
+	}
+	if isNew(before.Permit, after.Permit) {
+		verb, notice := "Rebooting into ", ""
+		if after.Permit.Action == v1alpha1.ActionBootRollback {
+			verb, notice = "Rebooting back into ", "That also takes /etc back to before the update"
+		}
+		events = append(events, normal("Rebooting", "Reboot", verb+short(after.Permit.ImageDigest)+until(after.Permit.Deadline.Time), notice))
+	}
+	if isNew(before.RestartPermit, after.RestartPermit) {
+		events = append(events, normal("RestartingKubelet", "RestartKubelet", "Restarting the kubelet, so that it uses the new credentials"))
+	}
+	return events
+}
+
+// pinNotice tells how a host that leaves can update itself again.
+func pinNotice(node *v1alpha1.BootcNode) string {
+	if command := node.UnpinCommand(); command != "" {
+		return `Its host stays on its digest, and finds no update by itself until you run "` + command + `" there`
+	}
+	return ""
+}
+
+func isNew(before, after *v1alpha1.Permit) bool {
+	return after != nil && (before == nil || before.ID != after.ID)
+}
+
+// startsDownload counts a retry too, which keeps the image and removes its spent permit.
+func startsDownload(node *v1alpha1.BootcNode, next *v1alpha1.BootcNodeSpec) bool {
+	asked := next.DesiredImage != node.Spec.DesiredImage || node.Spec.Permit != nil && next.Permit == nil
+	digests := []string{v1alpha1.DigestOf(next.DesiredImage), next.PlatformDigest}
+	return asked && next.DesiredImage != "" && next.DesiredImageState == v1alpha1.ImageStaged && !next.UseRollback &&
+		!node.Status.Booted.Is(digests...) && !node.Status.Staged.Is(digests...)
+}
+
+// NodeEvents tells what a write to a Node means. bootc is nil if it has no BootcNode.
+func NodeEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode, releaseTimeout time.Duration) []Event {
+	switch change.Step {
+	case plan.StepCordon:
+		slot, _ := plan.MarkedSlot(change.After)
+		return []Event{normal("Draining", "Drain", "Pool "+slot.Pool+" cordoned the node, and drains it for a reboot into "+short(slot.Digest))}
+	case plan.StepUncordon:
+		return returnEvents(change, bootc)
+	case plan.StepGiveUp:
+		return []Event{warning("HostUnreachable", "Release",
+			"The node left pool "+change.Pool+", but its daemon did not confirm within "+releaseTimeout.String()+" that the host is clean",
+			"What remains there goes with its next reboot")}
+	default:
+		return nil
+	}
+}
+
+func returnEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode) []Event {
+	if slot, _ := plan.MarkedSlot(change.Before); slot.Action == v1alpha1.ActionRestartKubelet {
+		return nil // It never left.
+	}
+	state, image := "The node is uncordoned", ""
+	if change.After.Spec.Unschedulable {
+		state = "Bootlace is done with the node, and leaves it cordoned as it found it"
+	}
+	if bootc != nil && bootc.Status.Booted != nil {
+		image = "It runs " + versioned(bootc.Status.Booted.ImageDigest, bootc.Status.Booted.Version)
+	}
+	return []Event{normal("BackInService", "Uncordon", state, image)}
+}
+
+// DrainBlocked tells what holds up a node's drain.
+func DrainBlocked(node plan.NodeState) Event {
+	return warning(v1alpha1.ReasonDrainBlocked, "Drain", "Blocked while "+node.Detail)
+}
+
+// NewFailures returns those that a write adds to the ledger.
+func NewFailures(before, after plan.Ledger) []plan.Failure {
+	return slices.DeleteFunc(slices.Clone(after.Failures), func(failure plan.Failure) bool {
+		return slices.ContainsFunc(before.Failures, func(known plan.Failure) bool {
+			return known.Node == failure.Node && known.Cause == failure.Cause && known.Digest == failure.Digest && known.Retry == failure.Retry
+		})
+	})
+}
+
+// UpdateFailed tells how a node failed.
+func UpdateFailed(failure plan.Failure) Event {
+	return warning("UpdateFailed", "Update", "In the update to "+short(failure.Digest)+", the node "+failure.Describe())
+}
+
+// NodeDeleted tells a pool of a slot whose Node has gone.
+func NodeDeleted(slot plan.Slot) Event {
+	return warning("NodeDeleted", "FreeSlot", "Node "+slot.Node+" was deleted while it was out of service", "Its slot is free again")
+}

@@ -1,0 +1,108 @@
+// Package status turns what the planner found into a pool's status, and into events.
+package status
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
+)
+
+// Of returns the status that the pool should have. While nothing happens it
+// returns the one that the pool has.
+func Of(pool *plan.PoolReport, now time.Time) v1alpha1.BootcNodePoolStatus {
+	status := *pool.Object.Status.DeepCopy()
+	tally := count(pool.Nodes)
+	status.ObservedGeneration = pool.Object.Generation
+	status.LastHandledRetry = pool.Retry
+	status.LastHandledRefresh = pool.Target.Refresh
+	status.NodeCount, status.UpdatedCount = tally.all, tally.updated
+	status.UpdatingCount, status.DegradedCount = tally.updating, tally.degraded
+	setDigests(&status, pool, tally)
+	updateHistory(&status, pool, tally, now)
+	status.NextWindow = nil
+	if !pool.Window.Open && !pool.Window.Until.IsZero() {
+		status.NextWindow = new(metav1.NewTime(pool.Window.Until))
+	}
+
+	degraded := degradedCondition(pool)
+	upToDate := upToDateCondition(pool, tally)
+	reconciling, stalled := kstatusConditions(pool, upToDate, degraded)
+	synced := credentialsCondition(pool)
+	status.SyncedSecrets = syncedSecrets(pool)
+	for _, condition := range []metav1.Condition{upToDate, degraded, synced, reconciling, stalled} {
+		condition.ObservedGeneration = pool.Object.Generation
+		condition.LastTransitionTime = metav1.NewTime(now)
+		meta.SetStatusCondition(&status.Conditions, condition)
+	}
+	return status
+}
+
+// NewTarget reports whether the pool's status has yet to name its target, or that
+// it is rejected. That is stored before any node hears of it, so that no later
+// leader goes back on it.
+func NewTarget(pool *plan.PoolReport) bool {
+	status := &pool.Object.Status
+	return !slices.Equal(status.RejectedDigests, pool.RejectedDigests) || pool.Target.Digest != "" &&
+		(status.TargetDigest != pool.Target.Digest || status.TargetRef != pool.Object.Spec.Image.Ref)
+}
+
+func setDigests(status *v1alpha1.BootcNodePoolStatus, pool *plan.PoolReport, tally tally) {
+	status.AvailableDigest, status.RejectedDigests = pool.Available, pool.RejectedDigests
+	switch image := pool.Object.Spec.Image; {
+	case image == nil:
+		status.TargetRef, status.TargetDigest, status.TargetPlatforms = "", "", nil
+		status.DeployedDigest, status.UpdateAvailable = "", false
+	case pool.Target.Digest != "":
+		status.TargetRef, status.TargetDigest, status.TargetPlatforms = image.Ref, pool.Target.Digest, pool.Target.Platforms
+		status.UpdateAvailable = tally.behind > 0
+		if deployed(pool, tally) {
+			status.DeployedDigest = pool.Target.Digest
+		}
+	}
+	status.UpdateAvailable = status.UpdateAvailable || pool.Available != ""
+}
+
+func deployed(pool *plan.PoolReport, tally tally) bool {
+	return tally.behind == 0 && tally.updated > 0 && pool.Unclaimed == 0
+}
+
+type tally struct {
+	all, updated, updating, degraded int32
+	// behind counts the nodes that keep the pool from being up to date.
+	behind    int32
+	goingBack int32
+}
+
+func count(nodes []plan.NodeState) tally {
+	var t tally
+	for i := range nodes {
+		t.all++
+		if nodes[i].Problem != "" {
+			t.degraded++
+		}
+		if nodes[i].GoingBack {
+			t.goingBack++
+		}
+		switch nodes[i].Phase {
+		case plan.PhaseSoaking:
+			t.updated++
+			t.behind++
+		case plan.PhaseUpdated:
+			t.updated++
+		case plan.PhaseStaging, plan.PhaseStaged, plan.PhaseDraining, plan.PhaseRebooting, plan.PhaseReturning:
+			t.behind++
+			if nodes[i].Problem == "" {
+				t.updating++
+			}
+		case plan.PhasePending, plan.PhaseFailed:
+			t.behind++
+		case plan.PhaseHeld, plan.PhaseLeaving, plan.PhaseNoImage:
+		}
+	}
+	return t
+}

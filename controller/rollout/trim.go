@@ -1,0 +1,85 @@
+package rollout
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan/marks"
+)
+
+func trimPool(pool *v1alpha1.BootcNodePool) *v1alpha1.BootcNodePool {
+	pool.ManagedFields = nil
+	return pool
+}
+
+// trimNode keeps what the planner reads.
+func (i *interner) trimNode(node *corev1.Node) *corev1.Node {
+	trimmed := &corev1.Node{ObjectMeta: identity(&node.ObjectMeta)}
+	trimmed.Labels, trimmed.Annotations = make(map[string]string, len(node.Labels)), marks.Annotations(node)
+	for key, value := range node.Labels {
+		i.share(&key)
+		trimmed.Labels[key] = value
+	}
+	trimmed.Spec.Unschedulable = node.Spec.Unschedulable
+	trimmed.Status.VolumesAttached = node.Status.VolumesAttached
+	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
+	trimmed.Status.NodeInfo.Architecture = node.Status.NodeInfo.Architecture
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			trimmed.Status.Conditions = []corev1.NodeCondition{{
+				Type: corev1.NodeReady, Status: condition.Status,
+				LastHeartbeatTime: condition.LastHeartbeatTime, LastTransitionTime: condition.LastTransitionTime,
+			}}
+		}
+	}
+	return trimmed
+}
+
+// trimBootcNode keeps all that an update must send back.
+func (i *interner) trimBootcNode(node *v1alpha1.BootcNode) *v1alpha1.BootcNode {
+	node.ManagedFields = nil
+	spec, status := &node.Spec, &node.Status
+	i.share(&node.APIVersion, &node.Kind, &spec.Pool, &spec.DesiredImage, &spec.PlatformDigest,
+		&spec.Previous.Image, &spec.Previous.PlatformDigest, &spec.Previous.ReplacedBy,
+		&spec.PullSecretHash, &spec.TrustedCAHash, &spec.ProxyHash, &spec.KubeletCredentials.Hash,
+		&status.PullSecretHash, &status.TrustedCAHash, &status.ProxyHash, &status.KubeletCredentials.Answers.Hash)
+	if spec.Permit != nil {
+		i.share(&spec.Permit.ImageDigest)
+	}
+	for _, deployment := range []*v1alpha1.Deployment{status.Booted, status.Staged, status.Rollback} {
+		if deployment != nil {
+			i.share(&deployment.Image, &deployment.ImageDigest, &deployment.Version)
+		}
+	}
+	for c := range status.Conditions {
+		i.share(&status.Conditions[c].Type, &status.Conditions[c].Reason, &status.Conditions[c].Message)
+	}
+	return node
+}
+
+// daemonPod is a quarter of the size of an empty Pod.
+type daemonPod struct {
+	metav1.PartialObjectMetadata
+	node    string
+	running bool
+}
+
+func trimPod(pod *corev1.Pod) *daemonPod {
+	trimmed := &daemonPod{node: pod.Spec.NodeName, running: pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil}
+	trimmed.ObjectMeta = identity(&pod.ObjectMeta)
+	return trimmed
+}
+
+// uid is empty for no pod.
+func (p *daemonPod) uid() types.UID {
+	if p == nil {
+		return ""
+	}
+	return p.UID
+}
+
+func identity(meta *metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion, DeletionTimestamp: meta.DeletionTimestamp}
+}

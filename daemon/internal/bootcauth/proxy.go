@@ -1,0 +1,75 @@
+package bootcauth
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"bootlace/controller/api/proxy"
+	"bootlace/daemon/host"
+)
+
+const (
+	// proxyFile is an environment file that only root can read. A unit's own
+	// Environment would show the proxy's password to every user.
+	proxyFile = host.RunDir + "/proxy.env"
+	// hashPrefix begins its first line, a comment with the settings' hash.
+	hashPrefix = "# "
+)
+
+var proxyKeys = []string{proxy.HTTPProxyKey, proxy.HTTPSProxyKey, proxy.NoProxyKey}
+
+// ProxyFile returns the file with the proxy settings in force, as the host names
+// it, or "" if there are none.
+func (s *Store) ProxyFile() string {
+	if _, err := s.Files.Lstat(filepath.Join(s.Root, proxyFile)); err != nil {
+		return ""
+	}
+	return proxyFile
+}
+
+func (s *Store) syncProxy(want string) (inForce string, err error) {
+	file := filepath.Join(s.Root, proxyFile)
+	current, err := s.Files.Read(file)
+	if err != nil {
+		return "", err
+	}
+	firstLine, _, _ := bytes.Cut(current, []byte("\n"))
+	if inForce = strings.TrimPrefix(string(firstLine), hashPrefix); inForce == want {
+		return inForce, nil
+	}
+	if want == "" {
+		if err := s.Files.Remove(file); err != nil {
+			return inForce, err
+		}
+		return "", nil
+	}
+
+	data := map[string][]byte{}
+	for _, key := range proxyKeys {
+		if data[key], err = s.Files.Read(filepath.Join(s.ProxyDir, key)); err != nil {
+			return inForce, err
+		}
+	}
+	if proxy.FromData(data).Hash() != want {
+		return inForce, nil
+	}
+	if err := s.Files.Write(file, environmentFile(want, data), 0o600); err != nil {
+		return inForce, err
+	}
+	return want, nil
+}
+
+// environmentFile sets every variable, in both cases, so that none of systemd's
+// own defaults is mixed in.
+func environmentFile(hash string, data map[string][]byte) []byte {
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
+	file := []byte(hashPrefix + hash + "\n")
+	for _, key := range proxyKeys {
+		for _, name := range []string{key, strings.ToLower(key)} {
+			file = fmt.Appendf(file, "%s=\"%s\"\n", name, quote.Replace(string(data[key])))
+		}
+	}
+	return file
+}

@@ -1,0 +1,41 @@
+package bootcauth
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"bootlace/controller/api/proxy"
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/daemon/host"
+)
+
+func TestProxySettingsReachOnlyRoot(t *testing.T) {
+	s := &Store{Root: t.TempDir(), ProxyDir: t.TempDir()}
+	require.NoError(t, os.MkdirAll(filepath.Join(s.Root, host.RunDir), 0o755))
+	sync := func(want string) string {
+		inForce, err := s.Sync(t.Context(), v1alpha1.BootcNodeSpec{ProxyHash: want})
+		require.NoError(t, err)
+		return inForce.Proxy
+	}
+	settings := proxy.Settings{HTTPSProxy: `http://user:a$b"c\@proxy.example:3128`}
+	assert.Empty(t, sync(settings.Hash()), "the mount lags")
+	assert.Empty(t, s.ProxyFile())
+
+	require.NoError(t, os.WriteFile(filepath.Join(s.ProxyDir, proxy.HTTPSProxyKey), []byte(settings.HTTPSProxy), 0o600))
+	assert.Equal(t, settings.Hash(), sync(settings.Hash()))
+	file := filepath.Join(s.Root, s.ProxyFile())
+	content, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.Contains(t, string(content), "\n"+`https_proxy="http://user:a\$b\"c\\@proxy.example:3128"`+"\nNO_PROXY=\"\"\n")
+	info, err := os.Stat(file)
+	require.NoError(t, err)
+	assert.Equal(t, os.FileMode(0o600), info.Mode())
+
+	assert.Equal(t, settings.Hash(), sync("newer"), "the old settings stay until the new ones are mounted")
+	assert.Empty(t, sync(""))
+	assert.NoFileExists(t, file)
+}

@@ -1,0 +1,13 @@
+// Lab runs a real three-node cluster with Bootlace installed, on Linux and as
+// root, and acts on it from a shell. See docs/lab.md.
+package main
+
+import "bootlace/tests/cmd/clustercli"
+
+func main() {
+	clustercli.Main(clustercli.Program{
+		Name:    "lab",
+		Summary: "A local cluster with real kubelets, real systemd and real reboots",
+		Start:   start,
+	})
+}

@@ -1,0 +1,77 @@
+package invariants
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"bootlace/controller/api/v1alpha1"
+)
+
+// applyPod judges the removal of a healthy pod from a node that Bootlace has out.
+func (r *replay) applyPod(pod *corev1.Pod, deleted bool) {
+	before := r.pods[keyOf(pod)]
+	store(r.pods, pod, deleted)
+	removed := deleted || pod.DeletionTimestamp != nil
+	if before == nil || !healthy(before) || !removed || !r.record(pod.Spec.NodeName).inSlot() {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.budgets)) {
+		budget := r.budgets[key]
+		if !covers(budget, pod) {
+			continue
+		}
+		left := 0
+		for _, other := range r.pods {
+			if covers(budget, other) && healthy(other) {
+				left++
+			}
+		}
+		if needed := neededHealthy(budget); left < needed {
+			r.report(DisruptionBudget, pod.Spec.NodeName, "removing %s left %d healthy pods, and %s needs %d", keyOf(pod), left, key, needed)
+		}
+	}
+}
+
+func neededHealthy(budget *policyv1.PodDisruptionBudget) int {
+	if minimum := budget.Spec.MinAvailable; minimum != nil && minimum.Type == intstr.Int {
+		return minimum.IntValue()
+	}
+	return int(budget.Status.DesiredHealthy)
+}
+
+func covers(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	return err == nil && budget.Namespace == pod.Namespace && selector.Matches(labels.Set(pod.Labels))
+}
+
+func healthy(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// evictablePods names the pods that a drain must see gone, terminating ones too.
+func (r *replay) evictablePods(node string) []string {
+	var keys []string
+	for key, pod := range r.pods {
+		if pod.Spec.NodeName == node && !staysInDrain(pod) {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}
+
+func staysInDrain(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && owner.Kind == "DaemonSet" ||
+		metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) ||
+		pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
+		pod.Labels[v1alpha1.ComponentLabel] == v1alpha1.ComponentController
+}

@@ -1,0 +1,42 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"bootlace/controller/process"
+)
+
+const (
+	// patience bounds each wait of the sandbox's own. It is long, for loaded machines.
+	patience     = 2 * time.Minute
+	pollInterval = 20 * time.Millisecond
+	retryDelay   = 100 * time.Millisecond
+)
+
+// await polls until done says so or fails.
+func await(ctx context.Context, what string, done wait.ConditionWithContextFunc) error {
+	if err := wait.PollUntilContextTimeout(ctx, pollInterval, patience, true, done); err != nil {
+		return fmt.Errorf("waiting for %s: %w", what, err)
+	}
+	return nil
+}
+
+// loop runs pass now, whenever it is woken, and soon after it fails, until ctx ends.
+func loop(ctx context.Context, woken process.Wakeup, log *Log, pass func(context.Context) error) {
+	for ctx.Err() == nil {
+		var retry <-chan time.Time
+		if err := pass(ctx); err != nil && ctx.Err() == nil {
+			log.printf("%v", err)
+			retry = time.After(retryDelay)
+		}
+		select {
+		case <-woken:
+		case <-retry:
+		case <-ctx.Done():
+		}
+	}
+}

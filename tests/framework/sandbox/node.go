@@ -1,0 +1,118 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"bootlace/controller/process"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+)
+
+// NodeConfig describes a node to add.
+type NodeConfig struct {
+	Name   string
+	Labels map[string]string
+	// Host says what kind of machine it is. The sandbox sets its Root, Puller and hooks.
+	Host fakenode.Config
+}
+
+// Node is a fake host with a played kubelet.
+type Node struct {
+	Name   string
+	Host   *fakenode.Host
+	Daemon *Program
+
+	kubelet *kubelet
+	end     context.CancelFunc
+	ended   chan struct{}
+}
+
+// AddNode boots a host, and returns once its Node is Ready.
+func (c *Cluster) AddNode(ctx context.Context, config NodeConfig) (*Node, error) {
+	architecture := cmp.Or(config.Host.Setup.Architecture, runtime.GOARCH)
+	labels := map[string]string{corev1.LabelHostname: config.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: architecture}
+	maps.Copy(labels, config.Labels)
+	if err := c.Client.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: config.Name, Labels: labels}}); err != nil {
+		return nil, err
+	}
+
+	dir := c.nodeDir(config.Name)
+	node := &Node{Name: config.Name, Daemon: &Program{Log: &Log{Path: filepath.Join(dir, "daemon.log")}}, ended: make(chan struct{})}
+	k := &kubelet{cluster: c, node: node, dir: dir, architecture: architecture, wake: process.NewWakeup()}
+	node.kubelet = k
+	machine := config.Host
+	machine.Root, machine.Puller, machine.OnUp, machine.OnDown = filepath.Join(dir, "root"), fakebootc.RegistryPuller{}, k.hostUp, k.hostDown
+	machine.OnKubeletRestart = func(fakenode.KubeletStart) { k.wake.Notify() }
+	err := os.MkdirAll(machine.Root, 0o755)
+	if err == nil {
+		node.Host, err = fakenode.New(machine)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("installing %s: %w", config.Name, err)
+	}
+
+	life, end := context.WithCancel(c.life)
+	node.end = end
+	c.mu.Lock()
+	c.nodes[node.Name] = node
+	c.mu.Unlock()
+	go func() {
+		defer close(node.ended)
+		loop(life, k.wake, c.Log, k.sync)
+	}()
+	return node, await(ctx, node.Name+" to be Ready", func(context.Context) (bool, error) {
+		object := c.view.node(node.Name)
+		return object != nil && IsReady(object), nil
+	})
+}
+
+// RemoveNode powers a host off for good, and deletes its Node and its files.
+func (c *Cluster) RemoveNode(ctx context.Context, node *Node) error {
+	c.mu.Lock()
+	delete(c.nodes, node.Name)
+	c.mu.Unlock()
+	return errors.Join(
+		node.close(),
+		client.IgnoreNotFound(c.Client.Delete(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}})),
+		os.RemoveAll(c.nodeDir(node.Name)),
+	)
+}
+
+func (c *Cluster) nodeDir(name string) string { return filepath.Join(c.dir, "nodes", name) }
+
+func (n *Node) close() error {
+	n.end()
+	<-n.ended
+	return n.Host.Close()
+}
+
+// SetReady sets what the kubelet says of itself, from now on. Its pods run either way.
+func (n *Node) SetReady(ready bool) {
+	n.kubelet.change(func(k *kubelet) { k.unwell = !ready })
+}
+
+// DelayStatus keeps the Node's status as it is, even through a reboot, until
+// release is called. So does a real one stay for most of a minute if its kubelet is late.
+func (n *Node) DelayStatus() (release func()) {
+	n.kubelet.change(func(k *kubelet) { k.delayed = true })
+	return func() { n.kubelet.change(func(k *kubelet) { k.delayed = false }) }
+}
+
+// IsReady reports whether a Node's Ready condition is true.
+func IsReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
+	})
+}
