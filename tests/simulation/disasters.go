@@ -61,6 +61,18 @@ var poolDisasters = []disaster{
 		spec.Rollout.OnFailure = pick(w, v1alpha1.Halt, v1alpha1.RollBack)
 	})},
 	{"the canary changes", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Canary = w.drawCanary() })},
+	{"the windows change", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Windows = w.drawWindows() })},
+	{"the order of pools changes", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) {
+		spec.Rollout.After = pick(w, nil, []string{otherPool(spec.NodeSelector.MatchLabels[poolLabel])})
+	})},
+	{"the reference changes", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) {
+		spec.Image = w.drawImageSpec(w.images[len(w.images)-1])
+	})},
+	{"an approval", false, onPool((*world).approve)},
+	{"the registry goes down or returns", false, func(w *world) bool {
+		w.setRegistryDown(!w.registryDown)
+		return true
+	}},
 	{"a retry", false, onPool((*world).retry)},
 	{"a pool is deleted", false, onPool((*world).deletePool)},
 	{"hooks begin or cease to fail", true, func(w *world) bool {

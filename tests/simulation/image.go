@@ -42,12 +42,12 @@ func (w *world) newImage(defect defect) *image {
 	return made
 }
 
-// image returns the one with that reference or digest, or nil.
+// image returns the one with that reference, tag or digest, or nil.
 func (w *world) image(name string) *image {
 	if i := slices.IndexFunc(w.images, func(i *image) bool { return name == i.ref || name == i.digest }); i >= 0 {
 		return w.images[i]
 	}
-	return nil
+	return w.tagged[name]
 }
 
 func (i *image) platforms() []v1alpha1.PlatformDigest {

@@ -128,8 +128,8 @@ func (l *leader) complete(snapshot *plan.Snapshot, stored plan.Ledger) {
 		node := &snapshot.Nodes[i]
 		node.Drain, node.Hook = l.workers.reports(node.Name)
 	}
-	for i := range snapshot.Pools {
-		snapshot.Pools[i].Target = l.workers.target(snapshot.Pools[i].Object)
+	for i, pool := range snapshot.Pools {
+		snapshot.Pools[i].Target = l.workers.target(pool.Object, awaitedSince(pool.Object.Name, snapshot.Pools))
 	}
 }
 

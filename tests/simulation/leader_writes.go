@@ -77,6 +77,9 @@ func (l *leader) changeBootcNode(change plan.BootcNodeChange) error {
 		}
 		w.logBootcNodeChange(change)
 		w.storm.delicate = change.Step == plan.StepPermit || change.Step == plan.StepPermitRestart || change.Step == plan.StepRevoke
+		if change.Step == plan.StepPermit {
+			w.oracle.checkWindowAtPermit(change, l.planned)
+		}
 		if after == nil {
 			w.bootcNodes.remove(change.Node)
 			return nil

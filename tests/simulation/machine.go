@@ -24,8 +24,9 @@ const (
 // machine is a host, with its kubelet, its pods and its Node.
 type machine struct {
 	system
-	w    *world
-	name string
+	w            *world
+	name         string
+	controlPlane bool
 	// node is the Node as the API server has it; nil if it has none.
 	node   *corev1.Node
 	daemon *daemon
@@ -67,6 +68,9 @@ func (m *machine) register(pool string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: m.name, Labels: map[string]string{poolLabel: pool, zoneLabel: pick(m.w, "east", "west")}}}
 	if m.w.chance(4) {
 		node.Labels[corev1.LabelNodeExcludeBalancers] = "true"
+	}
+	if m.controlPlane {
+		node.Labels["node-role.kubernetes.io/control-plane"] = ""
 	}
 	node.Status.NodeInfo.Architecture = architecture
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}

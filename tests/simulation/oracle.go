@@ -27,6 +27,8 @@ type oracle struct {
 	failures bool
 	// ceilings has the highest budget that each pool has had.
 	ceilings map[string]int
+	// targets has each pool and digest that a status has paired.
+	targets map[[2]string]bool
 	// harmed means that something has happened for which a rollout may halt.
 	harmed bool
 }
@@ -36,7 +38,7 @@ type slotKey struct{ node, id string }
 func newOracle(w *world) *oracle {
 	// Budgets change during a run, so the oracle judges them itself.
 	monitor := invariants.NewMonitor(invariants.Rules{MaxUnavailable: math.MaxInt})
-	return &oracle{w: w, monitor: monitor, recorded: map[slotKey]bool{}, ending: map[slotKey]bool{}, ceilings: map[string]int{}}
+	return &oracle{w: w, monitor: monitor, recorded: map[slotKey]bool{}, ending: map[slotKey]bool{}, ceilings: map[string]int{}, targets: map[[2]string]bool{}}
 }
 
 var promiseOf = map[invariants.Kind]string{
@@ -65,6 +67,8 @@ func (o *oracle) poolChanged(before, after *v1alpha1.BootcNodePool) {
 	if after != nil {
 		o.ceilings[after.Name] = max(o.ceilings[after.Name], budgetOf(after, len(o.w.machines)))
 		o.checkUpdatedCount(after)
+		o.checkTarget(before, after)
+		o.w.countReason(after)
 	}
 }
 
@@ -135,6 +139,7 @@ func (o *oracle) bootcNodeChanged(before, after *v1alpha1.BootcNode) {
 		if !crossed && m.truth.labelled && before.Status.ObservedGeneration == 0 && after.Status.ObservedGeneration > 0 {
 			m.truth.deserted = false // A daemon has the host in hand again.
 		}
+		o.checkDesiredImage(&before.Spec, &after.Spec)
 		o.checkLockIsReported(m, after)
 		o.checkStrayIsReported(m, before, after)
 	}

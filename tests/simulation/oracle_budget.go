@@ -82,6 +82,7 @@ func (o *oracle) ledgerChanged(writer *leader) {
 		key := slotKey{slot.Node, slot.ID}
 		if !o.recorded[key] && before != nil && slotOf(*before, slot.Node) == nil {
 			o.checkGrant(slot, writer.planned)
+			o.checkGates(slot, writer.planned)
 		}
 		o.recorded[key] = true
 	}

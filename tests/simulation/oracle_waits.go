@@ -59,7 +59,7 @@ func (o *oracle) checkConverged(pool *v1alpha1.BootcNodePool) {
 		case held(m.node) || m.faulty():
 		case node == nil || node.Spec.Pool != pool.Name || m.daemon == nil:
 			o.w.fail("P7", "pool %s is up to date, but %s has not joined it", pool.Name, m.name)
-		case pool.Spec.Image != nil && m.booted.ref != pool.Spec.Image.Ref:
+		case pool.Spec.Image != nil && m.booted != o.target(pool):
 			o.w.fail("P4", "pool %s is up to date, but %s runs %s", pool.Name, m.name, m.booted)
 		case m.staged != nil || m.rollbackQueued:
 			o.w.fail("P3", "pool %s is up to date, but %s has an abandoned image waiting", pool.Name, m.name)
@@ -77,12 +77,38 @@ func (o *oracle) hasCause(pool *v1alpha1.BootcNodePool, state metav1.Condition) 
 	case v1alpha1.ReasonRolloutHalted, v1alpha1.ReasonRolledBack:
 		onHold := slices.ContainsFunc(o.selected(pool), func(m *machine) bool { return held(m.node) })
 		return o.harmed && (!strings.Contains(state.Message, "being rolled back") || pool.Spec.Rollout.Paused || onHold || o.anyFault())
+	case v1alpha1.ReasonTagResolutionError:
+		return o.w.registryDown
+	case v1alpha1.ReasonAwaitingApproval:
+		spec := pool.Spec.Image
+		return spec.Approval == v1alpha1.ApprovalManual && pool.Status.AvailableDigest != spec.ApprovedDigest &&
+			(o.w.registryDown || pool.Status.AvailableDigest == o.w.image(spec.Ref).digest)
+	case v1alpha1.ReasonWaitingForWindow:
+		return !windowOpen(pool, o.w.now())
+	case v1alpha1.ReasonInvalidSpec:
+		return o.misordered(pool)
+	case v1alpha1.ReasonWaitingForPool:
+		return pool.Spec.Rollout.After != nil && (o.w.registryDown || !upToDate(o.w.pools.get(pool.Spec.Rollout.After[0])))
 	case v1alpha1.ReasonDrainBlocked:
 		return slices.ContainsFunc(o.w.machines, func(m *machine) bool { return m.drainBlocked })
 	default:
 		return o.anyFault() || o.harmed && o.failures || o.movedByHand(pool) ||
 			state.Reason == v1alpha1.ReasonWaitingForBudget && o.harmed && slices.ContainsFunc(o.w.machines, o.awaitsPausedRepair)
 	}
+}
+
+// target is the image that an up-to-date pool must run. While its tag cannot be resolved, that is the last one known.
+func (o *oracle) target(pool *v1alpha1.BootcNodePool) *image {
+	if o.w.registryDown && conditionOf(pool.Status.Conditions, v1alpha1.ConditionDegraded).Reason == v1alpha1.ReasonTagResolutionError {
+		return o.w.image(pool.Status.TargetDigest)
+	}
+	return o.w.image(pool.Spec.Image.Ref)
+}
+
+// misordered reports whether a pool comes after one that is missing, or that comes after it.
+func (o *oracle) misordered(pool *v1alpha1.BootcNodePool) bool {
+	earlier := o.w.pools.get(otherPool(pool.Name))
+	return pool.Spec.Rollout.After != nil && (earlier == nil || earlier.Spec.Rollout.After != nil)
 }
 
 // awaitsPausedRepair reports whether a node has a share of the common budget that its paused pool cannot give back.
@@ -101,6 +127,6 @@ func (o *oracle) anyFault() bool {
 // movedByHand reports whether a host has left its pool's target without a permit, which no retry undoes.
 func (o *oracle) movedByHand(pool *v1alpha1.BootcNodePool) bool {
 	return slices.ContainsFunc(o.selected(pool), func(m *machine) bool {
-		return m.truth.strayed == m.booted && pool.Spec.Image != nil && m.rollback.ref == pool.Spec.Image.Ref
+		return m.truth.strayed == m.booted && pool.Spec.Image != nil && m.rollback.digest == pool.Status.TargetDigest
 	})
 }

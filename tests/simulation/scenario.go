@@ -3,6 +3,7 @@ package simulation
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,6 +27,7 @@ func (w *world) populate() {
 	w.heading("The cluster is set up")
 	w.newImage(sound)
 	w.rotateSecret()
+	controlPlane := pick(w, 0, 0, 2, 3)
 	pools := poolNames[:pick(w, 1, 1, 2)]
 	if w.chance(4) {
 		w.clusterBudget = new(intstr.FromInt32(pick[int32](w, 1, 2)))
@@ -33,7 +35,8 @@ func (w *world) populate() {
 	}
 	for i := range 2 + w.rand.IntN(4) {
 		m := w.addMachine(fmt.Sprint("n", i+1), pick(w, locksAtOnce, locksAtOnce, locksAtOnce, locksLater, cannotLock))
-		w.logf("%s %s", m.name, m.locking)
+		m.controlPlane = i < controlPlane
+		w.logf("%s %s; control plane: %t", m.name, m.locking, m.controlPlane)
 		m.register(pick(w, pools...))
 	}
 	target := w.newImage(sound)
@@ -53,12 +56,17 @@ func (w *world) createPool(name string, target *image) {
 	pool.Status.ObservedGeneration = -1
 	spec := &pool.Spec
 	spec.NodeSelector.MatchLabels = map[string]string{poolLabel: name}
-	spec.Image = &v1alpha1.ImageSpec{Ref: target.ref}
+	if spec.Image = w.drawImageSpec(target); w.chance(2) {
+		spec.Image.ApprovedDigest = target.digest
+	}
 	spec.Rollout = v1alpha1.RolloutSpec{
 		MaxUnavailable: w.drawBudget(), RebootTimeoutSeconds: int32(rebootTimeout.Seconds()),
 		MaxFailures: pick[int32](w, 1, 1, 2), OnFailure: pick(w, v1alpha1.Halt, v1alpha1.RollBack),
 		MinReadySeconds: pick[int32](w, 0, 0, 20), Canary: w.drawCanary(),
 		TopologyKey: pick(w, "", "", "", zoneLabel), DrainTimeoutSeconds: 600,
+	}
+	if spec.Rollout.Windows = w.drawWindows(); w.pools.get(otherPool(name)) != nil && w.chance(2) {
+		spec.Rollout.After = []string{otherPool(name)}
 	}
 	spec.Disruption.RebootPolicy = pick(w, v1alpha1.RebootOnly, v1alpha1.RebootOnly, v1alpha1.AllowSoftReboot)
 	spec.Disruption.Drain.OnBlocked = pick(w, v1alpha1.BlockedWait, v1alpha1.BlockedSkip, v1alpha1.BlockedForce)
@@ -79,6 +87,28 @@ func (w *world) drawCanary() *v1alpha1.Canary {
 	return pick(w, nil, nil, &v1alpha1.Canary{Nodes: 1, SoakSeconds: 60})
 }
 
+// drawImageSpec names the image by its digest, or by a tag that it pushes.
+func (w *world) drawImageSpec(target *image) *v1alpha1.ImageSpec {
+	spec := &v1alpha1.ImageSpec{Ref: pick(w, target.ref, target.ref, target.ref, tags[0], tags[0], tags[1])}
+	if spec.Ref != target.ref {
+		w.moveTag(spec.Ref, target)
+	}
+	if w.chance(4) {
+		spec.Approval = v1alpha1.ApprovalManual
+	}
+	return spec
+}
+
+// drawWindows mostly gives none. A run begins on a Monday at midnight, so one schedule opens and closes
+// during the storm and then stays open, and the other never opens.
+func (w *world) drawWindows() []v1alpha1.Window {
+	brief := []v1alpha1.Window{{Start: "00:00", End: "00:01"}, {Start: "00:02", End: "00:03"}, {Start: "00:05", End: "00:07"}, {Start: "00:15", End: "00:00"}}
+	weekend := []v1alpha1.Window{{Days: []v1alpha1.Weekday{"Sat"}, Start: "00:00", End: "06:00"}}
+	return pick(w, nil, nil, nil, nil, nil, nil, nil, brief, brief, weekend)
+}
+
+func otherPool(name string) string { return poolNames[1-slices.Index(poolNames, name)] }
+
 func (w *world) editPool(name string, edit func(*v1alpha1.BootcNodePool)) {
 	before := w.pools.get(name)
 	pool := before.DeepCopy()
@@ -91,9 +121,30 @@ func (w *world) editPool(name string, edit func(*v1alpha1.BootcNodePool)) {
 	w.pools.put(pool)
 }
 
+// giveImage moves the pool's tag if it follows one, and otherwise edits its reference.
 func (w *world) giveImage(pool string, target *image) {
+	if spec := w.pools.get(pool).Spec.Image; spec != nil && w.tagged[spec.Ref] != nil {
+		w.moveTag(spec.Ref, target)
+		return
+	}
 	w.logf("gives pool %s the image %s, which %s", pool, target, target.defect)
 	w.editPool(pool, func(pool *v1alpha1.BootcNodePool) { pool.Spec.Image = &v1alpha1.ImageSpec{Ref: target.ref} })
+}
+
+// approve approves whatever is behind the pool's tag, if the pool asks for that.
+func (w *world) approve(name string) {
+	w.editPool(name, func(pool *v1alpha1.BootcNodePool) {
+		if spec := pool.Spec.Image; spec != nil && spec.Approval == v1alpha1.ApprovalManual {
+			w.logf("approves %s for pool %s", w.image(spec.Ref), name)
+			spec.ApprovedDigest = w.image(spec.Ref).digest
+		}
+	})
+}
+
+func (w *world) approveAll() {
+	for _, name := range w.pools.names() {
+		w.approve(name)
+	}
 }
 
 func (w *world) retry(pool string) {

@@ -57,6 +57,8 @@ type world struct {
 	leaderNode    string
 	machines      []*machine
 	images        []*image
+	tagged        map[string]*image
+	registryDown  bool
 	jobs          map[plan.HookRun]plan.HookState
 	hooksFail     bool
 	globalSecret  []byte
@@ -89,7 +91,7 @@ func Run(seed uint64, transcript io.Writer) (tally Tally, err error) {
 }
 
 func newWorld(seed uint64, transcript io.Writer) *world {
-	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), transcript: transcript, tally: Tally{}, jobs: map[plan.HookRun]plan.HookState{}}
+	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), transcript: transcript, tally: Tally{}, jobs: map[plan.HookRun]plan.HookState{}, tagged: map[string]*image{}}
 	w.oracle = newOracle(w)
 	w.pools = newTable(w, w.oracle.poolChanged)
 	w.nodes = newTable(w, w.oracle.nodeChanged)
@@ -119,6 +121,7 @@ func (w *world) abate() {
 func (w *world) heal() {
 	w.heading("Every fault is mended")
 	w.hooksFail = false
+	w.setRegistryDown(false)
 	for _, image := range w.images {
 		image.defect = sound
 	}
@@ -127,8 +130,12 @@ func (w *world) heal() {
 	}
 	for _, name := range w.pools.names() {
 		w.editPool(name, func(pool *v1alpha1.BootcNodePool) {
-			pool.Spec.Rollout.Paused, pool.Spec.Rollout.Freezes = false, nil
+			pool.Spec.Rollout.Paused, pool.Spec.Rollout.Freezes, pool.Spec.Rollout.Windows = false, nil, nil
+			if w.oracle.misordered(pool) {
+				pool.Spec.Rollout.After = nil
+			}
 		})
+		w.approve(name)
 	}
 	w.settle()
 	w.oracle.checkReasons()
@@ -147,6 +154,7 @@ func (w *world) tryAgain() {
 			w.retry(name)
 		}
 	}
+	w.approveAll()
 	w.settle()
 	if !w.oracle.checkReasons() {
 		w.fail("P7", "with nothing in their way, the pools did not converge")
@@ -160,10 +168,12 @@ func (w *world) rollOutAgain() {
 	target, pool := w.newImage(sound), poolNames[0]
 	if w.pools.get(pool) == nil {
 		w.createPool(pool, target)
+		w.editPool(pool, func(pool *v1alpha1.BootcNodePool) { pool.Spec.Rollout.Windows, pool.Spec.Rollout.After = nil, nil })
 	}
 	for _, name := range w.pools.names() {
 		w.giveImage(name, target)
 	}
+	w.approveAll()
 	for _, m := range w.machines {
 		if m.node == nil {
 			m.register(pool)

@@ -72,7 +72,10 @@ func (w *world) stir() {
 		m.register(pool)
 	case w.pools.get(pool) != nil:
 		w.editPool(pool, func(pool *v1alpha1.BootcNodePool) { pool.Spec.Rollout.Paused = false })
-		w.giveImage(pool, w.newImage(sound))
+		if w.giveImage(pool, w.newImage(sound)); w.chance(2) {
+			w.approve(pool)
+			w.setRegistryDown(false)
+		}
 	case m.node.Labels[poolLabel] == pool:
 		w.createPool(pool, pick(w, w.images...))
 	}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"bootlace/controller/api/v1alpha1"
 )
 
 // Count names something that runs are seen to do.
@@ -33,6 +35,17 @@ const (
 	LateMarks Count = "marks by a deposed leader, under a slot that had ended"
 )
 
+const statusesThatSay Count = "pool statuses that say "
+
+// gateReasons show that the gates were met, and not only drawn.
+var gateReasons = []string{
+	v1alpha1.ReasonTagResolutionError, v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonWaitingForWindow, v1alpha1.ReasonWaitingForPool, v1alpha1.ReasonInvalidSpec,
+}
+
+func (w *world) countReason(pool *v1alpha1.BootcNodePool) {
+	w.tally[statusesThatSay+Count(conditionOf(pool.Status.Conditions, v1alpha1.ConditionUpToDate).Reason)]++
+}
+
 // Tally is how often each thing happened.
 type Tally map[Count]int
 
@@ -41,6 +54,9 @@ func Expected() []Count {
 	counts := []Count{
 		Seeds, Steps, Converged, StatedReason, Reboots, SoftReboots, Rollbacks, Fallbacks, RebootsIgnored, HostsLost,
 		UnlockedBoots, KubeletRestarts, Departures, GiveUps, Conflicts, FailedRequests, LostAnswers,
+	}
+	for _, reason := range gateReasons {
+		counts = append(counts, statusesThatSay+Count(reason))
 	}
 	for _, d := range slices.Concat(families...) {
 		counts = append(counts, d.name)

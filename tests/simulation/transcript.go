@@ -47,6 +47,12 @@ func describeSpec(spec *v1alpha1.BootcNodePoolSpec) string {
 	rollout, text := &spec.Rollout, &words{}
 	text.addIf(true, "budget %s, %s after %d, %s if blocked", rollout.MaxUnavailable, rollout.OnFailure, rollout.MaxFailures, spec.Disruption.Drain.OnBlocked)
 	text.addIf(spec.Image == nil, "no image")
+	if spec.Image != nil {
+		text.addIf(v1alpha1.DigestOf(spec.Image.Ref) == "", "following %s", spec.Image.Ref)
+		text.addIf(spec.Image.Approval == v1alpha1.ApprovalManual, "manual approval")
+	}
+	text.addIf(rollout.After != nil, "after %s", rollout.After)
+	text.addIf(rollout.Windows != nil, "%d windows", len(rollout.Windows))
 	text.addIf(rollout.Paused, "paused")
 	text.addIf(rollout.Freezes != nil, "a freeze")
 	text.addIf(rollout.Canary != nil, "a canary")

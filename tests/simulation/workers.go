@@ -3,7 +3,6 @@ package simulation
 import (
 	"slices"
 
-	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
 )
 
@@ -11,9 +10,8 @@ import (
 // drainer and the runner of hooks.
 type workers struct {
 	*actor
-	l *leader
-	// asked has the image that each pool names, and resolved the last that was answered.
-	asked, resolved map[string]string
+	l           *leader
+	resolutions map[string]*resolution
 
 	drains  []plan.Drain
 	drained map[plan.Drain]plan.DrainReport
@@ -26,10 +24,10 @@ type workers struct {
 
 func newWorkers(l *leader) *workers {
 	k := &workers{
-		l: l, asked: map[string]string{}, resolved: map[string]string{},
+		l: l, resolutions: map[string]*resolution{},
 		drained: map[plan.Drain]plan.DrainReport{}, ended: map[plan.HookRun]plan.HookState{},
 	}
-	k.actor = l.w.addActor(l.name+"'s workers", func() instant { return when(k.stale) }, k.work)
+	k.actor = l.w.addActor(l.name+"'s workers", k.due, k.work)
 	return k
 }
 
@@ -64,25 +62,6 @@ func (k *workers) reports(node string) (drain plan.DrainReport, hook plan.HookRe
 	return drain, hook
 }
 
-// target is the resolver's answer or, until there is one, that in the pool's status.
-func (k *workers) target(pool *v1alpha1.BootcNodePool) plan.Target {
-	if pool.Spec.Image == nil {
-		return plan.Target{}
-	}
-	ref, target := pool.Spec.Image.Ref, plan.Target{Repository: repository, Pinned: true}
-	k.asked[pool.Name] = ref
-	if k.resolved[pool.Name] == ref {
-		image := k.l.w.image(ref)
-		target.Digest, target.Platforms = image.digest, image.platforms()
-		return target
-	}
-	k.stale = true
-	if pool.Status.TargetRef == ref {
-		target.Digest, target.Platforms = pool.Status.TargetDigest, pool.Status.TargetPlatforms
-	}
-	return target
-}
-
 // work gives one answer.
 func (k *workers) work() {
 	if k.stale = k.resolve() || slices.ContainsFunc(k.drains, k.evict) || slices.ContainsFunc(k.hooks, k.endJob); k.stale {
@@ -90,10 +69,18 @@ func (k *workers) work() {
 	}
 }
 
+func (k *workers) due() instant {
+	due := when(k.stale)
+	for _, r := range k.resolutions {
+		due = min(due, r.dueAt)
+	}
+	return due
+}
+
 func (k *workers) resolve() bool {
 	for _, pool := range poolNames {
-		if k.resolved[pool] != k.asked[pool] {
-			k.resolved[pool] = k.asked[pool]
+		if r := k.resolutions[pool]; r != nil && r.dueAt <= k.l.w.clock {
+			r.attempt(k.l.w)
 			return true
 		}
 	}
