@@ -8,15 +8,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"bootlace/controller/internal/copies"
-	"bootlace/controller/internal/credentials"
+	"bootlace/controller/internal/distribute"
 	"bootlace/controller/internal/drain"
-	"bootlace/controller/internal/egress"
 	"bootlace/controller/internal/hooks"
 	"bootlace/controller/internal/metrics"
 	"bootlace/controller/internal/registry"
 	"bootlace/controller/internal/tell"
-	"bootlace/controller/internal/trust"
 	"bootlace/controller/options"
 	"bootlace/controller/process"
 	"bootlace/controller/rollout"
@@ -43,7 +40,7 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metr
 		return err
 	}
 	for _, part := range []manager.Runnable{
-		loop.Cluster, loop.Drainer, loop.Secrets, loop.Global, loop.Trust, loop.Proxy, loop.Resolver, loop.Copies, loop.Hooks, loop.Events, loop,
+		loop.Cluster, loop.Drainer, loop.Distributor, loop.Resolver, loop.Hooks, loop.Events, loop,
 	} {
 		if err := mgr.Add(part); err != nil {
 			return err
@@ -59,29 +56,12 @@ func newLoop(api kubernetes.Interface, opts options.Options, log logr.Logger) *r
 		ReleaseTimeout: opts.ReleaseTimeout, HookNamespaces: opts.HookNamespaces,
 		MaxUnavailable: opts.MaxUnavailable, NodeName: opts.NodeName,
 	}
-	changed, daemons, owner := loop.Trigger.Notify, opts.DaemonNamespace, opts.DaemonServiceAccount
+	changed := loop.Trigger.Notify
 
 	loop.Drainer = drain.New(api, opts.Namespace, changed)
-	loop.Secrets = credentials.New(api, log.WithName("credentials"), credentials.Options{
-		Namespace: daemons, DaemonServiceAccount: owner, AllowedNamespaces: opts.PullSecretNamespaces,
-	}, changed)
-	loop.Global = credentials.NewGlobal(api, log.WithName("global"), credentials.GlobalOptions{
-		Namespace: daemons, DaemonServiceAccount: owner, Platform: opts.GlobalPullSecret, Additional: opts.AdditionalPullSecret,
-	}, changed)
-	loop.Trust = trust.New(api, log.WithName("trust"), trust.Options{
-		Namespace: opts.Namespace, DaemonNamespace: daemons, DaemonServiceAccount: owner,
-		ConfigMap: opts.TrustedCAConfigMap, Key: opts.TrustedCAKey, InjectedConfigMap: opts.InjectedCAConfigMap,
-	}, changed)
-	loop.Proxy = egress.New(api, log.WithName("proxy"), egress.Options{
-		Namespace: opts.Namespace, DaemonNamespace: daemons, DaemonServiceAccount: owner,
-		Secret: opts.ProxySecret, Environment: opts.EnvironmentProxy,
-	}, changed)
+	loop.Distributor = distribute.New(api, log, opts, changed)
 	loop.Resolver = registry.New(log.WithName("resolve"), resolveOptions(opts), changed)
-	loop.Copies = copies.New(api, log.WithName("copies"), copies.Options{
-		Namespace: opts.Namespace, DaemonNamespace: daemons, DaemonServiceAccount: owner,
-		ImagePullSecrets: opts.ImagePullSecrets, HookNamespaces: opts.HookNamespaces,
-	}, changed)
-	loop.Hooks = hooks.New(api, log.WithName("hooks"), hooks.Options{Namespaces: opts.HookNamespaces, Copies: loop.Copies}, changed)
+	loop.Hooks = hooks.New(api, log.WithName("hooks"), hooks.Options{Namespaces: opts.HookNamespaces, Copies: loop.Distributor.Copier}, changed)
 	return loop
 }
 

@@ -12,16 +12,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"bootlace/controller/internal/copies"
-	"bootlace/controller/internal/credentials"
+	"bootlace/controller/internal/distribute"
 	"bootlace/controller/internal/drain"
-	"bootlace/controller/internal/egress"
 	"bootlace/controller/internal/hooks"
 	"bootlace/controller/internal/metrics"
 	"bootlace/controller/internal/registry"
 	"bootlace/controller/internal/remount"
 	"bootlace/controller/internal/tell"
-	"bootlace/controller/internal/trust"
 	"bootlace/controller/plan"
 	"bootlace/controller/process"
 	"bootlace/controller/rollout/ledger"
@@ -46,12 +43,8 @@ type Loop struct {
 	Cluster        *Cluster
 	Ledger         *ledger.Store
 	Drainer        *drain.Drainer
-	Secrets        *credentials.Aggregator
-	Global         *credentials.Global
-	Trust          *trust.Distributor
-	Proxy          *egress.Proxy
+	Distributor    *distribute.Distributor
 	Resolver       *registry.Resolver
-	Copies         *copies.Keeper
 	Hooks          *hooks.Runner
 	HookNamespaces []string
 	// MaxUnavailable is the budget that all pools share; nil for none.

@@ -9,11 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"bootlace/controller/api/proxy"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/credentials"
-	"bootlace/controller/internal/egress"
+	"bootlace/controller/internal/distribute"
 	"bootlace/controller/internal/registry"
-	"bootlace/controller/internal/trust"
 	"bootlace/controller/plan"
 )
 
@@ -27,29 +26,23 @@ const (
 
 // shared is what all pools' ways to their registries have in common.
 type shared struct {
-	ca     trust.State
-	global credentials.GlobalState
-	proxy  egress.State
+	ca     distribute.State[[]byte]
+	global distribute.GlobalSecret
+	proxy  distribute.State[proxy.Settings]
 }
 
 func (l *Loop) snapshot(view *view, ledger plan.Ledger) plan.Snapshot {
-	ca, global, proxy := l.Trust.State(), l.Global.State(), l.Proxy.State()
-	if !ca.Pending && !proxy.Pending {
-		l.Copies.SetSources(proxy.Settings, ca.Bundle)
-	}
+	ca, global, proxy := l.Distributor.TrustedCA(), l.Distributor.GlobalSecret(), l.Distributor.Proxy()
 	return plan.Snapshot{
-		Now:       time.Now(),
-		Nonce:     strings.ToLower(rand.Text()[:nonceLength]),
-		Pools:     l.poolInputs(view, shared{ca, global, proxy}),
-		Nodes:     l.nodeInputs(view, ledger),
-		Ledger:    ledger,
-		TrustedCA: plan.Delivery{Pending: ca.Pending, Hash: ca.Hash, Problem: ca.Problem, Warnings: ca.Warnings},
-		GlobalSecret: plan.GlobalSecret{
-			Delivery:   plan.Delivery{Pending: global.Pending, Hash: global.Hash, Problem: global.Problem, Warnings: global.Warnings},
-			Configured: global.Configured, Platform: global.Platform, Additional: global.Additional,
-		},
-		Proxy:          plan.Delivery{Pending: proxy.Pending, Hash: proxy.Hash, Problem: proxy.Problem},
-		CopyProblem:    l.Copies.DaemonProblem(),
+		Now:            time.Now(),
+		Nonce:          strings.ToLower(rand.Text()[:nonceLength]),
+		Pools:          l.poolInputs(view, shared{ca, global, proxy}),
+		Nodes:          l.nodeInputs(view, ledger),
+		Ledger:         ledger,
+		TrustedCA:      ca.Delivery,
+		GlobalSecret:   global.GlobalSecret,
+		Proxy:          proxy.Delivery,
+		CopyProblem:    l.Distributor.Copier.DaemonProblem(),
 		MaxUnavailable: l.MaxUnavailable,
 		LeaderNode:     l.NodeName,
 		HookNamespaces: l.HookNamespaces,
@@ -93,18 +86,18 @@ func (l *Loop) poolInputs(view *view, common shared) []plan.Pool {
 			references = append(references, *ref)
 		}
 	}
-	l.Secrets.SetReferences(references)
+	l.Distributor.SetReferences(references)
 
 	pools := make([]plan.Pool, len(objects))
 	requests, since := map[string]registry.Request{}, awaitedSince(objects)
 	for i, object := range objects {
-		var secret credentials.State
+		var secret distribute.PullSecret
 		if ref := object.Spec.PullSecretRef; ref != nil {
-			secret = l.Secrets.State(*ref)
+			secret = l.Distributor.PullSecret(*ref)
 		}
 		pools[i] = plan.Pool{
 			Object:        object,
-			Secret:        plan.Delivery{Pending: secret.Pending, Hash: secret.Hash, Problem: secret.Problem, Warnings: secret.Warnings},
+			Secret:        secret.Delivery,
 			SecretVersion: secret.Version,
 		}
 		if request, ready := common.resolveRequest(object, secret); ready && i < plan.MaxPools {
@@ -140,10 +133,10 @@ func awaitedSince(pools []*v1alpha1.BootcNodePool) map[string]time.Time {
 // resolveRequest says what to ask the registry for a pool. Asking without the
 // credentials would only bury the cause under a second error, and asking without
 // the proxy would go round it.
-func (s shared) resolveRequest(pool *v1alpha1.BootcNodePool, secret credentials.State) (_ registry.Request, ready bool) {
+func (s shared) resolveRequest(pool *v1alpha1.BootcNodePool, secret distribute.PullSecret) (_ registry.Request, ready bool) {
 	global := s.global
 	if !pool.Spec.GlobalPullSecret.Enabled {
-		global = credentials.GlobalState{}
+		global = distribute.GlobalSecret{}
 	}
 	lacksCredentials := secret.Pending || secret.Problem != "" && secret.Hash == "" || global.Pending && global.Problem == ""
 	lacksProxy := s.proxy.Pending || s.proxy.Problem != "" && s.proxy.Hash == ""
@@ -152,8 +145,8 @@ func (s shared) resolveRequest(pool *v1alpha1.BootcNodePool, secret credentials.
 	}
 	return registry.Request{
 		Ref: pool.Spec.Image.Ref, Refresh: pool.Annotations[v1alpha1.RefreshAnnotation],
-		Credentials: secret.Config.Over(global.Config), CredentialsHash: secret.Hash + "/" + global.Hash,
-		CABundle: s.ca.Bundle, CAHash: s.ca.Hash, Proxy: s.proxy.Settings,
+		Credentials: secret.Value.Over(global.Value), CredentialsHash: secret.Hash + "/" + global.Hash,
+		CABundle: s.ca.Value, CAHash: s.ca.Hash, Proxy: s.proxy.Value,
 	}, true
 }
 

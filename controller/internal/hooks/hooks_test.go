@@ -17,7 +17,7 @@ import (
 
 	"bootlace/controller/api/proxy"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/copies"
+	"bootlace/controller/internal/distribute"
 	"bootlace/controller/plan"
 )
 
@@ -61,7 +61,7 @@ func TestTheTemplateStandsAndIsAddedTo(t *testing.T) {
 		Containers:     []corev1.Container{{Name: "main", Env: []corev1.EnvVar{{Name: "https_proxy", Value: "own"}, {Name: "BOOTLACE_POOL", Value: "own"}}}},
 	}
 	before := template.DeepCopy()
-	all := copies.Needs{PullSecret: true, Proxy: true, CA: true}
+	all := distribute.Needs{PullSecret: true, Proxy: true, CA: true}
 	job := newJob(someRun(), template, all)
 	pod := job.Spec.Template.Spec
 
@@ -88,7 +88,7 @@ func TestTheTemplateStandsAndIsAddedTo(t *testing.T) {
 	assert.NotContains(t, main, "workers")
 
 	template.Spec.ActiveDeadlineSeconds = new(int64(5))
-	plain := newJob(someRun(), template, copies.Needs{})
+	plain := newJob(someRun(), template, distribute.Needs{})
 	assert.False(t, suspended(plain))
 	assert.Equal(t, 5*time.Second, deadline(plain))
 	assert.Len(t, plain.Spec.Template.Spec.InitContainers[0].Env, 5)

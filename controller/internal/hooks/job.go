@@ -18,7 +18,7 @@ import (
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/proxy"
-	"bootlace/controller/internal/copies"
+	"bootlace/controller/internal/distribute"
 	"bootlace/controller/plan"
 )
 
@@ -68,7 +68,7 @@ func shorten(name string, length int) string {
 
 // newJob makes a run's Job from its CronJob's template. One that needs copies
 // starts suspended: they are owned by it, and must exist before its pod.
-func newJob(run plan.HookRun, template *batchv1.JobTemplateSpec, needs copies.Needs) *batchv1.Job {
+func newJob(run plan.HookRun, template *batchv1.JobTemplateSpec, needs distribute.Needs) *batchv1.Job {
 	job := &batchv1.Job{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: run.Hook.Namespace, Name: jobName(run),
@@ -81,7 +81,7 @@ func newJob(run plan.HookRun, template *batchv1.JobTemplateSpec, needs copies.Ne
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, nodeAnnotation, run.Node)
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, needsAnnotation, string(needsText))
 
-	job.Spec.Suspend = new(needs != copies.Needs{})
+	job.Spec.Suspend = new(needs != distribute.Needs{})
 	job.Spec.ActiveDeadlineSeconds = cmp.Or(job.Spec.ActiveDeadlineSeconds, new(int64(defaultDeadline.Seconds())))
 	job.Spec.TTLSecondsAfterFinished = new(int32(backstopTTL.Seconds()))
 	equip(&job.Spec.Template.Spec, run, needs)
@@ -89,7 +89,7 @@ func newJob(run plan.HookRun, template *batchv1.JobTemplateSpec, needs copies.Ne
 }
 
 // needsOf reads back what newJob was told.
-func needsOf(job *batchv1.Job) (needs copies.Needs) {
+func needsOf(job *batchv1.Job) (needs distribute.Needs) {
 	_ = json.Unmarshal([]byte(job.Annotations[needsAnnotation]), &needs) // Without the mark it needs nothing.
 	return needs
 }
@@ -103,12 +103,12 @@ func untracked(marks map[string]string) map[string]string {
 }
 
 // equip adds to a pod only what Pod Security's restricted level allows.
-func equip(pod *corev1.PodSpec, run plan.HookRun, needs copies.Needs) {
+func equip(pod *corev1.PodSpec, run plan.HookRun, needs distribute.Needs) {
 	pod.Tolerations = addOnce(pod.Tolerations, corev1.Toleration{
 		Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
 	})
 	if needs.PullSecret {
-		pod.ImagePullSecrets = addOnce(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: copies.PullSecretName})
+		pod.ImagePullSecrets = addOnce(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: distribute.ImagePullSecretName})
 	}
 	if needs.CA && !slices.ContainsFunc(pod.Volumes, func(volume corev1.Volume) bool { return volume.Name == caVolume }) {
 		pod.Volumes = append(pod.Volumes, corev1.Volume{Name: caVolume, VolumeSource: corev1.VolumeSource{
@@ -144,7 +144,7 @@ func addOnce[T comparable](list []T, item T) []T {
 	return append(list, item)
 }
 
-func environment(run plan.HookRun, needs copies.Needs) []corev1.EnvVar {
+func environment(run plan.HookRun, needs distribute.Needs) []corev1.EnvVar {
 	variables := []corev1.EnvVar{
 		text("BOOTLACE_NODE", run.Node), text("BOOTLACE_POOL", run.Pool), text("BOOTLACE_HOOK", string(run.Point)),
 		text("BOOTLACE_OLD_DIGEST", run.OldDigest), text("BOOTLACE_NEW_DIGEST", run.NewDigest),

@@ -16,17 +16,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"bootlace/controller/internal/copies"
+	"bootlace/controller/internal/distribute"
 	"bootlace/controller/plan"
 )
 
 const stepTimeout = 30 * time.Second
 
-// Copies keeps what a Job's pod needs in its namespace. A *copies.Keeper is one.
+// Copies keeps what a Job's pod needs in its namespace. A *distribute.Copier is one.
 type Copies interface {
-	Needs(pod corev1.PodSpec) (needs copies.Needs, known bool)
-	SetConsumers(byNamespace map[string][]copies.Consumer)
-	State(namespace string, owner types.UID) copies.State
+	Needs(pod corev1.PodSpec) (needs distribute.Needs, known bool)
+	SetConsumers(byNamespace map[string][]distribute.Consumer)
+	State(namespace string, owner types.UID) distribute.CopyState
 }
 
 // Options configures a Runner.
@@ -48,14 +48,14 @@ type Runner struct {
 	// reports has an entry for each run that is asked for, and is nil before the first Set.
 	reports map[plan.HookRun]plan.HookReport
 	// consumers has an entry for each namespace whose worker has made a pass.
-	consumers map[string][]copies.Consumer
+	consumers map[string][]distribute.Consumer
 }
 
 // New returns a Runner that calls changed whenever a report has.
 func New(client kubernetes.Interface, log logr.Logger, options Options, changed func()) *Runner {
 	r := &Runner{
 		client: client, log: log, copies: options.Copies, changed: changed,
-		workers: map[string]*worker{}, consumers: map[string][]copies.Consumer{},
+		workers: map[string]*worker{}, consumers: map[string][]distribute.Consumer{},
 	}
 	for _, namespace := range options.Namespaces {
 		r.workers[namespace] = newWorker(r, namespace)
@@ -144,7 +144,7 @@ func (r *Runner) report(report plan.HookReport) {
 
 // setConsumers passes on a namespace's consumers. After a restart it waits to hear
 // from every namespace, or a Job that is under way would lose its copies.
-func (r *Runner) setConsumers(namespace string, consumers []copies.Consumer) {
+func (r *Runner) setConsumers(namespace string, consumers []distribute.Consumer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	last, known := r.consumers[namespace]

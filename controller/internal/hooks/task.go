@@ -12,8 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"bootlace/controller/internal/copies"
-	"bootlace/controller/internal/watchone"
+	"bootlace/controller/internal/distribute"
 	"bootlace/controller/plan"
 )
 
@@ -111,7 +110,7 @@ func (t *task) follow(ctx context.Context) {
 		t.say(plan.HookFailed, wasDeleted)
 	case failure(job) != nil:
 		t.retries = retries{} // Its pods are stopping, and the last obstacle stands.
-	case suspended(job) && needsOf(job) != copies.Needs{}:
+	case suspended(job) && needsOf(job) != distribute.Needs{}:
 		t.resume(ctx)
 	default:
 		if pods, err := t.pods(ctx); err == nil {
@@ -167,7 +166,7 @@ func (t *task) explain(err error) string {
 	if apierrors.IsForbidden(err) {
 		return fmt.Sprintf("namespace %s is being deleted, is gone, or has lost Bootlace's Role", t.run.Hook.Namespace)
 	}
-	return watchone.Describe(err)
+	return distribute.DescribeError(err)
 }
 
 // explainRejection leaves out the API server's own words, which may quote the template.
@@ -178,8 +177,8 @@ func (t *task) explainRejection(err error) string {
 		return fmt.Sprintf("namespace %s is being deleted", hook.Namespace)
 	case refused(err):
 		return fmt.Sprintf("%s; to see why: kubectl -n %s create job test --from=cronjob/%s --dry-run=server",
-			watchone.Describe(err), hook.Namespace, hook.CronJob)
+			distribute.DescribeError(err), hook.Namespace, hook.CronJob)
 	default:
-		return watchone.Describe(err)
+		return distribute.DescribeError(err)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"bootlace/controller/internal/copies"
+	"bootlace/controller/internal/distribute"
 	"bootlace/controller/plan"
 	"bootlace/controller/process"
 )
@@ -57,13 +57,13 @@ func (w *worker) run(ctx context.Context) {
 
 func (w *worker) pass(ctx context.Context) {
 	w.takeRuns()
-	var consumers []copies.Consumer
+	var consumers []distribute.Consumer
 	for _, task := range w.tasks {
 		if task.advance(ctx); ctx.Err() != nil {
 			return
 		}
 		w.runner.report(plan.HookReport{Run: task.run, State: task.state, Detail: task.detail})
-		if task.job != nil && !task.done() && needsOf(task.job) != (copies.Needs{}) {
+		if task.job != nil && !task.done() && needsOf(task.job) != (distribute.Needs{}) {
 			consumers = append(consumers, consumer(task.job))
 		}
 	}
@@ -107,8 +107,8 @@ func (w *worker) retireLeftovers(ctx context.Context) {
 }
 
 // consumer does not block its owner's deletion, nor so its namespace's.
-func consumer(job *batchv1.Job) copies.Consumer {
-	return copies.Consumer{
+func consumer(job *batchv1.Job) distribute.Consumer {
+	return distribute.Consumer{
 		Owner: metav1.OwnerReference{APIVersion: batchv1.SchemeGroupVersion.String(), Kind: "Job", Name: job.Name, UID: job.UID},
 		Needs: needsOf(job),
 	}

@@ -9,7 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/credentials"
+	"bootlace/controller/internal/distribute"
 	"bootlace/controller/options"
 )
 
@@ -70,7 +70,7 @@ func readSecrets(ctx context.Context, api client.Client, secrets []Secret) []Sec
 		case object == nil:
 			secret.Missing = true
 		case !secret.Proxy:
-			secret.Fault = credentials.Validate(object)
+			secret.Fault = distribute.ValidatePullSecret(object)
 		}
 	}
 	return secrets

@@ -1,11 +1,9 @@
-package trust
+package distribute
 
 import (
-	"os"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -13,27 +11,23 @@ import (
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/pullsecret"
+	"bootlace/controller/options"
+	"bootlace/controller/plan"
 	"bootlace/tests/framework/apiserver"
 	"bootlace/tests/framework/fixtures/pki"
 )
 
-var server apiserver.Server
-
-func TestMain(m *testing.M) { os.Exit(server.Run(m)) }
-
-type fixture struct {
-	*apiserver.Tenant
-	*Distributor
-	t    *testing.T
-	ca   *pki.CA
-	stop func()
+type caFixture struct {
+	*fixture
+	mount *caMount
+	ca    *pki.CA
 }
 
-// newFixture returns a running distributor that has published ca.
-func newFixture(t *testing.T) *fixture {
+// newCAFixture has published ca, and runs.
+func newCAFixture(t *testing.T) *caFixture {
 	ca, err := pki.NewCA("test")
 	require.NoError(t, err)
-	f := &fixture{t: t, ca: ca, Tenant: server.Tenant(t, "configmaps", cabundle.ConfigMapName), stop: func() {}}
+	f := &caFixture{fixture: newFixture(t, "configmaps", cabundle.ConfigMapName), ca: ca}
 	f.Grant(f.Namespace, "source", apiserver.Rule("configmaps", apiserver.Read, "ca"))
 	f.restart("ca")
 	f.expect(nil, "does not exist")
@@ -42,13 +36,12 @@ func newFixture(t *testing.T) *fixture {
 	return f
 }
 
-func (f *fixture) restart(source string) {
-	f.stop()
-	f.Distributor = New(f.User, logr.Discard(), Options{Namespace: f.Namespace, DaemonServiceAccount: apiserver.Owner, ConfigMap: source, Key: "pem"}, func() {})
-	f.stop = apiserver.Start(f.t, f.Start)
+func (f *caFixture) restart(source string) {
+	f.mount = newCAMount(f.env(options.Options{Namespace: f.Namespace, TrustedCAConfigMap: source, TrustedCAKey: "pem"}))
+	f.run(f.mount.run)
 }
 
-func (f *fixture) put(name, key, text string) {
+func (f *caFixture) put(name, key, text string) {
 	configMaps := f.Admin.CoreV1().ConfigMaps(f.Namespace)
 	configMap := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name}, BinaryData: map[string][]byte{key: []byte(text)}}
 	if _, err := configMaps.Update(f.t.Context(), configMap, metav1.UpdateOptions{}); err != nil {
@@ -57,11 +50,11 @@ func (f *fixture) put(name, key, text string) {
 	}
 }
 
-func (f *fixture) remove(name string) {
+func (f *caFixture) remove(name string) {
 	require.NoError(f.t, f.Admin.CoreV1().ConfigMaps(f.Namespace).Delete(f.t.Context(), name, metav1.DeleteOptions{}))
 }
 
-func (f *fixture) expect(bundle []byte, problem string) {
+func (f *caFixture) expect(bundle []byte, problem string) {
 	f.t.Helper()
 	apiserver.Eventually(f.t, func(c *assert.CollectT) {
 		live, err := f.Admin.CoreV1().ConfigMaps(f.Namespace).Get(f.t.Context(), cabundle.ConfigMapName, metav1.GetOptions{})
@@ -69,16 +62,14 @@ func (f *fixture) expect(bundle []byte, problem string) {
 		assert.Equal(c, string(bundle), live.Data[cabundle.Key])
 		assert.Empty(c, live.BinaryData)
 		assert.Len(c, live.OwnerReferences, 1)
-		state := f.State()
-		assert.Equal(c, State{Hash: pullsecret.Hash(bundle), Bundle: bundle, Problem: state.Problem}, state)
-		assert.Contains(c, state.Problem, problem)
-		assert.Equal(c, problem == "", state.Problem == "", state.Problem)
+		state := f.mount.current()
+		assert.Equal(c, State[[]byte]{plan.Delivery{Hash: pullsecret.Hash(bundle), Problem: state.Problem}, bundle}, state)
+		assertProblem(c, problem, state.Problem)
 	})
 }
 
 func TestTheLastGoodBundleOutlivesABadSourceAndARestart(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
+	f := newCAFixture(t)
 	writes := f.Writes.Load()
 	f.put("ca", "pem", string(f.ca.CertPEM)+string(f.ca.KeyPEM))
 	f.expect(f.ca.CertPEM, "private key")
@@ -93,9 +84,8 @@ func TestTheLastGoodBundleOutlivesABadSourceAndARestart(t *testing.T) {
 	assert.Equal(t, writes, f.Writes.Load())
 }
 
-func TestTheCopyIsRepairedEvenWhileTheSourceIsBroken(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
+func TestTheBundleIsRepairedEvenWhileTheSourceIsBroken(t *testing.T) {
+	f := newCAFixture(t)
 	f.put("ca", "pem", "nonsense")
 	f.expect(f.ca.CertPEM, "not usable")
 	f.put(cabundle.ConfigMapName, "foreign", "x")
@@ -105,8 +95,7 @@ func TestTheCopyIsRepairedEvenWhileTheSourceIsBroken(t *testing.T) {
 }
 
 func TestABlankOrUnsetSourceEmptiesTheCopy(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
+	f := newCAFixture(t)
 	f.put("ca", "pem", "\n")
 	f.expect(nil, "")
 	f.put("ca", "pem", string(f.ca.CertPEM))
@@ -115,22 +104,13 @@ func TestABlankOrUnsetSourceEmptiesTheCopy(t *testing.T) {
 	f.expect(nil, "")
 }
 
-func TestTheCopyCannotBeItsOwnSource(t *testing.T) {
-	d := New(nil, logr.Discard(), Options{ConfigMap: cabundle.ConfigMapName}, func() {})
-	assert.ErrorContains(t, d.Start(t.Context()), "another name")
-}
-
 func TestTheInjectedBundleServesOnlyWithoutTrustedCA(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
+	f := newCAFixture(t)
 	release := f.NewNamespace()
 	f.Grant(release, "source", apiserver.Rule("configmaps", apiserver.Read, "ca", "injected"))
 	restart := func(trustedCA string) {
-		f.stop()
-		f.Distributor = New(f.User, logr.Discard(), Options{
-			Namespace: release, DaemonNamespace: f.Namespace, DaemonServiceAccount: apiserver.Owner, ConfigMap: trustedCA, Key: "pem", InjectedConfigMap: "injected",
-		}, func() {})
-		f.stop = apiserver.Start(t, f.Start)
+		f.mount = newCAMount(f.env(options.Options{Namespace: release, TrustedCAConfigMap: trustedCA, TrustedCAKey: "pem", InjectedCAConfigMap: "injected"}))
+		f.run(f.mount.run)
 	}
 	restart("")
 	f.expect(nil, "")

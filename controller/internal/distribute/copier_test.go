@@ -1,12 +1,9 @@
-package copies_test
+package distribute
 
 import (
-	"fmt"
-	"os"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -17,65 +14,42 @@ import (
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/dockerconfig"
 	"bootlace/controller/api/proxy"
-	"bootlace/controller/internal/copies"
+	"bootlace/controller/options"
 	"bootlace/tests/framework/apiserver"
 )
 
-var server apiserver.Server
-
-func TestMain(m *testing.M) { os.Exit(server.Run(m)) }
-
 // cluster has three namespaces: the release's, the daemon's (the Tenant's) and a hook's.
 type cluster struct {
-	*apiserver.Tenant
-	t             *testing.T
+	*fixture
 	release, hook string
 }
 
 func newCluster(t *testing.T) cluster {
-	t.Parallel()
-	c := cluster{Tenant: server.Tenant(t, "secrets", copies.PullSecretName), t: t}
+	c := cluster{fixture: newFixture(t, "secrets", ImagePullSecretName)}
 	c.release, c.hook = c.NewNamespace(), c.NewNamespace()
 	all := []string{"get", "list", "watch", "create", "patch", "update", "delete"}
-	c.Grant(c.Namespace, "delete", apiserver.Rule("secrets", []string{"delete"}, copies.PullSecretName))
+	c.Grant(c.Namespace, "delete", apiserver.Rule("secrets", []string{"delete"}, ImagePullSecretName))
 	c.Grant(c.release, "sources", apiserver.Rule("secrets", apiserver.Read))
-	c.Grant(c.hook, "secrets", apiserver.Rule("secrets", all, copies.PullSecretName, proxy.SecretName))
+	c.Grant(c.hook, "secrets", apiserver.Rule("secrets", all, ImagePullSecretName, proxy.SecretName))
 	c.Grant(c.hook, "bundle", apiserver.Rule("configmaps", all, cabundle.ConfigMapName))
 	return c
 }
 
-func (c cluster) start(pullSecrets ...string) (keeper *copies.Keeper, stop func()) {
-	keeper = copies.New(c.User, logr.Discard(), copies.Options{
-		Namespace: c.release, ImagePullSecrets: pullSecrets,
-		DaemonNamespace: c.Namespace, DaemonServiceAccount: apiserver.Owner, HookNamespaces: []string{c.hook},
-	}, func() {})
-	return keeper, apiserver.Start(c.t, keeper.Start)
+func (c cluster) restart(pullSecrets ...string) *Copier {
+	copier := newCopier(c.env(options.Options{Namespace: c.release, ImagePullSecrets: pullSecrets, HookNamespaces: []string{c.hook}}))
+	c.run(copier.run)
+	return copier
 }
 
 func (c cluster) put(namespace, name, file string) {
-	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: name}, StringData: map[string]string{corev1.DockerConfigJsonKey: file}}
-	_, err := c.Admin.CoreV1().Secrets(namespace).Update(c.t.Context(), secret, metav1.UpdateOptions{})
-	if apierrors.IsNotFound(err) {
-		_, err = c.Admin.CoreV1().Secrets(namespace).Create(c.t.Context(), secret, metav1.CreateOptions{})
-	}
-	require.NoError(c.t, err)
-}
-
-func (c cluster) delete(namespace, name string) {
-	require.NoError(c.t, c.Admin.CoreV1().Secrets(namespace).Delete(c.t.Context(), name, metav1.DeleteOptions{}))
-}
-
-func login(host, password string) string {
-	return fmt.Sprintf(`{"auths":{%q:{"username":"u","password":%q}}}`, host, password)
+	c.putSecret(namespace, name, corev1.DockerConfigJsonKey, file)
 }
 
 // holds waits until the copy has these passwords, by host, and returns it.
 func (c cluster) holds(namespace string, passwords map[string]string) (secret *corev1.Secret) {
 	c.t.Helper()
 	apiserver.Eventually(c.t, func(t *assert.CollectT) {
-		var err error
-		secret, err = c.Admin.CoreV1().Secrets(namespace).Get(c.t.Context(), copies.PullSecretName, metav1.GetOptions{})
-		require.NoError(t, err)
+		secret = c.getSecret(t, namespace, ImagePullSecretName)
 		config, _, err := dockerconfig.Parse(secret.Data[corev1.DockerConfigJsonKey])
 		require.NoError(t, err)
 		for host, password := range passwords {
@@ -118,79 +92,79 @@ func job(name string) metav1.OwnerReference {
 
 func TestTheDaemonsCopyFollowsTheNamedSecrets(t *testing.T) {
 	c := newCluster(t)
-	c.put(c.release, "a", login("a.example", "one"))
-	c.put(c.release, "b", login("b.example", "two"))
-	c.put(c.release, "unnamed", login("c.example", "private"))
-	keeper, stop := c.start("a", "b")
+	c.put(c.release, "a", loginAt("a.example", "one"))
+	c.put(c.release, "b", loginAt("b.example", "two"))
+	c.put(c.release, "unnamed", loginAt("c.example", "private"))
+	copier := c.restart("a", "b")
 	secret := c.holds(c.Namespace, map[string]string{"a.example": "one", "b.example": "two", "c.example": ""})
 	assert.Equal(t, corev1.SecretTypeDockerConfigJson, secret.Type)
 	require.Len(t, secret.OwnerReferences, 1)
 	assert.Equal(t, apiserver.Owner, secret.OwnerReferences[0].Name)
 
 	c.put(c.release, "b", "{")
-	c.says(keeper.DaemonProblem, "/b (chart value imagePullSecrets) is not usable")
-	c.delete(c.Namespace, copies.PullSecretName)
+	c.says(copier.DaemonProblem, "/b (chart value imagePullSecrets) is not usable")
+	c.deleteSecret(c.Namespace, ImagePullSecretName)
 	c.holds(c.Namespace, map[string]string{"a.example": "one", "b.example": "two"})
 
-	stop()
-	c.put(c.release, "a", login("a.example", "rotated"))
-	keeper, stop = c.start("a", "b")
+	c.stop()
+	c.put(c.release, "a", loginAt("a.example", "rotated"))
+	copier = c.restart("a", "b")
 	c.holds(c.Namespace, map[string]string{"a.example": "rotated", "b.example": "two"})
-	c.delete(c.release, "b")
+	c.deleteSecret(c.release, "b")
 	c.holds(c.Namespace, map[string]string{"a.example": "rotated", "b.example": ""})
-	c.says(keeper.DaemonProblem, "does not exist")
+	c.says(copier.DaemonProblem, "does not exist")
 
-	stop()
-	c.start()
+	c.stop()
+	c.restart()
 	c.has(c.Namespace, owned{})
 }
 
 func TestJobsOwnTheCopiesThatTheyNeed(t *testing.T) {
 	c := newCluster(t)
-	c.put(c.release, "a", login("*.example", "one"))
-	keeper, stop := c.start("a")
+	c.put(c.release, "a", loginAt("*.example", "one"))
+	copier := c.restart("a")
 	private := corev1.PodSpec{InitContainers: []corev1.Container{{Image: "r.example/hook:1"}}}
-	_, known := keeper.Needs(private)
+	_, known := copier.Needs(private)
 	assert.False(t, known)
 	settings := proxy.Settings{HTTPSProxy: "http://proxy.example"}
-	keeper.SetSources(settings, []byte("bundle"))
-	var all copies.Needs
-	apiserver.Eventually(t, func(t *assert.CollectT) { all, known = keeper.Needs(private); assert.True(t, known) })
-	public, _ := keeper.Needs(corev1.PodSpec{Containers: []corev1.Container{{Image: "busybox"}}})
-	assert.Equal(t, copies.Needs{PullSecret: true, Proxy: true, CA: true}, all)
-	assert.Equal(t, copies.Needs{Proxy: true, CA: true}, public)
+	copier.setSources(settings, []byte("bundle"))
+	var all Needs
+	apiserver.Eventually(t, func(t *assert.CollectT) { all, known = copier.Needs(private); assert.True(t, known) })
+	public, _ := copier.Needs(corev1.PodSpec{Containers: []corev1.Container{{Image: "busybox"}}})
+	assert.Equal(t, Needs{PullSecret: true, Proxy: true, CA: true}, all)
+	assert.Equal(t, Needs{Proxy: true, CA: true}, public)
 
-	c.put(c.hook, copies.PullSecretName, login("theirs.example", "theirs"))
+	c.put(c.hook, ImagePullSecretName, loginAt("theirs.example", "theirs"))
 	controlling := job("y")
 	controlling.Controller, controlling.BlockOwnerDeletion = new(true), new(true)
-	consumers := map[string][]copies.Consumer{c.hook: {{Owner: controlling, Needs: public}, {Owner: job("x"), Needs: all}}}
-	keeper.SetConsumers(consumers)
-	c.says(func() string { return keeper.State(c.hook, "x").Problem }, "that Bootlace did not make")
-	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, keeper.State(c.hook, "y").Ready) })
+	consumers := map[string][]Consumer{c.hook: {{Owner: controlling, Needs: public}, {Owner: job("x"), Needs: all}}}
+	copier.SetConsumers(consumers)
+	c.says(func() string { return copier.State(c.hook, "x").Problem }, "that Bootlace did not make")
+	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, copier.State(c.hook, "y").Ready) })
 	c.holds(c.hook, map[string]string{"theirs.example": "theirs"})
-	c.delete(c.hook, copies.PullSecretName)
-	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, keeper.State(c.hook, "x").Ready) })
+	c.deleteSecret(c.hook, ImagePullSecretName)
+	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, copier.State(c.hook, "x").Ready) })
 	both := []metav1.OwnerReference{job("x"), job("y")}
-	c.has(c.hook, owned{copies.PullSecretName: {job("x")}, proxy.SecretName: both, cabundle.ConfigMapName: both})
+	c.has(c.hook, owned{ImagePullSecretName: {job("x")}, proxy.SecretName: both, cabundle.ConfigMapName: both})
 
 	// A new leader changes nothing, neither before it knows all nor after.
 	c.holds(c.Namespace, nil)
-	stop()
+	c.stop()
 	writes := c.Writes.Load()
-	keeper, _ = c.start("a")
-	keeper.SetConsumers(consumers)
-	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, keeper.State(c.hook, "x").Ready) })
-	keeper.SetSources(settings, []byte("bundle"))
+	copier = c.restart("a")
+	copier.SetConsumers(consumers)
+	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, copier.State(c.hook, "x").Ready) })
+	copier.setSources(settings, []byte("bundle"))
 	time.Sleep(2 * time.Second)
 	assert.Equal(t, writes, c.Writes.Load())
 
-	keeper.SetSources(proxy.Settings{}, []byte("rotated"))
-	keeper.SetConsumers(map[string][]copies.Consumer{c.hook: {{Owner: job("y"), Needs: public}}})
+	copier.setSources(proxy.Settings{}, []byte("rotated"))
+	copier.SetConsumers(map[string][]Consumer{c.hook: {{Owner: job("y"), Needs: public}}})
 	c.has(c.hook, owned{cabundle.ConfigMapName: {job("y")}})
 	bundle, err := c.Admin.CoreV1().ConfigMaps(c.hook).Get(t.Context(), cabundle.ConfigMapName, metav1.GetOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, "rotated", bundle.Data[cabundle.Key])
-	keeper.SetConsumers(nil)
+	copier.SetConsumers(nil)
 	c.has(c.hook, owned{})
 }
 
@@ -202,10 +176,10 @@ func TestATerminatingNamespaceIsLeftAlone(t *testing.T) {
 		_, err := c.Admin.CoreV1().Secrets(c.hook).Create(t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		assert.True(collect, apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause))
 	})
-	keeper, _ := c.start()
-	keeper.SetSources(proxy.Settings{HTTPSProxy: "http://proxy.example"}, nil)
-	keeper.SetConsumers(map[string][]copies.Consumer{c.hook: {{Owner: job("x"), Needs: copies.Needs{Proxy: true}}}})
-	c.says(func() string { return keeper.State(c.hook, "x").Problem }, "its namespace is terminating")
+	copier := c.restart()
+	copier.setSources(proxy.Settings{HTTPSProxy: "http://proxy.example"}, nil)
+	copier.SetConsumers(map[string][]Consumer{c.hook: {{Owner: job("x"), Needs: Needs{Proxy: true}}}})
+	c.says(func() string { return copier.State(c.hook, "x").Problem }, "its namespace is terminating")
 	time.Sleep(4 * time.Second)
 	assert.LessOrEqual(t, c.Writes.Load(), int64(3), "one attempt at once, one for the pending wake, one as the watch starts")
 }

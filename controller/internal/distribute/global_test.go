@@ -1,4 +1,4 @@
-package credentials
+package distribute
 
 import (
 	"fmt"
@@ -6,38 +6,33 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/publish"
+	"bootlace/controller/options"
 	"bootlace/tests/framework/apiserver"
 )
 
 type globalFixture struct {
 	*fixture
-	global               *Global
+	global               *globalMount
 	platform, additional v1alpha1.SecretReference
 }
 
 func newGlobalFixture(t *testing.T) *globalFixture {
-	f := &globalFixture{fixture: &fixture{t: t, Tenant: server.Tenant(t, "secrets", pullsecret.GlobalSecretName), stop: func() {}}}
-	f.own = f.Admin.CoreV1().Secrets(f.Namespace)
+	f := &globalFixture{fixture: newFixture(t, "secrets", pullsecret.GlobalSecretName)}
 	f.platform = v1alpha1.SecretReference{Namespace: f.NewNamespace(), Name: "platform"}
 	f.additional = v1alpha1.SecretReference{Namespace: f.platform.Namespace, Name: "additional"}
 	f.Grant(f.platform.Namespace, "sources", apiserver.Rule("secrets", apiserver.Read))
 	return f
 }
 
-func (f *globalFixture) run(platform, additional v1alpha1.SecretReference) {
-	f.stop()
-	options := GlobalOptions{Namespace: f.Namespace, DaemonServiceAccount: apiserver.Owner, Platform: platform, Additional: additional}
-	f.global = NewGlobal(f.User, logr.Discard(), options, func() {})
-	f.stop = apiserver.Start(f.t, f.global.Start)
+func (f *globalFixture) restart(platform, additional v1alpha1.SecretReference) {
+	f.global = newGlobalMount(f.env(options.Options{GlobalPullSecret: platform, AdditionalPullSecret: additional}))
+	f.run(f.global.run)
 }
 
 // teamLogin has an entry that stands beside login's, and one that it shadows.
@@ -58,22 +53,18 @@ func (f *globalFixture) expect(want globalWant) {
 		if !given {
 			return v1alpha1.SecretVersion{}
 		}
-		secret, err := f.Admin.CoreV1().Secrets(ref.Namespace).Get(f.t.Context(), ref.Name, metav1.GetOptions{})
-		require.NoError(f.t, err)
-		return v1alpha1.SecretVersion{SecretReference: ref, ResourceVersion: secret.ResourceVersion}
+		return v1alpha1.SecretVersion{SecretReference: ref, ResourceVersion: f.getSecret(f.t, ref.Namespace, ref.Name).ResourceVersion}
 	}
 	platform, additional := version(f.platform, want.platform), version(f.additional, want.additional)
 	apiserver.Eventually(f.t, func(c *assert.CollectT) {
-		state := f.global.State()
-		secret, err := f.own.Get(f.t.Context(), pullsecret.GlobalSecretName, metav1.GetOptions{})
-		require.NoError(c, err)
-		host, _ := state.Config.Lookup("r.example/os")
-		team, _ := state.Config.Lookup("r.example/team/os")
+		state := f.global.current()
+		secret := f.getSecret(c, f.Namespace, pullsecret.GlobalSecretName)
+		host, _ := state.Value.Lookup("r.example/os")
+		team, _ := state.Value.Lookup("r.example/team/os")
 		assert.False(c, state.Pending)
 		assert.Equal(c, []string{want.host, want.team}, []string{host.Password, team.Password})
 		assert.Equal(c, pullsecret.Hash(secret.Data[pullsecret.GlobalKey]), state.Hash)
-		assert.Contains(c, state.Problem, want.problem)
-		assert.Equal(c, want.problem == "", state.Problem == "", state.Problem)
+		assertProblem(c, want.problem, state.Problem)
 		assert.Contains(c, strings.Join(state.Warnings, "\n"), want.warning)
 		assert.Equal(c, platform, state.Platform)
 		assert.Equal(c, additional, state.Additional)
@@ -81,41 +72,39 @@ func (f *globalFixture) expect(want globalWant) {
 }
 
 func TestEachGlobalSourceKeepsItsLastGoodEntriesAcrossRestarts(t *testing.T) {
-	t.Parallel()
 	f := newGlobalFixture(t)
 	f.put(f.additional, teamLogin("a1"))
-	f.run(f.platform, f.additional)
+	f.restart(f.platform, f.additional)
 	f.expect(globalWant{problem: "platform does not exist"})
 	f.put(f.platform, login("p1"))
 	f.expect(globalWant{host: "p1", team: "a1", warning: `additional: entry "https://r.example" is shadowed`, platform: true, additional: true})
 
 	f.put(f.additional, "{")
-	f.run(f.platform, f.additional)
+	f.restart(f.platform, f.additional)
 	f.put(f.platform, login("p2"))
 	f.expect(globalWant{host: "p2", team: "a1", problem: "not valid JSON", platform: true})
 
-	f.remove(f.platform.Namespace, f.platform.Name)
-	f.run(f.platform, f.additional)
+	f.deleteSecret(f.platform.Namespace, f.platform.Name)
+	f.restart(f.platform, f.additional)
 	f.put(f.additional, teamLogin("a2"))
 	missing := globalWant{host: "p2", team: "a2", problem: "does not exist; nodes keep its last good entries", additional: true}
 	f.expect(missing)
-	f.remove(f.Namespace, pullsecret.GlobalSecretName)
+	f.deleteSecret(f.Namespace, pullsecret.GlobalSecretName)
 	f.expect(missing)
 
 	f.put(f.platform, login("p3"))
-	f.remove(f.additional.Namespace, f.additional.Name)
+	f.deleteSecret(f.additional.Namespace, f.additional.Name)
 	f.expect(globalWant{host: "p3", team: "p3", warning: "additional: it does not exist", platform: true})
 
 	f.put(f.additional, teamLogin("a3"))
-	f.run(v1alpha1.SecretReference{}, f.additional)
+	f.restart(v1alpha1.SecretReference{}, f.additional)
 	f.expect(globalWant{host: "a3", team: "a3", additional: true})
 }
 
 func TestAGlobalVersionWaitsForItsContentToBePublished(t *testing.T) {
-	t.Parallel()
 	f := newGlobalFixture(t)
 	f.put(f.platform, login("p1"))
-	f.run(f.platform, v1alpha1.SecretReference{})
+	f.restart(f.platform, v1alpha1.SecretReference{})
 	f.expect(globalWant{host: "p1", team: "p1", platform: true})
 
 	f.Revoke(f.Namespace, "write")
@@ -131,40 +120,36 @@ func TestAGlobalVersionWaitsForItsContentToBePublished(t *testing.T) {
 }
 
 func TestWithNoSourceTheGlobalSecretIsEmptiedAndNeverMade(t *testing.T) {
-	t.Parallel()
 	f := newGlobalFixture(t)
 	f.put(f.platform, login("p1"))
-	f.run(f.platform, v1alpha1.SecretReference{})
+	f.restart(f.platform, v1alpha1.SecretReference{})
 	f.expect(globalWant{host: "p1", team: "p1", platform: true})
 
-	f.run(v1alpha1.SecretReference{}, v1alpha1.SecretReference{})
-	assert.Zero(t, f.global.State())
+	f.restart(v1alpha1.SecretReference{}, v1alpha1.SecretReference{})
+	assert.Zero(t, f.global.current())
 	apiserver.Eventually(t, func(c *assert.CollectT) {
-		secret, err := f.own.Get(t.Context(), pullsecret.GlobalSecretName, metav1.GetOptions{})
-		require.NoError(c, err)
+		secret := f.getSecret(c, f.Namespace, pullsecret.GlobalSecretName)
 		assert.Empty(c, secret.Data)
 	})
 	writes := f.Writes.Load()
-	f.remove(f.Namespace, pullsecret.GlobalSecretName)
+	f.deleteSecret(f.Namespace, pullsecret.GlobalSecretName)
 	time.Sleep(time.Second)
 	assert.Equal(t, writes, f.Writes.Load())
 }
 
 func TestAPoolsVersionIsGivenOnlyBesideItsHash(t *testing.T) {
 	ref := v1alpha1.SecretReference{Namespace: "n", Name: "s"}
-	judged := func(config string) source {
-		return judge(ref, &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{ResourceVersion: "7"}, Data: map[string][]byte{corev1.DockerConfigJsonKey: []byte(config)},
-		}, nil)
+	read := func(config string) secretSource {
+		seen := secretWith(config)
+		seen.ResourceVersion = "7"
+		return readSecret(ref, seen, nil)
 	}
-	holding := func(e entry) publish.Outcome {
-		return publish.Outcome{Known: true, Data: publish.Data{pullsecret.Key(ref): e.data}}
-	}
-	old, current := judged(login("old")).entry, judged(login("new"))
+	holding := func(e credentials) outcome { return outcome{known: true, files: files{pullsecret.Key(ref): e.file}} }
+	old, current := read(login("old")).entry, read(login("new"))
 
-	assert.Equal(t, "7", stateOf(current, current.entry, old, holding(current.entry)).Version.ResourceVersion)
-	assert.Zero(t, stateOf(current, current.entry, old, holding(old)).Version, "not written")
-	assert.Zero(t, stateOf(current, old, old, holding(old)).Version, "does not fit")
-	assert.Zero(t, stateOf(judged("{"), old, old, holding(old)).Version, "broken")
-	assert.Zero(t, stateOf(judged("{"), entry{}, entry{}, holding(entry{})).Version, "never good")
+	assert.Equal(t, "7", reportPullSecret(current, current.entry, old, holding(current.entry)).Version.ResourceVersion)
+	assert.Zero(t, reportPullSecret(current, current.entry, old, holding(old)).Version, "not written")
+	assert.Zero(t, reportPullSecret(current, old, old, holding(old)).Version, "does not fit")
+	assert.Zero(t, reportPullSecret(read("{"), old, old, holding(old)).Version, "broken")
+	assert.Zero(t, reportPullSecret(read("{"), credentials{}, credentials{}, holding(credentials{})).Version, "never good")
 }

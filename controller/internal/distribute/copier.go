@@ -1,0 +1,197 @@
+package distribute
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"bootlace/controller/api/proxy"
+)
+
+// ImagePullSecretName is the copy of the chart's imagePullSecrets, merged.
+const ImagePullSecretName = "bootc-image-pull" //nolint:gosec // A name, not a credential.
+
+// Needs says which copies a pod uses: Secret ImagePullSecretName, Secret proxy.SecretName
+// and ConfigMap cabundle.ConfigMapName. A copy goes when its value is unset, so a
+// pod should refer to it as optional.
+type Needs struct{ PullSecret, Proxy, CA bool }
+
+// Consumer is a Job that uses copies, and so owns them.
+type Consumer struct {
+	Owner metav1.OwnerReference
+	Needs Needs
+}
+
+// CopyState says whether a Consumer's pods may start.
+type CopyState struct {
+	// Ready means that each copy that it needs is there, and owned by it.
+	Ready bool
+	// Problem says why not, unless the copy is about to be written.
+	Problem string
+}
+
+// Copier copies the pull secrets of Bootlace's own image to the daemon's namespace, and
+// those, the proxy settings and the CA bundle to where hook Jobs run. It is safe for concurrent use.
+type Copier struct {
+	env
+	// daemon is nil if the daemon's namespace needs no copy.
+	daemon *replica
+	hooks  map[place]*replica
+
+	mu      sync.Mutex
+	sources copySources
+	// consumers is nil until they are known.
+	consumers map[string][]Consumer
+}
+
+func newCopier(e env) *Copier {
+	c := &Copier{env: e, hooks: map[place]*replica{}}
+	c.sources.pullSecrets = make([]imagePullSource, len(e.options.ImagePullSecrets))
+	if e.options.DaemonNamespace != e.options.Namespace && len(e.options.ImagePullSecrets) > 0 {
+		c.daemon = c.newReplica(place{e.options.DaemonNamespace, imagePullCopy})
+	}
+	for _, namespace := range e.options.HookNamespaces {
+		for _, kind := range copyKinds {
+			if at := (place{namespace, kind}); !c.daemonsUse(at) {
+				c.hooks[at] = c.newReplica(at)
+				c.hooks[at].publisher.jobs = func() []metav1.OwnerReference { return c.owners(at) }
+			}
+		}
+	}
+	return c
+}
+
+// daemonsUse reports whether the object at that place is published for the daemons anyway.
+func (c *Copier) daemonsUse(at place) bool {
+	return at.namespace == c.options.DaemonNamespace && (at.kind != imagePullCopy || c.daemon != nil)
+}
+
+func (c *Copier) run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for i, name := range c.options.ImagePullSecrets {
+		from := c.store(secretKind, c.options.Namespace, name)
+		running.Go(func() { from.watch(func(seen *object, err error) { c.observe(i, from, seen, err) }).run(ctx, c.log) })
+	}
+	for _, r := range c.hooks {
+		running.Go(func() { r.serveJobs(ctx) })
+	}
+	switch at := (place{c.options.DaemonNamespace, imagePullCopy}); {
+	case c.daemon != nil:
+		c.daemon.publisher.run(ctx, c.daemon)
+	case c.hooks[at] == nil || len(c.options.ImagePullSecrets) == 0:
+		// An earlier configuration may have left a copy, whose owner lives on.
+		c.newReplica(at).remove(ctx)
+	}
+}
+
+func (c *Copier) observe(i int, from store, seen *object, err error) {
+	c.mu.Lock()
+	c.sources.pullSecrets[i] = c.sources.pullSecrets[i].next(from.String(), seen, err)
+	_, conflicts := c.sources.merged()
+	c.mu.Unlock()
+	if len(conflicts) > 0 {
+		c.log.Info("Several imagePullSecrets have a login for the same registry; copies hold the first", "registries", conflicts)
+	}
+	c.wakeAll()
+	c.changed()
+}
+
+func (c *Copier) setSources(settings proxy.Settings, caBundle []byte) {
+	c.mu.Lock()
+	c.sources.set, c.sources.proxy, c.sources.caBundle = true, settings, caBundle
+	c.mu.Unlock()
+	c.wakeAll()
+}
+
+func (c *Copier) wakeAll() {
+	if c.daemon != nil {
+		c.daemon.wake()
+	}
+	for _, r := range c.hooks {
+		r.wake()
+	}
+}
+
+// SetConsumers gives all the consumers, by namespace. Copies that have none are
+// deleted, so the first call must wait until the Jobs have been listed. The caller
+// must not modify the slices afterwards.
+func (c *Copier) SetConsumers(consumers map[string][]Consumer) {
+	next := make(map[string][]Consumer, len(consumers))
+	maps.Copy(next, consumers)
+	c.mu.Lock()
+	before := c.consumers
+	c.consumers = next
+	c.mu.Unlock()
+	for at, r := range c.hooks {
+		if before == nil || !reflect.DeepEqual(ownersOf(before[at.namespace], at.kind), ownersOf(next[at.namespace], at.kind)) {
+			r.wake()
+		}
+	}
+}
+
+func (c *Copier) owners(at place) []metav1.OwnerReference {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return ownersOf(c.consumers[at.namespace], at.kind)
+}
+
+// Needs returns the copies that a pod should be given. Until the sources have been read, known is false.
+func (c *Copier) Needs(pod corev1.PodSpec) (needs Needs, known bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.sources.needs(pod)
+}
+
+// State returns the state of the consumer with that UID.
+func (c *Copier) State(namespace string, owner types.UID) CopyState {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	i := slices.IndexFunc(c.consumers[namespace], func(consumer Consumer) bool { return consumer.Owner.UID == owner })
+	if i < 0 {
+		return CopyState{}
+	}
+	state := CopyState{Ready: true}
+	for _, kind := range copyKinds {
+		if !c.consumers[namespace][i].Needs.has(kind) {
+			continue
+		}
+		one := c.stateAt(place{namespace, kind}, owner)
+		if one.Problem != "" {
+			return one
+		}
+		state.Ready = state.Ready && one.Ready
+	}
+	return state
+}
+
+// stateAt needs the lock held.
+func (c *Copier) stateAt(at place, owner types.UID) CopyState {
+	switch r := c.hooks[at]; {
+	case r != nil:
+		return c.sources.state(at.kind, r.result, slices.ContainsFunc(r.result.owners, func(o metav1.OwnerReference) bool { return o.UID == owner }))
+	case !c.daemonsUse(at):
+		return CopyState{Problem: "namespace " + at.namespace + " is not in the chart value hookNamespaces"}
+	case at.kind == imagePullCopy:
+		return c.sources.state(at.kind, c.daemon.result, true)
+	default:
+		return CopyState{Ready: true}
+	}
+}
+
+// DaemonProblem says why the daemon's namespace may lack the pull secrets of its image.
+func (c *Copier) DaemonProblem() string {
+	if c.daemon == nil {
+		return ""
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return cmp.Or(c.daemon.result.problem, c.sources.problem())
+}

@@ -1,0 +1,87 @@
+// Package distribute brings registry credentials, CA certificates and proxy settings
+// from the administrator's objects to those that daemons and hook Jobs mount. It is
+// the only writer of the latter. While a source is broken, its last good content stays.
+package distribute
+
+import (
+	"context"
+	"sync"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/kubernetes"
+
+	"bootlace/controller/api/proxy"
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/options"
+)
+
+// Distributor publishes all those objects. It is safe for concurrent use, and
+// callers must not modify what it returns.
+type Distributor struct {
+	Copier *Copier
+
+	pullSecrets *pullSecrets
+	global      *globalMount
+	ca          *caMount
+	proxy       *proxyMount
+}
+
+// env is what each part of a Distributor works with.
+type env struct {
+	api     kubernetes.Interface
+	log     logr.Logger
+	options options.Options
+	changed func()
+}
+
+// New returns a Distributor that calls changed, which must not block, after any of its answers changes.
+func New(api kubernetes.Interface, log logr.Logger, opts options.Options, changed func()) *Distributor {
+	d := &Distributor{}
+	// The lock keeps an older pair of states from overtaking a newer one.
+	var copying sync.Mutex
+	copyToHooks := func() {
+		copying.Lock()
+		defer copying.Unlock()
+		if settings, ca := d.Proxy(), d.TrustedCA(); !settings.Pending && !ca.Pending {
+			d.Copier.setSources(settings.Value, ca.Value)
+		}
+		changed()
+	}
+	d.pullSecrets = newPullSecrets(env{api, log.WithName("credentials"), opts, changed})
+	d.global = newGlobalMount(env{api, log.WithName("global"), opts, changed})
+	d.ca = newCAMount(env{api, log.WithName("trust"), opts, copyToHooks})
+	d.proxy = newProxyMount(env{api, log.WithName("proxy"), opts, copyToHooks})
+	d.Copier = newCopier(env{api, log.WithName("copies"), opts, changed})
+	return d
+}
+
+// Start publishes until ctx ends. Only the leader may call it, once.
+func (d *Distributor) Start(ctx context.Context) error {
+	var parts sync.WaitGroup
+	for _, run := range []func(context.Context){d.pullSecrets.run, d.global.run, d.ca.run, d.proxy.run, d.Copier.run} {
+		parts.Go(func() { run(ctx) })
+	}
+	parts.Wait()
+	return nil
+}
+
+// SetReferences gives the pull secrets of all pools, oldest pool first; they may
+// repeat. Entries of other Secrets are removed, but none before the first call.
+func (d *Distributor) SetReferences(refs []v1alpha1.SecretReference) {
+	d.pullSecrets.setReferences(refs)
+}
+
+// PullSecret returns the state of ref. It is Pending for one that SetReferences has not named.
+func (d *Distributor) PullSecret(ref v1alpha1.SecretReference) PullSecret {
+	return d.pullSecrets.stateOf(ref)
+}
+
+// GlobalSecret returns the state of the credentials for kubelets.
+func (d *Distributor) GlobalSecret() GlobalSecret { return d.global.current() }
+
+// TrustedCA returns the state of the CA bundle, which is PEM.
+func (d *Distributor) TrustedCA() State[[]byte] { return d.ca.current() }
+
+// Proxy returns the state of the proxy settings. If they are empty beside a Problem,
+// the way to a registry is unknown, and a direct connection might bypass a proxy.
+func (d *Distributor) Proxy() State[proxy.Settings] { return d.proxy.current().State }

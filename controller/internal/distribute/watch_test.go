@@ -1,0 +1,122 @@
+package distribute
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+
+	"bootlace/controller/api/proxy"
+)
+
+// fakeAPI answers in memory, so that synctest's clock can run. Like the real one,
+// it never ends a watch because its answers change. It also records a watch's reports.
+type fakeAPI struct {
+	mu      sync.Mutex
+	code    int
+	body    string
+	reports []string
+}
+
+func newFakeAPI(t *testing.T) (*fakeAPI, env) {
+	api := &fakeAPI{}
+	client, err := kubernetes.NewForConfigAndClient(&rest.Config{Host: "https://api.invalid"}, &http.Client{Transport: api})
+	require.NoError(t, err)
+	return api, env{api: client}
+}
+
+func (a *fakeAPI) RoundTrip(request *http.Request) (*http.Response, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	response := &http.Response{StatusCode: a.code, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(a.body))}
+	if a.code == http.StatusOK && request.URL.Query().Has("watch") {
+		events, sender := io.Pipe()
+		go func() { <-request.Context().Done(); _ = sender.Close() }()
+		response.Body = events
+	}
+	return response, nil
+}
+
+func (a *fakeAPI) answer(code int, body string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.code, a.body = code, body
+}
+
+func (a *fakeAPI) record(seen *object, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	switch {
+	case err != nil:
+		a.reports = append(a.reports, DescribeError(err))
+	case seen == nil:
+		a.reports = append(a.reports, "absent")
+	default:
+		a.reports = append(a.reports, string(seen.files[proxy.NoProxyKey]))
+	}
+}
+
+// reportsWithin waits, and returns what has been reported since its last call.
+func (a *fakeAPI) reportsWithin(duration time.Duration) (reports []string) {
+	time.Sleep(duration)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	reports, a.reports = a.reports, nil
+	return reports
+}
+
+const configMapList = `{"apiVersion":"v1","kind":"ConfigMapList","items":[{"metadata":{"resourceVersion":"7"},"data":{"NO_PROXY":".svc"}}]}`
+
+func TestAWatchNoticesALostRoleAtItsNextRecheck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, e := newFakeAPI(t)
+		api.answer(http.StatusOK, configMapList)
+		go e.store(configMapKind, "n", "c").watch(api.record).run(t.Context(), logr.Discard())
+		assert.Equal(t, []string{".svc"}, api.reportsWithin(time.Second))
+
+		api.answer(http.StatusForbidden, "")
+		assert.Empty(t, api.reportsWithin(28*time.Second))
+		assert.Equal(t, []string{"the API server forbids it"}, api.reportsWithin(5*time.Second))
+		assert.Empty(t, api.reportsWithin(time.Minute))
+
+		api.answer(http.StatusOK, configMapList)
+		assert.Equal(t, []string{".svc"}, api.reportsWithin(6*time.Second))
+		assert.Empty(t, api.reportsWithin(5*time.Minute), "a recheck that finds no change")
+	})
+}
+
+func TestAWatchReportsOnlyAnOutageThatLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, e := newFakeAPI(t)
+		api.answer(http.StatusServiceUnavailable, "")
+		go e.store(configMapKind, "n", "c").watch(api.record).run(t.Context(), logr.Discard())
+		assert.Empty(t, api.reportsWithin(2*time.Second))
+		assert.Equal(t, []string{"the API server answers 503 ServiceUnavailable"}, api.reportsWithin(time.Minute))
+	})
+}
+
+func TestAClusterWithoutOpenShiftsAPIIsAskedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, e := newFakeAPI(t)
+		api.answer(http.StatusNotFound, "")
+		cluster := &openShift{api: e.api.Discovery().RESTClient()}
+		go watch{follow: cluster.follow, report: api.record}.run(t.Context(), logr.Discard())
+		assert.Equal(t, []string{"absent"}, api.reportsWithin(time.Second))
+
+		api.answer(http.StatusServiceUnavailable, "")
+		assert.Empty(t, api.reportsWithin(5*time.Minute), "an outage, with the API known to be absent")
+
+		// This serves as the list of resources, and as that of Proxies.
+		api.answer(http.StatusOK, `{"resources":[{"name":"proxies"}],"items":[{"metadata":{"resourceVersion":"7"},"status":{"noProxy":".svc"}}]}`)
+		assert.Equal(t, []string{".svc"}, api.reportsWithin(31*time.Second))
+	})
+}
