@@ -16,6 +16,7 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -115,7 +116,7 @@ func TestAdmissionLetsTheControllerChangeOneAnnotationOfDaemonPods(t *testing.T)
 	require.NoError(t, s.Client.Patch(s.ctx, pod, mergePatch(`{"metadata": {"annotations": {"theirs": "1"}}}`)))
 	bystander := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: s.name},
-		Spec:       sandbox.Workload(sandbox.Namespace, s.name, 1, map[string]string{sceneLabel: "nowhere"}).Spec.Template.Spec,
+		Spec:       fixtures.Workload(sandbox.Namespace, s.name, 1, map[string]string{sceneLabel: "nowhere"}).Spec.Template.Spec,
 	}
 	s.create(bystander)
 	controller := s.clientAs(controllerName, nil)

@@ -17,6 +17,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/sandbox"
 )
@@ -108,7 +109,7 @@ func TestDoctorFindsRolesThatDisagreeAndAnotherUpdater(t *testing.T) {
 		ObjectMeta: stray, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: stray.Name},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: sandbox.Namespace, Name: controllerName}},
 	})
-	workload := sandbox.Workload(workloadNamespace, s.name+"-kured", 1, s.labels())
+	workload := fixtures.Workload(workloadNamespace, s.name+"-kured", 1, s.labels())
 	s.create(&appsv1.DaemonSet{ObjectMeta: workload.ObjectMeta, Spec: appsv1.DaemonSetSpec{Selector: workload.Spec.Selector, Template: workload.Spec.Template}})
 	s.addControllerArgs("--pull-secret-namespaces=kube-public,gone", "--hook-namespaces=kube-public")
 	s.eventually("kured has a pod", func() bool { return len(n.pods()) > 0 })

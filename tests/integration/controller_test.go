@@ -14,6 +14,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
+	"bootlace/tests/framework/apiserver"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fakenode"
 	"bootlace/tests/framework/sandbox"
@@ -132,7 +133,7 @@ func TestAStandbyFinishesTheRolloutOfALeaderThatDies(t *testing.T) {
 
 func TestTheControllerAnswersProbesAndGivesUpItsLeaseWhenStopped(t *testing.T) {
 	s := newPrivateScene(t)
-	ports, err := sandbox.FreePorts(1)
+	ports, err := apiserver.FreePorts(1)
 	require.NoError(t, err)
 	address := net.JoinHostPort("127.0.0.1", ports[0])
 	s.addControllerArgs("--leader-elect=true", "--health-probe-bind-address="+address)

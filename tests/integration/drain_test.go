@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -21,8 +22,8 @@ const workloadNamespace = metav1.NamespaceDefault
 // runWorkload starts a Deployment on the scene's nodes, and returns its disruption budget.
 func (s *scene) runWorkload(replicas, minAvailable int32) *policyv1.PodDisruptionBudget {
 	s.t.Helper()
-	workload := sandbox.Workload(workloadNamespace, s.name+"-web", replicas, s.labels())
-	budget := sandbox.DisruptionBudget(workload, minAvailable)
+	workload := fixtures.Workload(workloadNamespace, s.name+"-web", replicas, s.labels())
+	budget := fixtures.DisruptionBudget(workload, minAvailable)
 	s.create(workload)
 	s.create(budget)
 	s.eventually("the workload is up", func() bool {

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/invariants"
-	"bootlace/tests/framework/sandbox"
 )
 
 // finish makes the checks that hold for every test, explains a failure, and clears the scene away.
@@ -65,7 +65,7 @@ func (s *scene) account() string {
 	}
 	for _, n := range s.nodes {
 		if object := read[corev1.Node](s, "", n.Name); object != nil {
-			section("Node "+n.Name, fmt.Sprintf("ready: %t, cordoned: %t, %v\n", sandbox.IsReady(object), object.Spec.Unschedulable, object.Annotations))
+			section("Node "+n.Name, fmt.Sprintf("ready: %t, cordoned: %t, %v\n", fixtures.IsReady(object), object.Spec.Unschedulable, object.Annotations))
 		}
 		if object := n.bootcNode(); object != nil {
 			section("BootcNode "+n.Name, describe(object))

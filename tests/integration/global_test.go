@@ -20,6 +20,7 @@ import (
 	"bootlace/daemon/decide"
 	"bootlace/hack/chart"
 	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -84,7 +85,7 @@ func (s *scene) nameGlobalSecrets() (platform, additional source) {
 func (src source) set(dockerConfig []byte) string {
 	s := src.s
 	s.t.Helper()
-	secret := sandbox.PullSecret(allowedNamespace, src.name, dockerConfig)
+	secret := fixtures.PullSecret(allowedNamespace, src.name, dockerConfig)
 	if read[corev1.Secret](s, allowedNamespace, src.name) == nil {
 		s.create(secret)
 	} else {
@@ -93,7 +94,7 @@ func (src source) set(dockerConfig []byte) string {
 	return secret.ResourceVersion
 }
 
-func (src source) delete() { src.s.remove(sandbox.PullSecret(allowedNamespace, src.name, nil)) }
+func (src source) delete() { src.s.remove(fixtures.PullSecret(allowedNamespace, src.name, nil)) }
 
 // kubeletLogins returns what the kubelet's file has, or nil if there is none.
 func (n *node) kubeletLogins() logins {

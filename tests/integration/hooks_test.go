@@ -15,6 +15,7 @@ import (
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -44,7 +45,7 @@ func newHookedScene(t *testing.T) hooked {
 
 // hook makes a CronJob, and returns the setting that runs it at that point.
 func (h hooked) hook(point string) setting {
-	cronJob := sandbox.Hook(h.namespace, strings.ToLower(point))
+	cronJob := fixtures.Hook(h.namespace, strings.ToLower(point), "registry.example/hook")
 	require.NoError(h.t, h.Client.Create(h.ctx, cronJob))
 	return hookAt(point, h.namespace, cronJob.Name)
 }

@@ -12,7 +12,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/tests/framework/fakenode"
-	"bootlace/tests/framework/sandbox"
+	"bootlace/tests/framework/fixtures"
 )
 
 const someRegistry = "registry.example"
@@ -144,7 +144,7 @@ func TestAKubeletThatFailsStopsTheOthersUntilARetry(t *testing.T) {
 	failed := s.nodesWhere(tried)[0]
 	s.eventually("its kubelet is back, and its slot is free", func() bool {
 		object := failed.object()
-		return sandbox.IsReady(object) && object.Annotations[v1alpha1.SlotAnnotation] == ""
+		return fixtures.IsReady(object) && object.Annotations[v1alpha1.SlotAnnotation] == ""
 	})
 	s.consistently("it has its old file, and the other is not restarted", func() bool {
 		return maps.Equal(before, failed.kubeletLogins()) && len(s.nodesWhere(tried)) == 1

@@ -11,6 +11,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -30,7 +31,7 @@ func (s *scene) addTenant(name string) tenant {
 }
 
 func (t tenant) createSecret() {
-	t.s.create(sandbox.PullSecret(t.namespace, t.s.name, t.s.repository.DockerConfig(t.s.passwords[0])))
+	t.s.create(fixtures.PullSecret(t.namespace, t.s.name, t.s.repository.DockerConfig(t.s.passwords[0])))
 }
 
 func (t tenant) deleteRole() {

@@ -17,6 +17,7 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/sandbox"
 )
@@ -161,7 +162,7 @@ func (n *node) setFaults(faults fakebootc.Faults) {
 func (n *node) setReady(ready bool) {
 	n.s.t.Helper()
 	n.SetReady(ready)
-	n.s.eventually(fmt.Sprintf("%s has Ready=%t", n.Name, ready), func() bool { return sandbox.IsReady(n.object()) == ready })
+	n.s.eventually(fmt.Sprintf("%s has Ready=%t", n.Name, ready), func() bool { return fixtures.IsReady(n.object()) == ready })
 }
 
 // strayReboot is a reboot that someone else asks for. It returns once the host has booted.

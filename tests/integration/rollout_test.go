@@ -11,8 +11,8 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/fixtures/osimage"
-	"bootlace/tests/framework/sandbox"
 )
 
 func TestAPoolMovesItsNodesToAPrivateImage(t *testing.T) {
@@ -144,7 +144,7 @@ func TestAReadyFromBeforeTheRebootProvesNothing(t *testing.T) {
 			pool := s.createPool(settings...)
 
 			pool.awaitState(v1alpha1.ReasonRolloutInProgress, "rebooted, waiting to be Ready")
-			require.True(t, sandbox.IsReady(n.object()))
+			require.True(t, fixtures.IsReady(n.object()))
 			s.consistently("the node stays cordoned", n.cordoned)
 
 			release()

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/sandbox"
@@ -90,7 +91,7 @@ func setScene(t *testing.T, lender chan *cluster) *scene {
 	s.logStart = len(s.Controller().Log.String())
 	t.Cleanup(s.finish)
 	s.repository = s.Registry.Repository(s.name + "/os")
-	s.secret = sandbox.PullSecret(allowedNamespace, s.name, s.newPassword())
+	s.secret = fixtures.PullSecret(allowedNamespace, s.name, s.newPassword())
 	s.create(s.secret)
 	return s
 }
@@ -183,8 +184,7 @@ func (s *scene) consistently(what string, holds func() bool) {
 
 // kubectl runs the real program, and returns all its output.
 func (s *scene) kubectl(args ...string) (string, error) {
-	output, err := s.Kubectl(s.ctx, args...).CombinedOutput()
-	return string(output), err
+	return s.Kubectl(s.ctx, args...)
 }
 
 // events returns the Events about the scene's objects.

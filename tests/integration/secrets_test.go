@@ -15,6 +15,7 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -77,7 +78,7 @@ func TestAPoolWithARefusedSecretClaimsNoNode(t *testing.T) {
 func TestASecretInTheReleasesNamespaceIsAlwaysAllowed(t *testing.T) {
 	s := newScene(t)
 	s.addNode()
-	s.create(sandbox.PullSecret(sandbox.Namespace, s.name, s.newPassword()))
+	s.create(fixtures.PullSecret(sandbox.Namespace, s.name, s.newPassword()))
 	image := s.push("2.0")
 
 	s.createPool(secretRef(sandbox.Namespace, s.name)).awaitDeployed(image)
@@ -122,7 +123,7 @@ func TestDeletingTheSecretRemovesItEverywhere(t *testing.T) {
 	pool.set(resumed)
 	s.consistently("no node is drained", s.undisturbed)
 
-	s.create(sandbox.PullSecret(s.secret.Namespace, s.secret.Name, s.newPassword()))
+	s.create(fixtures.PullSecret(s.secret.Namespace, s.secret.Name, s.newPassword()))
 	pool.awaitDeployed(image)
 }
 

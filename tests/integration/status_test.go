@@ -32,7 +32,7 @@ func (s *scene) pluginCommand(args ...string) *exec.Cmd {
 	s.t.Helper()
 	path, err := buildPlugin()
 	require.NoError(s.t, err)
-	return exec.CommandContext(s.t.Context(), path, append([]string{"--kubeconfig", s.Kubeconfig()}, args...)...)
+	return exec.CommandContext(s.t.Context(), path, append([]string{"--kubeconfig", s.Kubeconfig}, args...)...)
 }
 
 // plugin runs it to its end.
@@ -140,7 +140,7 @@ func TestStatusAndWaitExplainEachObstacleOfARollout(t *testing.T) {
 	s.requireFailure(2, []string{"status", "-o", "wide"}, "json, yaml")
 	s.requireFailure(2, []string{"wait"}, "--help")
 	complete := s.pluginCommand()
-	complete.Args = []string{complete.Path, "__complete", "status", "--kubeconfig", s.Kubeconfig(), s.name}
+	complete.Args = []string{complete.Path, "__complete", "status", "--kubeconfig", s.Kubeconfig, s.name}
 	names, err := complete.Output()
 	require.NoError(t, err)
 	assert.Contains(t, string(names), pool.name+"\n")

@@ -51,7 +51,7 @@ func (u *user) tryHelm(verb string, args ...string) (string, error) {
 	args = append([]string{verb, sandbox.Release.Name, "--namespace", sandbox.Namespace}, args...)
 	command := exec.CommandContext(u.t.Context(), u.program, args...)
 	// Nothing is inherited, since HELM_KUBEAPISERVER and its like would win over the kubeconfig.
-	command.Env = []string{"HOME=" + u.home, "KUBECONFIG=" + u.Kubeconfig()}
+	command.Env = []string{"HOME=" + u.home, "KUBECONFIG=" + u.Kubeconfig}
 	output, err := command.CombinedOutput()
 	return string(output), err
 }
@@ -72,8 +72,8 @@ func (u *user) helmFails(phrase, verb string, args ...string) {
 
 func (u *user) kubectl(args ...string) {
 	u.t.Helper()
-	output, err := u.Kubectl(u.t.Context(), args...).CombinedOutput()
-	require.NoError(u.t, err, string(output))
+	output, err := u.Kubectl(u.t.Context(), args...)
+	require.NoError(u.t, err, output)
 }
 
 func writeFile(t *testing.T, name, content string) string {

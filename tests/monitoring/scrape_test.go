@@ -3,6 +3,7 @@ package monitoring
 import (
 	"encoding/json"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -43,35 +44,39 @@ func startCluster(t *testing.T) (c cluster, address string) {
 	return cluster{showcase, t}, servingAt.FindStringSubmatch(log.String())[1]
 }
 
-func (c cluster) kubectl(input, args string) string {
+func (c cluster) kubectl(args string) string {
 	c.t.Helper()
-	var stderr strings.Builder
-	command := c.Kubectl(c.t.Context(), strings.Fields(args)...)
-	command.Stdin, command.Stderr = strings.NewReader(input), &stderr
-	output, err := command.Output()
-	require.NoError(c.t, err, stderr.String())
-	return strings.TrimSpace(string(output))
+	output, err := c.Kubectl(c.t.Context(), strings.Fields(args)...)
+	require.NoError(c.t, err, output)
+	return strings.TrimSpace(output)
+}
+
+func (c cluster) apply(manifest string) {
+	c.t.Helper()
+	require.NoError(c.t, os.WriteFile(c.PoolFile, []byte(manifest), 0o600))
+	output, err := c.Kubectl(c.t.Context(), "apply", "-f", c.PoolFile)
+	require.NoError(c.t, err, output)
 }
 
 func (c cluster) newToken(account string) string {
 	c.t.Helper()
-	c.kubectl("", "create serviceaccount "+account)
-	return c.kubectl("", "create token "+account)
+	c.kubectl("create serviceaccount " + account)
+	return c.kubectl("create token " + account)
 }
 
 func TestPrometheusFollowsARolloutAndFillsTheDashboard(t *testing.T) {
 	bin, err := tools.Conda(t.Context(), tools.Prometheus)
 	requireTool(t, err)
 	c, address := startCluster(t)
-	c.kubectl("", "create clusterrolebinding scraper --clusterrole=bootlace-metrics-reader --serviceaccount=default:scraper")
+	c.kubectl("create clusterrolebinding scraper --clusterrole=bootlace-metrics-reader --serviceaccount=default:scraper")
 	tokens := map[string]string{"scraper": c.newToken("scraper"), "unbound": c.newToken("unbound"), "mistyped": "no-such-token", "tokenless": ""}
 	prom := startPrometheus(t, filepath.Join(bin, "prometheus"), address, tokens)
 
 	// The pool has no node until its zeros are scraped, so that increase() sees every step.
-	c.kubectl(strings.Replace(c.PoolManifest(), "role: worker", "role: none", 1), "apply -f -")
+	c.apply(strings.Replace(c.PoolManifest(), "role: worker", "role: none", 1))
 	prom.await(`bootlace_phase_duration_seconds_count{pool="workers"} == 0`)
 	start := time.Now()
-	c.kubectl(c.PoolManifest(), "apply -f -")
+	c.apply(c.PoolManifest())
 	prom.await(`bootlace_nodes{pool="workers", phase="Updated"} == 3`)
 	prom.await(`count(bootlace_phase_duration_seconds_count == 3) == 3`)
 	prom.await(`bootlace_phase_duration_seconds_sum{phase="Rebooting"} >= 3 * 2`) // A boot takes a little longer.
@@ -93,10 +98,10 @@ func TestPrometheusFollowsARolloutAndFillsTheDashboard(t *testing.T) {
 	prom.awaitRefusal("mistyped", http.StatusUnauthorized)
 	prom.awaitRefusal("unbound", http.StatusForbidden)
 	prom.await(`absent(last_over_time(bootlace_controller_active{job!="scraper"}[1h]))`)
-	c.kubectl("", "delete bootcnodepool workers --wait=false")
+	c.kubectl("delete bootcnodepool workers --wait=false")
 	prom.await(`absent({__name__=~"bootlace_.+", pool="workers"}) and on () bootlace_controller_active == 1`)
 
-	c.kubectl("", "delete clusterrolebinding scraper")
+	c.kubectl("delete clusterrolebinding scraper")
 	prom.awaitRefusal("scraper", http.StatusForbidden)
 	assert.Empty(t, c.Controller().Refusals(), "the chart's RBAC lacks what the controller asked for")
 	assert.NotContains(t, c.Controller().Log.String(), tokens["scraper"])

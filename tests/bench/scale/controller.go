@@ -19,7 +19,7 @@ import (
 	"bootlace/hack/chart"
 	"bootlace/hack/image"
 	"bootlace/hack/tools"
-	"bootlace/tests/framework/sandbox"
+	"bootlace/tests/framework/apiserver"
 )
 
 // program is the controller as its image has it, with the chart's arguments.
@@ -46,7 +46,7 @@ func (r *run) buildController(ctx context.Context) (*program, error) {
 			"--kubeconfig="+kubeconfig, "--health-probe-bind-address=127.0.0.1:0"),
 	}
 	if r.Profiles != "" {
-		ports, err := sandbox.FreePorts(1)
+		ports, err := apiserver.FreePorts(1)
 		if err != nil {
 			return nil, err
 		}
@@ -79,7 +79,7 @@ func (p *program) start(ctx context.Context, abort context.CancelCauseFunc) (*in
 	command := exec.CommandContext(ctx, p.path, p.args...)
 	// With no environment, since a GOGC or a proxy of the caller's would change the figures.
 	command.Env, command.Stdout, command.Stderr = []string{}, log, log
-	command.SysProcAttr = sandbox.DieWithParent()
+	command.SysProcAttr = apiserver.DieWithParent()
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, time.Minute
 
 	running, started := &instance{program: p, end: end, exited: make(chan struct{})}, make(chan error)

@@ -33,7 +33,7 @@ func (r *run) observe(controller *instance, work func() error) (Cost, error) {
 }
 
 func (r *run) cpuSoFar(controller *instance) (cost Cost, err error) {
-	if cost.ServerCPU, err = cpuOf(r.cluster.ServerPIDs()...); err == nil && controller != nil {
+	if cost.ServerCPU, err = cpuOf(r.cluster.PIDs...); err == nil && controller != nil {
 		cost.CPU, err = cpuOf(controller.proc.PID)
 	}
 	return cost, err

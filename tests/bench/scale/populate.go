@@ -12,6 +12,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/sandbox"
 )
@@ -40,7 +41,7 @@ func (r *run) populate(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	login := sandbox.PullSecret(sandbox.TeamNamespace, sandbox.TeamSecret, images.SetPassword(rand.Text()))
+	login := fixtures.PullSecret(sandbox.TeamNamespace, sandbox.TeamSecret, images.SetPassword(rand.Text()))
 	if err := r.cluster.Client.Create(ctx, login); err != nil {
 		return err
 	}
@@ -83,7 +84,7 @@ func (r *run) addNode(ctx context.Context, index int) error {
 
 // addPod makes one with no grace period, so that it needs no kubelet to end.
 func (r *run) addPod(ctx context.Context, index int) error {
-	template := sandbox.Workload(sandbox.TeamNamespace, "web", 1, nil).Spec.Template
+	template := fixtures.Workload(sandbox.TeamNamespace, "web", 1, nil).Spec.Template
 	pod := podOn(nodeName(index%r.Nodes), template.Spec, "ReplicaSet")
 	pod.Namespace, pod.Name, pod.Labels = sandbox.TeamNamespace, fmt.Sprint("web-", index), template.Labels
 	pod.Spec.TerminationGracePeriodSeconds = new(int64(0))

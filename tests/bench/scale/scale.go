@@ -16,6 +16,7 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/apiserver"
 	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/sandbox"
 )
@@ -64,7 +65,7 @@ func Measure(ctx context.Context, dir string, settings Settings) (_ *Report, err
 		return nil, errors.New("a run needs at least one node, and no setting can be negative")
 	}
 	r := &run{Settings: settings, dir: dir, audit: auditLog{dir}}
-	var servers sandbox.Servers
+	var servers apiserver.Options
 	if servers.APIServerFlags, err = r.audit.configure(); err != nil {
 		return nil, err
 	}

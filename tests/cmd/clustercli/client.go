@@ -1,6 +1,7 @@
 package clustercli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+
+	"github.com/spf13/cobra"
 
 	"bootlace/hack/tools"
 )
@@ -27,45 +30,41 @@ func (p Program) state() (state, error) {
 func (s state) log() string        { return s.dir + ".log" }
 func (s state) socketLink() string { return filepath.Join(s.dir, "control") }
 
-// tryLock opens the PID file, and locks it unless a server is running.
-func (s state) tryLock() (pidFile *os.File, running bool, err error) {
-	pidFile, err = os.OpenFile(s.dir+".pid", os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, false, err
+// locked runs a verb with the PID file, which it locks unless a server is running.
+func (p Program) locked(verb func(ctx context.Context, state state, pidFile *os.File, running bool) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		state, err := p.state()
+		if err != nil {
+			return err
+		}
+		pidFile, err := os.OpenFile(state.dir+".pid", os.O_RDWR|os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		defer pidFile.Close()
+		err = syscall.Flock(int(pidFile.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err != nil && !errors.Is(err, syscall.EWOULDBLOCK) {
+			return err
+		}
+		return verb(cmd.Context(), state, pidFile, err != nil)
 	}
-	err = syscall.Flock(int(pidFile.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	if err != nil && !errors.Is(err, syscall.EWOULDBLOCK) {
-		return nil, false, errors.Join(err, pidFile.Close())
-	}
-	return pidFile, err != nil, nil
 }
 
-func (p Program) up(ctx context.Context, out io.Writer) error {
-	state, err := p.state()
-	if err != nil {
-		return err
-	}
-	pidFile, running, err := state.tryLock()
-	if err != nil {
-		return err
-	}
-	defer pidFile.Close()
+func (p Program) up(ctx context.Context, state state, pidFile *os.File, running bool) error {
 	if running {
-		fmt.Fprintf(out, "The %s is already up.\n", p.Name)
-	} else if err := startServer(ctx, state, pidFile, out); err != nil {
+		fmt.Printf("The %s is already up.\n", p.Name)
+	} else if err := startServer(ctx, state, pidFile); err != nil {
 		return err
 	}
-	var welcome string
-	if err := p.call(ctx, "Welcome", true, &welcome); err != nil {
+	if err := p.call(ctx, Request{Verb: "up"}); err != nil {
 		return fmt.Errorf("it did not start; its log is %s", state.log())
 	}
-	_, err = fmt.Fprint(out, welcome)
-	return err
+	return nil
 }
 
 // startServer starts the background process, and shows its progress until it
 // listens or has ended. If ctx ends first, the server cleans up and exits.
-func startServer(ctx context.Context, state state, pidFile *os.File, out io.Writer) error {
+func startServer(ctx context.Context, state state, pidFile *os.File) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -95,20 +94,11 @@ func startServer(ctx context.Context, state state, pidFile *os.File, out io.Writ
 	if _, err := fmt.Fprint(pidFile, server.Process.Pid); err != nil {
 		return errors.Join(err, server.Process.Signal(syscall.SIGTERM))
 	}
-	_, err = io.Copy(out, progress)
+	_, err = io.Copy(os.Stdout, progress)
 	return errors.Join(err, ctx.Err())
 }
 
-func (p Program) down(_ context.Context, out io.Writer) error {
-	state, err := p.state()
-	if err != nil {
-		return err
-	}
-	pidFile, running, err := state.tryLock()
-	if err != nil {
-		return err
-	}
-	defer pidFile.Close()
+func (p Program) down(_ context.Context, state state, pidFile *os.File, running bool) error {
 	if running {
 		if err := stopServer(pidFile); err != nil {
 			return err
@@ -117,8 +107,8 @@ func (p Program) down(_ context.Context, out io.Writer) error {
 	if err := os.RemoveAll(state.dir); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(out, "The %s is down.\n", p.Name)
-	return err
+	fmt.Printf("The %s is down.\n", p.Name)
+	return nil
 }
 
 // stopServer signals the server, and waits for the lock that its exit frees.
@@ -137,8 +127,8 @@ func stopServer(pidFile *os.File) error {
 	return syscall.Flock(int(pidFile.Fd()), syscall.LOCK_EX)
 }
 
-// call runs one method of service in the server.
-func (p Program) call(ctx context.Context, method string, request, reply any) error {
+// call has the server carry out a verb, and prints its output.
+func (p Program) call(ctx context.Context, request Request) error {
 	state, err := p.state()
 	if err != nil {
 		return err
@@ -153,10 +143,14 @@ func (p Program) call(ctx context.Context, method string, request, reply any) er
 		return notUp
 	}
 	defer client.Close()
-	select {
-	case call := <-client.Go(serviceName+"."+method, request, reply, nil).Done:
-		return call.Error
-	case <-ctx.Done():
-		return ctx.Err()
+	defer context.AfterFunc(ctx, func() { client.Close() })()
+	var result Result
+	if err := client.Call("Cluster.Do", request, &result); err != nil {
+		return cmp.Or(ctx.Err(), err)
 	}
+	fmt.Fprintf(os.Stderr, "%s", result.Stderr)
+	if _, err := os.Stdout.Write(result.Stdout); err != nil || result.ExitCode == 0 {
+		return err
+	}
+	return exitError(result.ExitCode)
 }

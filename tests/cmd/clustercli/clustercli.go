@@ -11,8 +11,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
+
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures/osimage"
 )
 
 // Program describes one kind of cluster.
@@ -21,6 +25,9 @@ type Program struct {
 	Name string
 	// Summary is the first line of its help.
 	Summary string
+	// Sound are the delays of a node without a fault, and Slowness is each delay of a slow one.
+	Sound    fakebootc.Faults
+	Slowness time.Duration
 	// Start brings the cluster up, keeps its files in the empty folder dir, and
 	// tells the user how far it is. If it fails, it leaves nothing running. ctx
 	// ends when the cluster is about to be closed.
@@ -31,44 +38,21 @@ type Program struct {
 type Cluster interface {
 	// Welcome says where the kubeconfig is, and what to try.
 	Welcome() string
-	// Push publishes an OS image in the cluster's registry, and returns its reference with digest.
-	Push(ctx context.Context, image Image) (string, error)
+	// PushOS moves a tag in the cluster's registry to an OS image.
+	PushOS(ctx context.Context, tag string, specs ...osimage.Spec) (osimage.Pushed, error)
 	// Run runs a command on a node. A command that fails is a Result, not an error.
 	Run(ctx context.Context, node string, argv []string) (Result, error)
-	// SetFault gives a node one of Faults.
-	SetFault(ctx context.Context, node string, fault Fault) error
+	// SetFaults replaces a node's faults, and restarts one that hangs unless it is to go on failing.
+	SetFaults(ctx context.Context, node string, faults fakebootc.Faults) error
 	// Close stops every process, and removes what Start made outside its folder.
 	Close() error
 }
 
-// Image is an OS image to push.
-type Image struct {
-	Version string
-	Tag     string
-	// Kernel is the kernel's version. Images with the same kernel allow a soft reboot.
-	Kernel string
-}
-
-// Result is the outcome of a command on a node.
+// Result is the outcome of a verb, such as a command on a node.
 type Result struct {
 	Stdout, Stderr []byte
 	ExitCode       int
 }
-
-// Fault is a way in which a node misbehaves.
-type Fault string
-
-// The faults.
-const (
-	NoFault       Fault = "none"
-	FailsToBoot   Fault = "fails-to-boot"
-	FallsBack     Fault = "falls-back"
-	Slow          Fault = "slow"
-	IgnoresReboot Fault = "ignores-reboot"
-)
-
-// Faults lists them all.
-var Faults = []Fault{NoFault, FailsToBoot, FallsBack, Slow, IgnoresReboot}
 
 // exitError passes on the status of a command that ran on a node.
 type exitError int

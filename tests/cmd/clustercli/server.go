@@ -18,18 +18,6 @@ const (
 	progressDescriptor = 4
 )
 
-// RunRequest is the run verb on its way to the server.
-type RunRequest struct {
-	Node string
-	Argv []string
-}
-
-// FaultRequest is the fault verb on its way to the server.
-type FaultRequest struct {
-	Node  string
-	Fault Fault
-}
-
 // serve is the background process. It holds the lock for as long as it lives, and
 // closes the progress pipe once it listens or has failed.
 func (p Program) serve(ctx context.Context) error {
@@ -49,7 +37,7 @@ func (p Program) serve(ctx context.Context) error {
 		fmt.Fprintln(progress, err)
 		return err
 	}
-	stopListening, err := listen(state, &service{ctx: ctx, cluster: cluster})
+	stopListening, err := listen(state, &service{Program: p, ctx: ctx, cluster: cluster})
 	if err != nil {
 		fmt.Fprintln(progress, err)
 		stop()
@@ -67,7 +55,7 @@ func (p Program) serve(ctx context.Context) error {
 // the repository's path may be too long for a socket's.
 func listen(state state, verbs *service) (stop func(), err error) {
 	server := rpc.NewServer()
-	if err := server.RegisterName(serviceName, verbs); err != nil {
+	if err := server.RegisterName("Cluster", verbs); err != nil {
 		return nil, err
 	}
 	dir, err := os.MkdirTemp("", "bootlace-")
@@ -89,31 +77,4 @@ func listen(state state, verbs *service) (stop func(), err error) {
 	}
 	go server.Accept(listener)
 	return stop, nil
-}
-
-const serviceName = "Cluster"
-
-// service is a Cluster in the shape that net/rpc wants.
-type service struct {
-	ctx     context.Context
-	cluster Cluster
-}
-
-func (s *service) Welcome(_ bool, text *string) error {
-	*text = s.cluster.Welcome()
-	return nil
-}
-
-func (s *service) Push(image Image, reference *string) (err error) {
-	*reference, err = s.cluster.Push(s.ctx, image)
-	return err
-}
-
-func (s *service) Run(request RunRequest, result *Result) (err error) {
-	*result, err = s.cluster.Run(s.ctx, request.Node, request.Argv)
-	return err
-}
-
-func (s *service) SetFault(request FaultRequest, _ *bool) error {
-	return s.cluster.SetFault(s.ctx, request.Node, request.Fault)
 }

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -50,7 +51,7 @@ func describe(node *corev1.Node, bootcNode *v1alpha1.BootcNode) string {
 		return "-"
 	case node.Spec.Unschedulable && bootcNode.Spec.UseRollback:
 		return "rolling back"
-	case !sandbox.IsReady(node) && !node.Spec.Unschedulable:
+	case !fixtures.IsReady(node) && !node.Spec.Unschedulable:
 		return "runs " + status.Booted.Version + ", NotReady"
 	case node.Spec.Unschedulable && bootcNode.Spec.Permit != nil:
 		return rebooting

@@ -67,9 +67,7 @@ func (s *story) applyPool(ctx context.Context) error {
 	s.heading("Write a pool, whose pull secret is in a namespace that Bootlace may not read")
 	s.command("kubectl apply -f - <<EOF")
 	s.say("%sEOF", s.cluster.PoolManifest())
-	apply := s.cluster.Kubectl(ctx, "apply", "-f", "-")
-	apply.Stdin = strings.NewReader(s.cluster.PoolManifest())
-	if output, err := apply.CombinedOutput(); err != nil {
+	if output, err := s.cluster.Kubectl(ctx, "apply", "-f", s.cluster.PoolFile); err != nil {
 		return fmt.Errorf("kubectl apply: %w: %s", err, output)
 	}
 	if err := s.awaitCondition(ctx, v1alpha1.ConditionDegraded, v1alpha1.ReasonSecretError, nil); err != nil {
@@ -155,7 +153,7 @@ func (s *story) kubectl(ctx context.Context, args ...string) error {
 		shown = append(shown, arg)
 	}
 	s.command(strings.Join(shown, " "))
-	output, err := s.cluster.Kubectl(ctx, args...).CombinedOutput()
+	output, err := s.cluster.Kubectl(ctx, args...)
 	if err != nil {
 		return fmt.Errorf("kubectl: %w: %s", err, output)
 	}

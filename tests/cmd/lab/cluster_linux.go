@@ -8,25 +8,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"time"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/tests/cmd/clustercli"
 	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/lab"
 )
-
-const poolManifest = `apiVersion: node.bootc.dev/v1alpha1
-kind: BootcNodePool
-metadata:
-  name: workers
-spec:
-  nodeSelector: {}
-  image:
-    ref: %s
-  pullSecretRef: {namespace: %s, name: %s}
-`
 
 const welcome = `The lab is up, with Bootlace installed and three nodes on OS version 1.0.
 
@@ -48,14 +37,6 @@ Then try:
 `
 
 var pullSecret = v1alpha1.SecretReference{Namespace: "team-a", Name: "os-pull"}
-
-var faults = map[clustercli.Fault]fakebootc.Faults{
-	clustercli.NoFault:       {},
-	clustercli.FailsToBoot:   {FailsToBoot: true},
-	clustercli.FallsBack:     {FallsBack: true},
-	clustercli.Slow:          {PullDelay: 30 * time.Second, BootDelay: 30 * time.Second},
-	clustercli.IgnoresReboot: {IgnoresReboot: true},
-}
 
 // cluster offers a lab to the command line.
 type cluster struct{ *lab.Lab }
@@ -83,18 +64,13 @@ func (c cluster) furnish(ctx context.Context) error {
 	if _, err := c.PushOS(ctx, "stable", osimage.Spec{Version: "2.0"}); err != nil {
 		return err
 	}
-	return os.WriteFile(c.poolFile(), fmt.Appendf(nil, poolManifest, c.OSImage("stable"), pullSecret.Namespace, pullSecret.Name), 0o644)
+	return os.WriteFile(c.poolFile(), []byte(fixtures.PoolManifest("{}", c.OSImage("stable"), pullSecret)), 0o644)
 }
 
 func (c cluster) poolFile() string { return filepath.Join(c.Dir(), "pool.yaml") }
 
 func (c cluster) Welcome() string {
 	return fmt.Sprintf(welcome, c.Kubeconfig(), filepath.Dir(c.Kubectl()), c.poolFile())
-}
-
-func (c cluster) Push(ctx context.Context, image clustercli.Image) (string, error) {
-	pushed, err := c.PushOS(ctx, image.Tag, osimage.Spec{Version: image.Version, Kernel: image.Kernel})
-	return pushed.Reference, err
 }
 
 func (c cluster) Run(ctx context.Context, name string, argv []string) (clustercli.Result, error) {
@@ -106,17 +82,16 @@ func (c cluster) Run(ctx context.Context, name string, argv []string) (clustercl
 	return clustercli.Result(result), err
 }
 
-// SetFault also restarts a node that hangs, unless it is to go on failing.
-func (c cluster) SetFault(ctx context.Context, name string, fault clustercli.Fault) error {
+func (c cluster) SetFaults(ctx context.Context, name string, faults fakebootc.Faults) error {
 	node, err := c.Node(name)
 	if err != nil {
 		return err
 	}
-	if err := node.SetFaults(ctx, faults[fault]); err != nil {
+	if err := node.SetFaults(ctx, faults); err != nil {
 		return err
 	}
 	boots, err := node.Host().Journal()
-	if err != nil || fault == clustercli.FailsToBoot {
+	if err != nil || faults.FailsToBoot {
 		return err
 	}
 	if boots[len(boots)-1].Hung {

@@ -2,12 +2,17 @@
 // root, and acts on it from a shell. See docs/lab.md.
 package main
 
-import "bootlace/tests/cmd/clustercli"
+import (
+	"time"
+
+	"bootlace/tests/cmd/clustercli"
+)
 
 func main() {
 	clustercli.Main(clustercli.Program{
-		Name:    "lab",
-		Summary: "A local cluster with real kubelets, real systemd and real reboots",
-		Start:   start,
+		Name:     "lab",
+		Summary:  "A local cluster with real kubelets, real systemd and real reboots",
+		Slowness: 30 * time.Second,
+		Start:    start,
 	})
 }

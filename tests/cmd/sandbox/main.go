@@ -6,31 +6,27 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"time"
 
 	"bootlace/hack/chart"
 	"bootlace/tests/cmd/clustercli"
+	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/sandbox"
 )
 
-// slowness is how long a download or a boot takes on a node with the fault "slow".
-const slowness = time.Minute
-
 func main() {
 	clustercli.Main(clustercli.Program{
-		Name:    "sandbox",
-		Summary: "A cluster with a real API server and fake hosts, which needs no root",
-		Start:   start,
+		Name:     "sandbox",
+		Summary:  "A cluster with a real API server and fake hosts, which needs no root",
+		Sound:    sandbox.Leisurely,
+		Slowness: time.Minute,
+		Start:    start,
 	})
 }
 
-type cluster struct {
-	*sandbox.Showcase
-	dir string
-}
+type cluster struct{ *sandbox.Showcase }
 
 func start(ctx context.Context, dir string, progress io.Writer) (clustercli.Cluster, error) {
 	fmt.Fprintln(progress, "Starting the API server, a registry and three nodes...")
@@ -38,23 +34,18 @@ func start(ctx context.Context, dir string, progress io.Writer) (clustercli.Clus
 	if err != nil {
 		return nil, err
 	}
-	c := cluster{Showcase: showcase, dir: dir}
+	c := cluster{showcase}
 	fmt.Fprintln(progress, "Installing the chart...")
-	err = errors.Join(
-		c.Install(ctx, chart.Values{
-			PullSecretNamespaces: []string{sandbox.TeamNamespace},
-			TrustedCA:            chart.TrustedCA{ConfigMap: sandbox.RegistryCA},
-			Controller:           chart.Component{ExtraArgs: []string{"--tag-resolution-interval=5s"}},
-		}),
-		os.WriteFile(c.poolFile(), []byte(c.PoolManifest()), 0o644),
-	)
+	err = c.Install(ctx, chart.Values{
+		PullSecretNamespaces: []string{sandbox.TeamNamespace},
+		TrustedCA:            chart.TrustedCA{ConfigMap: sandbox.RegistryCA},
+		Controller:           chart.Component{ExtraArgs: []string{"--tag-resolution-interval=5s"}},
+	})
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
-
-func (c cluster) poolFile() string { return filepath.Join(c.dir, "pool.yaml") }
 
 func (c cluster) Welcome() string {
 	return fmt.Sprintf(`
@@ -74,12 +65,11 @@ Try:
   go run ./tests/cmd/sandbox down
 
 Logs are in %[5]s: controller-0.log and nodes/*/daemon.log.
-`, c.Repository.Name, c.Kubeconfig(), filepath.Dir(c.KubectlPath()), c.poolFile(), c.dir)
+`, c.Repository.Name, c.Kubeconfig, filepath.Dir(c.KubectlPath), c.PoolFile, filepath.Dir(c.PoolFile))
 }
 
-func (c cluster) Push(ctx context.Context, image clustercli.Image) (string, error) {
-	pushed, err := c.Repository.Push(ctx, image.Tag, osimage.Spec{Version: image.Version, Kernel: image.Kernel})
-	return pushed.Reference, err
+func (c cluster) PushOS(ctx context.Context, tag string, specs ...osimage.Spec) (osimage.Pushed, error) {
+	return c.Repository.Push(ctx, tag, specs...)
 }
 
 func (c cluster) Run(ctx context.Context, name string, argv []string) (clustercli.Result, error) {
@@ -102,17 +92,10 @@ func (c cluster) Run(ctx context.Context, name string, argv []string) (clustercl
 	return clustercli.Result{Stdout: []byte(stdout)}, nil
 }
 
-func (c cluster) SetFault(_ context.Context, name string, fault clustercli.Fault) error {
+func (c cluster) SetFaults(_ context.Context, name string, faults fakebootc.Faults) error {
 	node, err := c.Node(name)
 	if err != nil {
 		return err
-	}
-	faults := sandbox.Leisurely
-	faults.FailsToBoot = fault == clustercli.FailsToBoot
-	faults.FallsBack = fault == clustercli.FallsBack
-	faults.IgnoresReboot = fault == clustercli.IgnoresReboot
-	if fault == clustercli.Slow {
-		faults.PullDelay, faults.BootDelay = slowness, slowness
 	}
 	if err := node.Host.SetFaults(faults); err != nil || faults.FailsToBoot {
 		return err

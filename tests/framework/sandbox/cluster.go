@@ -8,37 +8,28 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/process"
-	"bootlace/hack/tools"
+	"bootlace/tests/framework/apiserver"
 )
 
 // Cluster is a running sandbox. Its methods are safe for concurrent use.
 type Cluster struct {
-	// Config and Client are an administrator's. The client has no cache.
-	Config   *rest.Config
-	Client   client.Client
+	*apiserver.ControlPlane
 	Registry *Registry
 	// Log has the complaints of the played parts of Kubernetes.
 	Log *Log
 
-	dir   string
-	plane *controlPlane
-	view  *view
+	dir  string
+	view *view
 	// life ends at Close, and all of loops with it.
 	life  context.Context
 	end   context.CancelFunc
@@ -59,49 +50,32 @@ var silenceGlobalLoggers = sync.OnceFunc(func() {
 // Start brings up a cluster with no Nodes and no chart, which keeps its files in
 // the empty folder dir. ctx bounds the start alone; the cluster runs until Close.
 func Start(ctx context.Context, dir string) (*Cluster, error) {
-	return open(ctx, dir, func(c *Cluster) error {
-		if err := c.startServers(c.life, Servers{}); err != nil {
-			return err
-		}
-		return c.playKubernetes(c.life)
-	})
-}
-
-// StartBare is Start with the real servers alone. Nothing is played, so it runs no
-// controller and takes no AddNode.
-func StartBare(ctx context.Context, dir string, servers Servers) (*Cluster, error) {
-	return open(ctx, dir, func(c *Cluster) error { return c.startServers(c.life, servers) })
-}
-
-func open(ctx context.Context, dir string, start func(*Cluster) error) (*Cluster, error) {
-	silenceGlobalLoggers()
-	c := &Cluster{dir: dir, Log: &Log{Path: filepath.Join(dir, "sandbox.log")}, nodes: map[string]*Node{}}
-	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
+	c, err := StartBare(ctx, dir, apiserver.Options{})
+	if err != nil {
+		return nil, err
+	}
 	defer context.AfterFunc(ctx, c.end)()
-	if err := start(c); err != nil {
+	if err := c.playKubernetes(c.life); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-func (c *Cluster) startServers(ctx context.Context, servers Servers) error {
-	bin, err := tools.ControlPlane(ctx)
-	if err != nil {
-		return err
+// StartBare is Start with the real servers alone. Nothing is simulated, so it runs no
+// controller and takes no AddNode.
+func StartBare(ctx context.Context, dir string, options apiserver.Options) (_ *Cluster, err error) {
+	silenceGlobalLoggers()
+	c := &Cluster{dir: dir, Log: &Log{Path: filepath.Join(dir, "sandbox.log")}, nodes: map[string]*Node{}}
+	options.APIServerFlags = append(options.APIServerFlags, "--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
+	if c.ControlPlane, err = apiserver.StartControlPlane(ctx, dir, options); err != nil {
+		return nil, err
 	}
-	if c.plane, err = startControlPlane(ctx, bin, c.dir, servers); err != nil {
-		return err
+	if c.Registry, err = startRegistry(); err != nil {
+		c.Stop()
+		return nil, err
 	}
-	c.Config = c.plane.config
-	kinds := runtime.NewScheme()
-	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
-		return err
-	}
-	if c.Client, err = client.New(c.Config, client.Options{Scheme: kinds}); err != nil {
-		return err
-	}
-	c.Registry, err = startRegistry()
-	return err
+	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
+	return c, nil
 }
 
 func (c *Cluster) playKubernetes(ctx context.Context) (err error) {
@@ -144,12 +118,8 @@ func (c *Cluster) Close() error {
 		errs = append(errs, node.close())
 	}
 	c.loops.Wait()
-	if c.Registry != nil {
-		c.Registry.stop()
-	}
-	if c.plane != nil {
-		c.plane.stop()
-	}
+	c.Registry.stop()
+	c.Stop()
 	return errors.Join(errs...)
 }
 
@@ -172,25 +142,4 @@ func (c *Cluster) Nodes() []*Node {
 		nodes = append(nodes, c.nodes[name])
 	}
 	return nodes
-}
-
-// Kubeconfig returns the path of an administrator's kubeconfig.
-func (c *Cluster) Kubeconfig() string { return c.plane.kubeconfigPath() }
-
-// KubectlPath returns the path of a kubectl that matches the API server.
-func (c *Cluster) KubectlPath() string { return filepath.Join(c.plane.bin, "kubectl") }
-
-// Kubectl returns a kubectl command for this cluster.
-func (c *Cluster) Kubectl(ctx context.Context, args ...string) *exec.Cmd {
-	flags := []string{"--kubeconfig", c.Kubeconfig(), "--cache-dir", filepath.Join(c.dir, "kubectl-cache")}
-	return exec.CommandContext(ctx, c.KubectlPath(), append(flags, args...)...)
-}
-
-// ServerPIDs returns the process IDs of etcd and the API server.
-func (c *Cluster) ServerPIDs() []int {
-	var pids []int
-	for _, server := range c.plane.servers {
-		pids = append(pids, server.pid)
-	}
-	return pids
 }

@@ -9,24 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Hook returns a suspended CronJob whose pod meets Pod Security's restricted level.
-// Nothing here runs a Job: it waits for CompleteJob or FailJob.
-func Hook(namespace, name string) *batchv1.CronJob {
-	cronJob := &batchv1.CronJob{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-		Spec:       batchv1.CronJobSpec{Schedule: "@yearly", Suspend: new(true)},
-	}
-	cronJob.Spec.JobTemplate.Spec.Template.Spec = corev1.PodSpec{
-		RestartPolicy: corev1.RestartPolicyNever,
-		Containers: []corev1.Container{{Name: "hook", Image: "registry.example/hook", SecurityContext: &corev1.SecurityContext{
-			RunAsNonRoot: new(true), AllowPrivilegeEscalation: new(false),
-			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		}}},
-	}
-	return cronJob
-}
-
 // CompleteJob gives a Job the status of one whose pod has succeeded.
 func (c *Cluster) CompleteJob(ctx context.Context, job *batchv1.Job) error {
 	status := batchv1.JobStatus{Succeeded: 1, CompletionTime: new(metav1.Now())}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +17,7 @@ import (
 	"bootlace/controller/process"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures"
 )
 
 // NodeConfig describes a node to add.
@@ -74,7 +74,7 @@ func (c *Cluster) AddNode(ctx context.Context, config NodeConfig) (*Node, error)
 	}()
 	return node, await(ctx, node.Name+" to be Ready", func(context.Context) (bool, error) {
 		object := c.view.node(node.Name)
-		return object != nil && IsReady(object), nil
+		return object != nil && fixtures.IsReady(object), nil
 	})
 }
 
@@ -108,11 +108,4 @@ func (n *Node) SetReady(ready bool) {
 func (n *Node) DelayStatus() (release func()) {
 	n.kubelet.change(func(k *kubelet) { k.delayed = true })
 	return func() { n.kubelet.change(func(k *kubelet) { k.delayed = false }) }
-}
-
-// IsReady reports whether a Node's Ready condition is true.
-func IsReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
-	})
 }

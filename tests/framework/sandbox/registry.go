@@ -3,7 +3,6 @@ package sandbox
 import (
 	"context"
 	"crypto/tls"
-	"encoding/base64"
 	"fmt"
 	"io"
 	"log"
@@ -15,6 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/registry"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/fixtures/pki"
 )
@@ -158,8 +158,7 @@ func (r *Repository) SetPassword(password string) []byte {
 
 // DockerConfig returns what `docker login` would save for that password, right or wrong.
 func (r *Repository) DockerConfig(password string) []byte {
-	auth := base64.StdEncoding.EncodeToString([]byte(RegistryUser + ":" + password))
-	return fmt.Appendf(nil, `{"auths":{%q:{"auth":%q}}}`, r.registry.Host, auth)
+	return fixtures.DockerConfig(RegistryUser, password, r.registry.Host)
 }
 
 // Requests counts the requests that the repository has had.

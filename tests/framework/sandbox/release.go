@@ -44,7 +44,7 @@ func (c *Cluster) Apply(ctx context.Context, values chart.Values) (*chart.Manife
 		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: RegistryCA},
 		Data:       map[string]string{cabundle.Key: string(c.Registry.CA.CertPEM)},
 	}
-	if err := c.Client.Create(ctx, ca); client.IgnoreAlreadyExists(err) != nil {
+	if err := c.Put(ctx, ca); err != nil {
 		return nil, err
 	}
 	source, err := chart.LoadSource()
@@ -74,15 +74,4 @@ func (c *Cluster) awaitController(ctx context.Context, manifest *chart.Manifest)
 		err := c.Client.Get(ctx, key, &deployment)
 		return deployment.Status.ObservedGeneration == deployment.Generation, err
 	})
-}
-
-// CreateNamespaces makes those that do not exist.
-func (c *Cluster) CreateNamespaces(ctx context.Context, names ...string) error {
-	for _, name := range names {
-		err := c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
-		if client.IgnoreAlreadyExists(err) != nil {
-			return err
-		}
-	}
-	return nil
 }

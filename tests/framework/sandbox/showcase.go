@@ -5,11 +5,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/fixtures/osimage"
 )
 
@@ -24,6 +28,8 @@ const (
 type Showcase struct {
 	*Cluster
 	Repository *Repository
+	// PoolFile holds PoolManifest, for the user to apply.
+	PoolFile string
 }
 
 // Leisurely makes downloads and boots just slow enough to follow.
@@ -35,7 +41,7 @@ func StartShowcase(ctx context.Context, dir string) (*Showcase, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Showcase{Cluster: cluster, Repository: cluster.Registry.Repository("os")}
+	s := &Showcase{Cluster: cluster, Repository: cluster.Registry.Repository("os"), PoolFile: filepath.Join(dir, "pool.yaml")}
 	if err := s.setScene(ctx); err != nil {
 		return nil, errors.Join(err, cluster.Close())
 	}
@@ -59,27 +65,18 @@ func (s *Showcase) setScene(ctx context.Context) error {
 	if err := s.CreateNamespaces(ctx, TeamNamespace); err != nil {
 		return err
 	}
-	web := Workload(TeamNamespace, "web", 3, workers)
-	login := PullSecret(TeamNamespace, TeamSecret, s.Repository.SetPassword(rand.Text()))
-	for _, object := range []client.Object{web, DisruptionBudget(web, 2), login} {
+	web := fixtures.Workload(TeamNamespace, "web", 3, workers)
+	login := fixtures.PullSecret(TeamNamespace, TeamSecret, s.Repository.SetPassword(rand.Text()))
+	for _, object := range []client.Object{web, fixtures.DisruptionBudget(web, 2), login} {
 		if err := s.Client.Create(ctx, object); err != nil {
 			return err
 		}
 	}
-	return nil
+	return os.WriteFile(s.PoolFile, []byte(s.PoolManifest()), 0o644)
 }
 
 // PoolManifest returns a pool that moves the workers to the repository's tag "stable".
 func (s *Showcase) PoolManifest() string {
-	return fmt.Sprintf(`apiVersion: node.bootc.dev/v1alpha1
-kind: BootcNodePool
-metadata:
-  name: workers
-spec:
-  nodeSelector:
-    matchLabels: {role: worker}
-  image:
-    ref: %s:stable
-  pullSecretRef: {namespace: %s, name: %s}
-`, s.Repository.Name, TeamNamespace, TeamSecret)
+	secret := v1alpha1.SecretReference{Namespace: TeamNamespace, Name: TeamSecret}
+	return fixtures.PoolManifest("{matchLabels: {role: worker}}", s.Repository.Name+":stable", secret)
 }

@@ -2,13 +2,12 @@ package sandbox
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -90,59 +89,27 @@ func unlessOptional(err error, optional *bool) error {
 // project writes files the way the kubelet does: into a new hidden folder, which
 // one rename of the ..data link makes current. The visible names link through it.
 func project(dir string, files map[string]string) error {
-	previous, before, err := readProjection(dir)
-	if err != nil || (previous != "" && maps.Equal(before, files)) {
-		return err
+	// The folder is named after its content, so the link tells whether anything has changed.
+	hidden := fmt.Sprintf("..%x", sha256.Sum256(fmt.Appendf(nil, "%q", files)))
+	if current, _ := os.Readlink(filepath.Join(dir, dataLink)); current == hidden {
+		return nil
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	next, err := os.MkdirTemp(dir, time.Now().UTC().Format("..2006_01_02_15_04_05."))
-	if err != nil {
-		return err
-	}
-	var errs []error
+	errs := []error{os.MkdirAll(filepath.Join(dir, hidden), 0o755)}
 	for name, content := range files {
-		errs = append(errs, os.WriteFile(filepath.Join(next, name), []byte(content), 0o644))
+		errs = append(errs, os.WriteFile(filepath.Join(dir, hidden, name), []byte(content), 0o644))
 	}
 	pending := filepath.Join(dir, dataLink+"_tmp")
-	errs = append(errs, os.Symlink(filepath.Base(next), pending), os.Rename(pending, filepath.Join(dir, dataLink)))
+	errs = append(errs, os.Symlink(hidden, pending), os.Rename(pending, filepath.Join(dir, dataLink)))
 	for name := range files {
-		if _, had := before[name]; !had {
-			errs = append(errs, os.Symlink(filepath.Join(dataLink, name), filepath.Join(dir, name)))
+		if err := os.Symlink(filepath.Join(dataLink, name), filepath.Join(dir, name)); !errors.Is(err, fs.ErrExist) {
+			errs = append(errs, err)
 		}
 	}
-	for name := range before {
-		if _, has := files[name]; !has {
-			errs = append(errs, os.Remove(filepath.Join(dir, name)))
-		}
-	}
-	if previous != "" {
-		errs = append(errs, os.RemoveAll(previous))
-	}
-	return errors.Join(errs...)
-}
-
-// readProjection returns the current hidden folder, if there is one, and its files.
-func readProjection(dir string) (string, map[string]string, error) {
-	current, err := filepath.EvalSymlinks(filepath.Join(dir, dataLink))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil, nil
-	}
-	if err != nil {
-		return "", nil, err
-	}
-	entries, err := os.ReadDir(current)
-	if err != nil {
-		return "", nil, err
-	}
-	files := map[string]string{}
+	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		content, err := os.ReadFile(filepath.Join(current, entry.Name()))
-		if err != nil {
-			return "", nil, err
+		if _, wanted := files[entry.Name()]; !wanted && entry.Name() != dataLink && entry.Name() != hidden {
+			errs = append(errs, os.RemoveAll(filepath.Join(dir, entry.Name())))
 		}
-		files[entry.Name()] = string(content)
 	}
-	return current, files, nil
+	return errors.Join(append(errs, err)...)
 }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fixtures"
 )
 
 // wantedPods is a number of pods that a Deployment or DaemonSet should have.
@@ -139,7 +140,7 @@ func (c *Cluster) schedule(ctx context.Context) error {
 			continue
 		}
 		candidates := slices.DeleteFunc(c.view.nodes(), func(node *corev1.Node) bool {
-			return node.Spec.Unschedulable || !IsReady(node) || !fits(&pod.Spec, node)
+			return node.Spec.Unschedulable || !fixtures.IsReady(node) || !fits(&pod.Spec, node)
 		})
 		if len(candidates) == 0 {
 			continue

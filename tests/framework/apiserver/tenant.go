@@ -1,4 +1,3 @@
-// Package apiserver gives a package's tests one real API server, with RBAC on.
 package apiserver
 
 import (
@@ -18,37 +17,29 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
-
-	"bootlace/hack/tools"
 )
 
 // Owner is the ServiceAccount that each Tenant's namespace has.
 const Owner = "daemon"
 
-// Server is a running API server.
+// Server is the API server that a package's tests share.
 type Server struct{ config *rest.Config }
 
 // Run starts the server, runs the tests and stops it. It is for TestMain.
 func (s *Server) Run(m *testing.M) int {
-	assets, err := tools.ControlPlane(context.Background())
-	environment := envtest.Environment{
-		BinaryAssetsDirectory: assets, UseExistingCluster: new(false),
-		ControlPlaneStartTimeout: 2 * time.Minute, ControlPlaneStopTimeout: time.Minute,
-	}
+	dir, err := os.MkdirTemp("", "bootlace-test-")
+	defer os.RemoveAll(dir)
+	var plane *ControlPlane
 	if err == nil {
-		s.config, err = environment.Start()
+		plane, err = StartControlPlane(context.Background(), dir, Options{})
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "starting the API server:", err)
+		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	code := m.Run()
-	if err := environment.Stop(); err != nil {
-		fmt.Fprintln(os.Stderr, "stopping the API server:", err)
-		return 1
-	}
-	return code
+	defer plane.Stop()
+	s.config = plane.Config
+	return m.Run()
 }
 
 // Tenant is one test's namespace, and a user of its own with only what Grant gives it.

@@ -1,4 +1,4 @@
-package sandbox
+package apiserver
 
 import "syscall"
 
