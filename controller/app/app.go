@@ -1,6 +1,4 @@
-// Package app wires the controller's parts together. It is outside internal/ so
-// that the sandbox can run the controller in its own process; it is no library
-// for others.
+// Package app wires the controller's parts together.
 package app
 
 import (
@@ -18,7 +16,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/crds"
+	"bootlace/controller/internal/cluster"
 	"bootlace/controller/internal/metrics"
 	"bootlace/controller/options"
 )
@@ -56,7 +54,7 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 	if err != nil {
 		return fmt.Errorf("setting up: %w", err)
 	}
-	if err := crds.Check(ctx, clientset.Discovery().RESTClient()); err != nil && ctx.Err() == nil {
+	if err := cluster.CheckCRDs(ctx, clientset.Discovery().RESTClient()); err != nil && ctx.Err() == nil {
 		return err
 	}
 	recorder, err := addMetrics(mgr, clientset, opts, log)

@@ -1,6 +1,6 @@
 // Package rollout is the loop around the planner: it takes a snapshot of the
-// cluster, asks for a plan, and carries it out. Events only mark the loop dirty,
-// so however many arrive during a pass, one more pass follows.
+// cluster, asks for a plan, and carries it out. All its I/O goes through
+// interfaces, and a pass starts no goroutine, so a simulation can run the same code.
 package rollout
 
 import (
@@ -8,19 +8,9 @@ import (
 	"errors"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
+	"github.com/go-logr/logr"
 
-	"bootlace/controller/internal/distribute"
-	"bootlace/controller/internal/drain"
-	"bootlace/controller/internal/hooks"
-	"bootlace/controller/internal/metrics"
-	"bootlace/controller/internal/registry"
-	"bootlace/controller/internal/remount"
-	"bootlace/controller/internal/tell"
 	"bootlace/controller/plan"
-	"bootlace/controller/process"
 	"bootlace/controller/rollout/ledger"
 )
 
@@ -32,146 +22,96 @@ const (
 	pacePerNode = 100 * time.Microsecond
 	// idlePacePerNode is for when no node is out, and the events are mere heartbeats.
 	idlePacePerNode = 5 * pacePerNode
+	// wholePass is the backoff's key for a failed pass. No node has that name.
+	wholePass = ""
 )
 
 // Loop plans and acts for all pools. Only the leader runs it.
 type Loop struct {
-	Client         client.Client
-	Events         *tell.Teller
-	Metrics        *metrics.Recorder
-	Trigger        process.Wakeup
-	Cluster        *Cluster
-	Ledger         *ledger.Store
-	Drainer        *drain.Drainer
-	Distributor    *distribute.Distributor
-	Resolver       *registry.Resolver
-	Hooks          *hooks.Runner
-	HookNamespaces []string
-	// MaxUnavailable is the budget that all pools share; nil for none.
-	MaxUnavailable *intstr.IntOrString
-	// NodeName is where this process runs.
-	NodeName       string
-	ReleaseTimeout time.Duration
-
-	remounts remount.Schedule
-	// refusals has, by node, the last write that the API server refused.
-	refusals map[string]refusal
-	// unblocked has the nodes that this process cordoned, and has not seen blocked since.
-	unblocked map[string]bool
-	// reportedAt is when each pool's status was last written.
-	reportedAt map[string]time.Time
-	// wakeAt is when the next pass is due even if nothing changes; zero for never.
-	wakeAt time.Time
-	// pace is how long after the start of this pass the next may begin, for each node.
-	pace time.Duration
+	*Executor
+	Plan    func(plan.Snapshot) plan.Plan
+	Sources Sources
+	Daemons Daemons
+	Drains  Worker[plan.Drain, plan.DrainReport]
+	Hooks   Worker[plan.HookRun, plan.HookReport]
+	// Metrics gets each plan whose ledger was stored, and its time.
+	Metrics func(plan.Plan, time.Time)
 }
 
-// Start runs passes until ctx ends.
-func (l *Loop) Start(ctx context.Context) error {
-	if !l.Cluster.waitForSync(ctx) {
-		return nil
-	}
-	l.unblocked = map[string]bool{}
-	failures := 0
+// Run makes passes until ctx ends. However many changes come during one, one more follows.
+func (l *Loop) Run(ctx context.Context, changed <-chan struct{}) {
 	for ctx.Err() == nil {
-		l.wakeAt, l.pace = time.Time{}, pacePerNode
-		view, began := l.Cluster.view(), time.Now()
-		err := l.pass(ctx, view)
-		rest := max(minRest, time.Duration(len(view.nodes))*l.pace-time.Since(began))
-		switch {
-		case err == nil:
-			failures = 0
-		case errors.Is(err, errOutdated), errors.Is(err, ledger.ErrOutdated):
-			log.FromContext(ctx).V(1).Info("Planning again", "cause", err.Error())
-			rest = max(rest, 5*minRest)
-			l.Trigger.Notify()
-		case ctx.Err() == nil:
-			log.FromContext(ctx).Error(err, "A pass failed")
-			rest = max(rest, backoff(failures))
-			failures++
-			l.Trigger.Notify()
+		rest, wakeAt := l.Pass(ctx)
+		select {
+		case <-ctx.Done():
+		case <-time.After(rest):
 		}
-		l.sleep(ctx, rest)
-	}
-	return nil
-}
-
-func (l *Loop) sleep(ctx context.Context, rest time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(rest):
-	}
-	var alarm <-chan time.Time
-	if !l.wakeAt.IsZero() {
-		alarm = time.After(time.Until(l.wakeAt))
-	}
-	select {
-	case <-ctx.Done():
-	case <-l.Trigger:
-	case <-alarm:
+		var alarm <-chan time.Time
+		if !wakeAt.IsZero() && len(changed) == 0 { // A waiting notice is taken, or it would bring a second pass.
+			alarm = time.After(time.Until(wakeAt))
+		}
+		select {
+		case <-ctx.Done():
+		case <-changed:
+		case <-alarm:
+		}
 	}
 }
 
-func (l *Loop) wakeBy(deadline time.Time) {
-	if !deadline.IsZero() && (l.wakeAt.IsZero() || deadline.Before(l.wakeAt)) {
-		l.wakeAt = deadline
+// Pass makes one plan and carries it out. The next pass must wait for rest, and is then
+// due when a cache or a worker has changed, or at wakeAt unless that is zero.
+func (l *Loop) Pass(ctx context.Context) (rest time.Duration, wakeAt time.Time) {
+	l.wakeAt = time.Time{}
+	began, view := l.now(), l.view()
+	idle, err := l.pass(ctx, view)
+	pace := pacePerNode
+	if idle {
+		pace = idlePacePerNode
 	}
+	rest = max(minRest, time.Duration(len(view.nodes))*pace-l.now().Sub(began))
+
+	switch log := logr.FromContextOrDiscard(ctx); {
+	case err == nil:
+		l.backoff.Forget(wholePass)
+		return rest, l.wakeAt
+	case errors.Is(err, errOutdated), errors.Is(err, ledger.ErrOutdated):
+		log.V(1).Info("Planning again", "cause", err.Error())
+		rest = max(rest, 5*minRest)
+	case ctx.Err() == nil:
+		log.Error(err, "A pass failed")
+		rest = max(rest, l.backoff.When(wholePass))
+	}
+	return rest, l.now()
 }
 
-// pass keeps the order that plan.Plan asks for.
-func (l *Loop) pass(ctx context.Context, view *view) error {
-	stored, err := l.loadLedger(ctx)
+func (l *Loop) pass(ctx context.Context, view *view) (idle bool, err error) {
+	stored, err := l.ledger.Load(ctx)
 	snapshot := l.snapshot(view, stored)
 	if err != nil {
-		return l.reportLedgerProblem(ctx, snapshot, err)
+		return false, l.reportLedgerProblem(ctx, snapshot, err)
 	}
-
-	next := plan.Next(snapshot)
-	l.wakeBy(next.WakeAt)
-	if err := l.checkAssumptions(ctx, next.Assumptions); err != nil {
-		return err
-	}
-	if err := l.storeNewTargets(ctx, next.Pools); err != nil {
-		return err
-	}
-	if err := l.commitLedger(ctx, &next); err != nil {
-		return l.reportLedgerProblem(ctx, snapshot, err)
+	next := l.Plan(snapshot)
+	err = l.Execute(ctx, &snapshot, &next, func() {
+		l.Metrics(next, snapshot.Now)
+		l.Drains.Set(next.Drains)
+		l.Hooks.Set(next.Hooks)
+	})
+	if err != nil {
+		return false, l.reportLedgerProblem(ctx, snapshot, err)
 	}
 	if !next.Ledger.Equal(stored) {
-		l.Trigger.Notify() // The ledger is not watched, and more may follow from its change.
+		l.wakeBy(snapshot.Now) // The ledger is not watched, and more may follow from its change.
 	}
-
-	l.Metrics.Observe(next, snapshot.Now)
-	l.tellOfLedger(view, stored, &next)
-	l.tellOfBlockedDrains(view, next.Pools)
-	l.Drainer.Set(next.Drains)
-	l.Hooks.Set(next.Hooks)
-	l.applyChanges(ctx, view, &next)
-	l.nudgeMounts(ctx, view)
-	l.reportPools(ctx, next.Pools)
-	if !next.Writes() && len(next.Ledger.Slots) == 0 {
-		l.pace = idlePacePerNode
-	}
-	return nil
+	l.wakeBy(next.WakeAt)
+	l.wakeBy(l.Daemons.RefreshMounts(ctx, view.bootcNodes))
+	return !next.Writes() && len(next.Ledger.Slots) == 0, nil
 }
 
-func (l *Loop) loadLedger(ctx context.Context) (plan.Ledger, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute) // A rebuild lists every Node.
-	defer cancel()
-	return l.Ledger.Load(ctx)
-}
-
-func (l *Loop) commitLedger(ctx context.Context, next *plan.Plan) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	return l.Ledger.Commit(ctx, next)
-}
-
-// reportLedgerProblem tells every pool why nothing can move, and returns err.
+// reportLedgerProblem has every pool say why nothing can move, if err is the ledger's. It returns err.
 func (l *Loop) reportLedgerProblem(ctx context.Context, snapshot plan.Snapshot, err error) error {
-	if !errors.Is(err, ledger.ErrOutdated) && ctx.Err() == nil {
+	if errors.As(err, &ledger.StorageError{}) && ctx.Err() == nil {
 		snapshot.LedgerProblem = err.Error()
-		l.reportPools(ctx, plan.Next(snapshot).Pools)
+		l.reportPools(ctx, l.Plan(snapshot).Pools)
 	}
 	return err
 }

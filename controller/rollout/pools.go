@@ -3,12 +3,11 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/equality"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
@@ -19,90 +18,91 @@ import (
 const reportInterval = 500 * time.Millisecond
 
 // storeNewTargets writes the status of each pool whose target has changed.
-func (l *Loop) storeNewTargets(ctx context.Context, pools []plan.PoolReport) error {
+func (e *Executor) storeNewTargets(ctx context.Context, pools []plan.PoolReport) error {
 	for i := range pools {
 		pool := &pools[i]
 		if !status.NewTarget(pool) {
 			continue
 		}
-		switch err := l.writeStatus(ctx, pool, status.Of(pool, time.Now())); {
+		switch err := e.writeStatus(ctx, pool, status.Of(pool, e.now())); {
 		case outdated(err):
 			return fmt.Errorf("%w: pool %s has changed", errOutdated, pool.Object.Name)
 		case err != nil:
 			return fmt.Errorf("storing the target of pool %s: %w", pool.Object.Name, err)
 		}
-		log.FromContext(ctx).Info("A pool has a new target", "pool", pool.Object.Name, "digest", pool.Object.Status.TargetDigest)
+		logr.FromContextOrDiscard(ctx).Info("A pool has a new target", "pool", pool.Object.Name, "digest", pool.Object.Status.TargetDigest)
 	}
 	return nil
 }
 
 // reportPools keeps each pool's finalizer and status current.
-func (l *Loop) reportPools(ctx context.Context, pools []plan.PoolReport) {
+func (e *Executor) reportPools(ctx context.Context, pools []plan.PoolReport) {
 	reportedAt := make(map[string]time.Time, len(pools))
 	for i := range pools {
 		pool := &pools[i]
 		name := pool.Object.Name
-		reportedAt[name] = l.reportedAt[name]
+		reportedAt[name] = e.reportedAt[name]
 
 		var err error
-		if controllerutil.ContainsFinalizer(pool.Object, v1alpha1.PoolFinalizer) != pool.NeedsFinalizer {
-			err = l.toggleFinalizer(ctx, pool.Object)
-		} else if status, due := l.statusDue(pool); due {
-			reportedAt[name] = time.Now()
-			err = l.writeStatus(ctx, pool, status)
+		if slices.Contains(pool.Object.Finalizers, v1alpha1.PoolFinalizer) != pool.NeedsFinalizer {
+			err = e.writeFinalizer(ctx, pool)
+		} else if status, due := e.statusDue(pool); due {
+			reportedAt[name] = e.now()
+			err = e.writeStatus(ctx, pool, status)
 		}
 		if err != nil && ctx.Err() == nil {
-			l.wakeBy(time.Now().Add(time.Second))
+			e.wakeBy(e.now().Add(time.Second))
 			if !outdated(err) {
-				log.FromContext(ctx).Error(err, "Could not update a pool", "pool", name)
+				logr.FromContextOrDiscard(ctx).Error(err, "Could not update a pool", "pool", name)
 			}
 		}
 	}
-	l.reportedAt = reportedAt
+	e.reportedAt = reportedAt
 }
 
-func (l *Loop) statusDue(pool *plan.PoolReport) (v1alpha1.BootcNodePoolStatus, bool) {
+func (e *Executor) statusDue(pool *plan.PoolReport) (v1alpha1.BootcNodePoolStatus, bool) {
 	stored := &pool.Object.Status
 	sameSpec := stored.ObservedGeneration == pool.Object.Generation
 	if sameSpec && pool.Pending && pool.Fault == nil {
 		return *stored, false // A new leader knows less, for a moment, than the status does.
 	}
-	if next := l.reportedAt[pool.Object.Name].Add(reportInterval); sameSpec && time.Now().Before(next) {
-		l.wakeBy(next)
+	if next := e.reportedAt[pool.Object.Name].Add(reportInterval); sameSpec && e.now().Before(next) {
+		e.wakeBy(next)
 		return *stored, false
 	}
-	status := status.Of(pool, time.Now())
+	status := status.Of(pool, e.now())
 	return status, !equality.Semantic.DeepEqual(&status, stored)
 }
 
-func (l *Loop) writeStatus(ctx context.Context, pool *plan.PoolReport, next v1alpha1.BootcNodePoolStatus) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	object := pool.Object.DeepCopy()
-	object.Status = next
-	if err := l.Client.Status().Update(ctx, object); err != nil {
+func (e *Executor) writeStatus(ctx context.Context, pool *plan.PoolReport, status v1alpha1.BootcNodePoolStatus) error {
+	after := *pool.Object
+	after.Status = status
+	stored, err := e.store.UpdatePoolStatus(ctx, &after)
+	if err != nil {
 		return err
 	}
-	l.Cluster.pools.Observe(object)
-	l.tell(object, nil, status.PoolEvents(&pool.Object.Status, &object.Status)...)
-	pool.Object = object
+	e.Caches.Pools.observe(stored)
+	e.wakeBy(e.now())
+	e.events.StatusChanged(pool.Object, stored)
+	pool.Object = stored
 	return nil
 }
 
-func (l *Loop) toggleFinalizer(ctx context.Context, before *v1alpha1.BootcNodePool) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	object := before.DeepCopy()
-	if !controllerutil.RemoveFinalizer(object, v1alpha1.PoolFinalizer) {
-		controllerutil.AddFinalizer(object, v1alpha1.PoolFinalizer)
+func (e *Executor) writeFinalizer(ctx context.Context, pool *plan.PoolReport) error {
+	after := pool.Object.DeepCopy()
+	after.Finalizers = slices.DeleteFunc(after.Finalizers, func(name string) bool { return name == v1alpha1.PoolFinalizer })
+	if pool.NeedsFinalizer {
+		after.Finalizers = append(after.Finalizers, v1alpha1.PoolFinalizer)
 	}
-	if err := l.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+	stored, err := e.store.PatchPool(ctx, pool.Object, after)
+	switch {
+	case err != nil:
 		return err
+	case stored.DeletionTimestamp != nil && len(stored.Finalizers) == 0:
+		e.Caches.Pools.observeDeletion(pool.Object)
+	default:
+		e.Caches.Pools.observe(stored)
 	}
-	if object.DeletionTimestamp != nil && len(object.Finalizers) == 0 {
-		l.Cluster.pools.ObserveDeletion(before)
-	} else {
-		l.Cluster.pools.Observe(object)
-	}
+	e.wakeBy(e.now())
 	return nil
 }

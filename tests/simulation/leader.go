@@ -29,7 +29,7 @@ type leader struct {
 	pools      *cache[*v1alpha1.BootcNodePool]
 	nodes      *cache[*corev1.Node]
 	bootcNodes *cache[*v1alpha1.BootcNode]
-	ledger     *ledger.Store
+	ledger     *ledger.Writer
 	workers    *workers
 	// planned is what the plan that is being carried out came from; nil before there is one.
 	planned    *plan.Snapshot
@@ -49,7 +49,7 @@ func (w *world) startLeader() {
 	l.pools = newCache(w.pools, name+"'s watch of pools", "", l.wake)
 	l.nodes = newCache(w.nodes, name+"'s watch of Nodes", "", l.wake)
 	l.bootcNodes = newCache(w.bootcNodes, name+"'s watch of BootcNodes", "", l.wake)
-	l.ledger = ledger.NewStore(ledgerClient{l: l}, "bootlace")
+	l.ledger = ledger.NewWriter(ledgerClient{l: l}, "bootlace")
 	l.workers = newWorkers(l)
 	for _, other := range w.leaders {
 		other.rivalled, l.rivalled = true, true

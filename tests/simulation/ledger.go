@@ -6,44 +6,16 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
-	"k8s.io/client-go/kubernetes"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"bootlace/controller/plan"
+	"bootlace/controller/rollout/ledger"
 )
 
-// These serve the requests that the real ledger.Store makes. Any other panics.
-type (
-	ledgerClient struct {
-		kubernetes.Interface
-		l *leader
-	}
-	coreClient struct {
-		corev1client.CoreV1Interface
-		l *leader
-	}
-	configMapClient struct {
-		corev1client.ConfigMapInterface
-		l *leader
-	}
-	nodeClient struct {
-		corev1client.NodeInterface
-		l *leader
-	}
-)
-
-func (c ledgerClient) CoreV1() corev1client.CoreV1Interface { return coreClient{l: c.l} }
-
-func (c coreClient) ConfigMaps(string) corev1client.ConfigMapInterface {
-	return configMapClient{l: c.l}
-}
-
-func (c coreClient) Nodes() corev1client.NodeInterface { return nodeClient{l: c.l} }
+// ledgerClient implements ledger.Storage.
+type ledgerClient struct{ l *leader }
 
 // answer serves a request whose answer is the ledger.
-func (c configMapClient) answer(serve func(w *world) error) (*corev1.ConfigMap, error) {
+func (c ledgerClient) answer(serve func(w *world) error) (*corev1.ConfigMap, error) {
 	w := c.l.w
 	if err := w.request(c.l.process, func() error { return serve(w) }); err != nil {
 		return nil, err
@@ -51,16 +23,16 @@ func (c configMapClient) answer(serve func(w *world) error) (*corev1.ConfigMap, 
 	return w.ledger, nil
 }
 
-func (c configMapClient) Get(_ context.Context, name string, _ metav1.GetOptions) (*corev1.ConfigMap, error) {
+func (c ledgerClient) GetLedger(context.Context) (*corev1.ConfigMap, error) {
 	return c.answer(func(w *world) error {
 		if w.ledger == nil {
-			return apierrors.NewNotFound(corev1.Resource("configmaps"), name)
+			return apierrors.NewNotFound(corev1.Resource("configmaps"), ledger.Name)
 		}
 		return nil
 	})
 }
 
-func (c configMapClient) Apply(context.Context, *corev1apply.ConfigMapApplyConfiguration, metav1.ApplyOptions) (*corev1.ConfigMap, error) {
+func (c ledgerClient) CreateLedger(context.Context) (*corev1.ConfigMap, error) {
 	return c.answer(func(w *world) error {
 		if w.ledger == nil {
 			w.storeLedger(&corev1.ConfigMap{}, c.l)
@@ -69,7 +41,7 @@ func (c configMapClient) Apply(context.Context, *corev1apply.ConfigMapApplyConfi
 	})
 }
 
-func (c configMapClient) Update(_ context.Context, update *corev1.ConfigMap, _ metav1.UpdateOptions) (*corev1.ConfigMap, error) {
+func (c ledgerClient) UpdateLedger(_ context.Context, update *corev1.ConfigMap) (*corev1.ConfigMap, error) {
 	return c.answer(func(w *world) error {
 		if w.ledger == nil || w.ledger.ResourceVersion != update.ResourceVersion {
 			w.logf("finds that the ledger has changed")
@@ -80,12 +52,12 @@ func (c configMapClient) Update(_ context.Context, update *corev1.ConfigMap, _ m
 	})
 }
 
-func (c nodeClient) List(context.Context, metav1.ListOptions) (*corev1.NodeList, error) {
-	w, list := c.l.w, &corev1.NodeList{}
-	return list, w.request(c.l.process, func() error {
+func (c ledgerClient) ListNodes(_ context.Context, visit func(*corev1.Node)) error {
+	w := c.l.w
+	return w.request(c.l.process, func() error {
 		w.logf("lists the Nodes, to rebuild the ledger")
 		for _, name := range w.nodes.names() {
-			list.Items = append(list.Items, *w.nodes.get(name))
+			visit(w.nodes.get(name))
 		}
 		return nil
 	})

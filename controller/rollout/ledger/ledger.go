@@ -11,12 +11,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
-	"k8s.io/client-go/kubernetes"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"bootlace/controller/plan"
 )
@@ -25,48 +22,62 @@ const (
 	// Name is the ConfigMap's, in the controller's namespace.
 	Name = "bootc-ledger"
 	key  = "ledger.json"
-	// nodePage bounds the memory that a rebuild takes.
-	nodePage = 200
 )
 
 // ErrOutdated means that someone else changed or deleted the ledger. Nothing was
 // written, and the next Load reads it again.
 var ErrOutdated = errors.New("the ledger changed since it was read")
 
-// Store is the one writer of the ledger. It is not safe for concurrent use.
-type Store struct {
-	client    kubernetes.Interface
+// StorageError is any other failure to read or write the ledger.
+type StorageError struct{ error }
+
+// Storage is the API server, with no cache in between. Its errors are the API's.
+type Storage interface {
+	GetLedger(ctx context.Context) (*corev1.ConfigMap, error)
+	// CreateLedger makes an empty ConfigMap, or returns the one that exists.
+	CreateLedger(ctx context.Context) (*corev1.ConfigMap, error)
+	UpdateLedger(ctx context.Context, object *corev1.ConfigMap) (*corev1.ConfigMap, error)
+	ListNodes(ctx context.Context, visit func(*corev1.Node)) error
+}
+
+// Writer is the one writer of the ledger. It is not safe for concurrent use.
+type Writer struct {
+	storage   Storage
 	namespace string
 	// object is the ConfigMap as last seen; nil if it must be read again.
 	object *corev1.ConfigMap
 	ledger plan.Ledger
 }
 
-// NewStore returns the store for a namespace.
-func NewStore(client kubernetes.Interface, namespace string) *Store {
-	return &Store{client: client, namespace: namespace}
+// NewWriter returns a Writer whose errors name that namespace.
+func NewWriter(storage Storage, namespace string) *Writer {
+	return &Writer{storage: storage, namespace: namespace}
+}
+
+func (w *Writer) failed(action string, err error) error {
+	return StorageError{fmt.Errorf("%s ConfigMap %s/%s: %w", action, w.namespace, Name, err)}
 }
 
 // Load returns the ledger, from memory unless the last write failed. A ledger that
 // is missing or unreadable is rebuilt. With an error comes the last one known.
-func (s *Store) Load(ctx context.Context) (plan.Ledger, error) {
+func (w *Writer) Load(ctx context.Context) (plan.Ledger, error) {
 	var err error
-	if s.object == nil {
-		err = s.read(ctx)
+	if w.object == nil {
+		err = w.read(ctx)
 	}
-	return s.ledger, err
+	return w.ledger, err
 }
 
 // Commit stores a plan's ledger in place of the one that Load returned. Nothing of
 // the plan may be carried out unless it succeeds.
-func (s *Store) Commit(ctx context.Context, next *plan.Plan) error {
+func (w *Writer) Commit(ctx context.Context, next *plan.Plan) error {
 	switch {
-	case s.object == nil:
+	case w.object == nil:
 		return ErrOutdated
-	case !next.Ledger.Equal(s.ledger):
-		return s.write(ctx, s.object, next.Ledger)
+	case !next.Ledger.Equal(w.ledger):
+		return w.write(ctx, w.object, next.Ledger)
 	case next.Writes():
-		return s.confirm(ctx)
+		return w.confirm(ctx)
 	default:
 		return nil
 	}
@@ -74,34 +85,31 @@ func (s *Store) Commit(ctx context.Context, next *plan.Plan) error {
 
 // confirm stops a leader that was frozen past its lease, and has woken with fresh
 // caches beside a ledger that another has changed since.
-func (s *Store) confirm(ctx context.Context) error {
-	object, err := s.client.CoreV1().ConfigMaps(s.namespace).Get(ctx, Name, metav1.GetOptions{})
+func (w *Writer) confirm(ctx context.Context) error {
+	object, err := w.storage.GetLedger(ctx)
 	switch {
-	case apierrors.IsNotFound(err), err == nil && object.ResourceVersion != s.object.ResourceVersion:
-		s.object = nil
+	case apierrors.IsNotFound(err), err == nil && object.ResourceVersion != w.object.ResourceVersion:
+		w.object = nil
 		return ErrOutdated
 	case err != nil:
-		return fmt.Errorf("reading ConfigMap %s/%s: %w", s.namespace, Name, err)
+		return w.failed("reading", err)
 	}
 	return nil
 }
 
-func (s *Store) read(ctx context.Context) error {
-	configMaps := s.client.CoreV1().ConfigMaps(s.namespace)
-	object, err := configMaps.Get(ctx, Name, metav1.GetOptions{})
+func (w *Writer) read(ctx context.Context) error {
+	object, err := w.storage.GetLedger(ctx)
 	if apierrors.IsNotFound(err) {
-		// Only an apply can create under a Role that is limited by name. It is not
-		// conflict-checked, so it carries no data.
-		object, err = configMaps.Apply(ctx, corev1apply.ConfigMap(Name, s.namespace), metav1.ApplyOptions{FieldManager: "bootlace"})
+		object, err = w.storage.CreateLedger(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("reading ConfigMap %s/%s: %w", s.namespace, Name, err)
+		return w.failed("reading", err)
 	}
 	stored, err := Decode(object)
 	if err != nil {
-		return s.rebuild(ctx, object)
+		return w.rebuild(ctx, object)
 	}
-	s.object, s.ledger = object, stored
+	w.object, w.ledger = object, stored
 	return nil
 }
 
@@ -118,32 +126,26 @@ func Encode(object *corev1.ConfigMap, ledger plan.Ledger) {
 	object.Data = map[string]string{key: string(text)}
 }
 
-// rebuild adds, to what this process remembers, the slot of each marked Node. It
-// asks the API server, since a cache may not have the latest marks.
-func (s *Store) rebuild(ctx context.Context, object *corev1.ConfigMap) error {
+// rebuild adds, to what this process remembers, the slot in each Node's annotation.
+// It asks the API server, since a cache may not have the latest cordons.
+func (w *Writer) rebuild(ctx context.Context, object *corev1.ConfigMap) error {
 	var marked []plan.Slot
-	for page := (metav1.ListOptions{Limit: nodePage}); ; {
-		nodes, err := s.client.CoreV1().Nodes().List(ctx, page)
-		if err != nil {
-			return fmt.Errorf("rebuilding the ledger: %w", err)
+	err := w.storage.ListNodes(ctx, func(node *corev1.Node) {
+		if slot, found := plan.MarkedSlot(node); found {
+			marked = append(marked, slot)
 		}
-		for i := range nodes.Items {
-			if slot, found := plan.MarkedSlot(&nodes.Items[i]); found {
-				marked = append(marked, slot)
-			}
-		}
-		if page.Continue = nodes.Continue; page.Continue == "" {
-			break
-		}
+	})
+	if err != nil {
+		return StorageError{fmt.Errorf("rebuilding the ledger: %w", err)}
 	}
-	slots := merge(s.ledger.Slots, marked)
-	log.FromContext(ctx).Info("Building the ledger from the marks on Nodes", "slots", len(slots))
-	return s.write(ctx, object, plan.Ledger{Slots: slots, Failures: s.ledger.Failures})
+	slots := merge(w.ledger.Slots, marked)
+	logr.FromContextOrDiscard(ctx).Info("Building the ledger from the marks on Nodes", "slots", len(slots))
+	return w.write(ctx, object, plan.Ledger{Slots: slots, Failures: w.ledger.Failures})
 }
 
-// merge gives each node one slot. Memory has more of a slot than its mark has, but may
-// be a deposed leader's. So a mark of another slot counts, unless it is the older, as
-// during a repair; and a slot that has led to neither mark nor permit is granted anew.
+// merge gives each node one slot. A remembered slot has more detail than the Node's
+// annotation, but may be a deposed leader's. So an annotation of another slot wins, unless it
+// is the older, as during a repair; and a slot with neither annotation nor permit is granted anew.
 func merge(remembered, marked []plan.Slot) []plan.Slot {
 	byNode := map[string]plan.Slot{}
 	for _, slot := range marked {
@@ -158,19 +160,19 @@ func merge(remembered, marked []plan.Slot) []plan.Slot {
 	return slices.SortedFunc(maps.Values(byNode), func(a, b plan.Slot) int { return cmp.Compare(a.Node, b.Node) })
 }
 
-func (s *Store) write(ctx context.Context, object *corev1.ConfigMap, ledger plan.Ledger) error {
+func (w *Writer) write(ctx context.Context, object *corev1.ConfigMap, ledger plan.Ledger) error {
 	object = object.DeepCopy()
 	Encode(object, ledger)
 
 	// A write that fails may still have happened.
-	s.object = nil
-	written, err := s.client.CoreV1().ConfigMaps(s.namespace).Update(ctx, object, metav1.UpdateOptions{})
+	w.object = nil
+	written, err := w.storage.UpdateLedger(ctx, object)
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
 		return ErrOutdated
 	case err != nil:
-		return fmt.Errorf("writing ConfigMap %s/%s: %w", s.namespace, Name, err)
+		return w.failed("writing", err)
 	}
-	s.object, s.ledger = written, ledger
+	w.object, w.ledger = written, ledger
 	return nil
 }

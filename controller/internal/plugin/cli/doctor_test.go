@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/crds"
+	"bootlace/controller/internal/cluster"
 	"bootlace/controller/internal/plugin/doctor"
 	"bootlace/controller/internal/plugin/view"
 )
@@ -45,7 +45,7 @@ func TestDoctorText(t *testing.T) {
 			f.Secrets = []doctor.Secret{{Ref: secret("team-a", "additional"), Allowed: true, Optional: true, Missing: true}}
 		},
 		"broken": func(f *doctor.Facts) {
-			f.CRDs = crds.OutdatedError{Problem: "the CRD bootcnodes.node.bootc.dev is not installed"}
+			f.CRDs = cluster.OutdatedCRDError{Problem: "the CRD bootcnodes.node.bootc.dev is not installed"}
 			f.Controllers.Value[0].Status.AvailableReplicas = 0
 			f.ControllerPods.Value = []corev1.Pod{pod("", corev1.PodStatus{Conditions: []corev1.PodCondition{
 				{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/3 nodes are available"},

@@ -10,13 +10,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/crds"
+	"bootlace/controller/internal/cluster"
 )
 
 func checkCRDs(f *Facts) Check {
 	c := Check{Name: "CRDs"}
-	if outdated, found := errors.AsType[crds.OutdatedError](f.CRDs); found {
-		c.find(Finding{Problem: outdated.Problem, Remedy: crds.Remedy})
+	if outdated, found := errors.AsType[cluster.OutdatedCRDError](f.CRDs); found {
+		c.find(Finding{Problem: outdated.Problem, Remedy: cluster.CRDRemedy})
 	} else {
 		c.lacks(f.CRDs)
 	}

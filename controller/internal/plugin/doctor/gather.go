@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/crds"
+	"bootlace/controller/internal/cluster"
 	"bootlace/controller/internal/plugin/inspect"
 	"bootlace/controller/options"
 )
@@ -26,7 +26,7 @@ type Fact[T any] struct {
 
 // Facts are all that Diagnose goes by.
 type Facts struct {
-	// CRDs is the answer of crds.Check.
+	// CRDs is the answer of cluster.CheckCRDs.
 	CRDs           error
 	Controllers    Fact[[]appsv1.Deployment]
 	ControllerPods Fact[[]corev1.Pod]
@@ -46,7 +46,7 @@ type Facts struct {
 
 // Gather reads the facts. A source that cannot be read does not stop it.
 func Gather(ctx context.Context, api client.Client, raw rest.Interface, now time.Time) *Facts {
-	f := &Facts{CRDs: crds.Check(ctx, raw)}
+	f := &Facts{CRDs: cluster.CheckCRDs(ctx, raw)}
 
 	var controllers appsv1.DeploymentList
 	f.Controllers.Err = list(ctx, api, "the controller's Deployments", &controllers, component(v1alpha1.ComponentController))

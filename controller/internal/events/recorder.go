@@ -1,7 +1,4 @@
-// Package tell sends events in the background. client-go's recorder keeps each
-// event for minutes to fold repeats into it, and drops those of a burst; ours
-// never repeat, and come in bursts of thousands.
-package tell
+package events
 
 import (
 	"context"
@@ -18,6 +15,7 @@ import (
 	recordutil "k8s.io/client-go/tools/record/util"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan/status"
 )
 
@@ -34,13 +32,17 @@ const (
 // retries last about a minute.
 var retries = wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.1, Steps: 7}
 
-// Teller sends events about cluster-scoped objects.
-type Teller struct {
+// Recorder implements rollout.Events, and sends them in the background. client-go's
+// recorder keeps each event for minutes to fold repeats into it, and drops those of a
+// burst; ours never repeat, and come in bursts of thousands.
+type Recorder struct {
 	api      eventsclient.EventInterface
 	instance string
 	queue    chan *message
 	last     time.Time
 	dropped  atomic.Int64
+	// unblocked has the nodes that this process cordoned, and has not seen blocked since.
+	unblocked map[string]bool
 }
 
 type message struct {
@@ -49,35 +51,52 @@ type message struct {
 	regarding, related *corev1.ObjectReference
 }
 
-// New returns a Teller that signs with the name of its host.
-func New(api eventsclient.EventsGetter, hostname string) *Teller {
+// NewRecorder returns a Recorder that signs with the name of its host.
+func NewRecorder(api eventsclient.EventsGetter, hostname string) *Recorder {
 	instance := source + "-" + hostname
-	return &Teller{
+	return &Recorder{
 		api: api.Events(metav1.NamespaceDefault), instance: instance[:min(len(instance), maxInstance)],
-		queue: make(chan *message, backlog),
+		queue: make(chan *message, backlog), unblocked: map[string]bool{},
 	}
 }
 
-// Tell never blocks: with a full backlog, it drops the events, and the log says how many.
+// emit never blocks: with a full backlog, it drops the events, and the log says how many.
 // related may be nil. It is not safe for concurrent use.
-func (t *Teller) Tell(regarding, related *corev1.ObjectReference, events ...status.Event) {
+func (r *Recorder) emit(regarding, related metav1.Object, events ...status.Event) {
 	for _, event := range events {
 		// The time names the event, so it must differ from the last, however coarse the clock.
-		if now := time.Now().Round(0); now.After(t.last) {
-			t.last = now
+		if now := time.Now().Round(0); now.After(r.last) {
+			r.last = now
 		} else {
-			t.last = t.last.Add(time.Nanosecond)
+			r.last = r.last.Add(time.Nanosecond)
 		}
 		select {
-		case t.queue <- &message{event, t.last, regarding, related}:
+		case r.queue <- &message{event, r.last, reference(regarding), reference(related)}:
 		default:
-			t.dropped.Add(1)
+			r.dropped.Add(1)
 		}
 	}
+}
+
+// reference is nil for no object.
+func reference(object metav1.Object) *corev1.ObjectReference {
+	ref := &corev1.ObjectReference{APIVersion: v1alpha1.GroupVersion.String()}
+	switch object.(type) {
+	case *corev1.Node:
+		ref.APIVersion, ref.Kind = "v1", "Node"
+	case *v1alpha1.BootcNode:
+		ref.Kind = "BootcNode"
+	case *v1alpha1.BootcNodePool:
+		ref.Kind = "BootcNodePool"
+	default:
+		return nil
+	}
+	ref.Name, ref.UID = object.GetName(), object.GetUID()
+	return ref
 }
 
 // Start sends until ctx ends.
-func (t *Teller) Start(ctx context.Context) error {
+func (r *Recorder) Start(ctx context.Context) error {
 	var running sync.WaitGroup
 	for range workers {
 		running.Go(func() {
@@ -85,11 +104,11 @@ func (t *Teller) Start(ctx context.Context) error {
 				select {
 				case <-ctx.Done():
 					return
-				case m := <-t.queue:
-					if count := t.dropped.Swap(0); count > 0 {
+				case m := <-r.queue:
+					if count := r.dropped.Swap(0); count > 0 {
 						log.FromContext(ctx).Error(nil, "Dropped events, because too many were waiting to be sent", "count", count)
 					}
-					if err := t.send(ctx, m); err != nil && ctx.Err() == nil {
+					if err := r.send(ctx, m); err != nil && ctx.Err() == nil {
 						log.FromContext(ctx).Error(err, "Could not send an event", "object", m.regarding.Name, "reason", m.Reason)
 					}
 				}
@@ -100,10 +119,10 @@ func (t *Teller) Start(ctx context.Context) error {
 	return nil
 }
 
-func (t *Teller) send(ctx context.Context, m *message) (err error) {
+func (r *Recorder) send(ctx context.Context, m *message) (err error) {
 	event := &eventsv1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: recordutil.GenerateEventName(m.regarding.Name, m.at.UnixNano())},
-		EventTime:  metav1.NewMicroTime(m.at), ReportingController: source, ReportingInstance: t.instance,
+		EventTime:  metav1.NewMicroTime(m.at), ReportingController: source, ReportingInstance: r.instance,
 		Regarding: *m.regarding, Related: m.related,
 		Type: m.Type, Reason: m.Reason, Action: m.Action, Note: m.Note,
 	}
@@ -111,7 +130,7 @@ func (t *Teller) send(ctx context.Context, m *message) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		// An attempt that seemed to fail may have succeeded, and the name stays the same.
-		if _, err = t.api.Create(ctx, event, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+		if _, err = r.api.Create(ctx, event, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
 			err = nil
 		}
 		return err == nil || apierrors.IsForbidden(err) || apierrors.IsInvalid(err), nil

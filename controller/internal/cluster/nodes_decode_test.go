@@ -1,4 +1,4 @@
-package nodes
+package cluster
 
 import (
 	"bytes"
@@ -19,21 +19,19 @@ import (
 	"sigs.k8s.io/randfill"
 )
 
-var serializer = protobuf.NewSerializer(scheme.Scheme, scheme.Scheme)
-
 // encode writes events as the API server does.
 func encode(t *testing.T, events ...watch.Event) []byte {
 	var stream bytes.Buffer
 	frames := streaming.NewEncoder(protobuf.LengthDelimitedFramer.NewFrameWriter(&stream), protobuf.NewRawSerializer(scheme.Scheme, scheme.Scheme))
-	encoder := restwatch.NewEncoder(frames, serializer)
+	encoder := restwatch.NewEncoder(frames, protobuf.NewSerializer(scheme.Scheme, scheme.Scheme))
 	for _, event := range events {
 		require.NoError(t, encoder.Encode(&event))
 	}
 	return stream.Bytes()
 }
 
-func streamOf(data []byte) *eventStream {
-	return &eventStream{body: io.NopCloser(bytes.NewReader(data))}
+func protobufStream(data []byte) watch.Decoder {
+	return newNodeStream(io.NopCloser(bytes.NewReader(data)))
 }
 
 func randomNode(seed int64) *corev1.Node {
@@ -57,7 +55,7 @@ func TestAllButTheBulkIsReadAsClientGoReadsIt(t *testing.T) {
 		wanted = append(wanted, want)
 	}
 
-	stream := streamOf(encode(t, events...))
+	stream := protobufStream(encode(t, events...))
 	for range events {
 		kind, node, err := stream.Decode()
 		require.NoError(t, err)
@@ -69,8 +67,8 @@ func TestAllButTheBulkIsReadAsClientGoReadsIt(t *testing.T) {
 	assert.Same(t, io.EOF, err)
 }
 
-func TestAWatchThatHasExpiredSaysSo(t *testing.T) {
-	kind, status, err := streamOf(encode(t, watch.Event{Type: watch.Error, Object: &apierrors.NewResourceExpired("too old").ErrStatus})).Decode()
+func TestANodeWatchThatHasExpiredSaysSo(t *testing.T) {
+	kind, status, err := protobufStream(encode(t, watch.Event{Type: watch.Error, Object: &apierrors.NewResourceExpired("too old").ErrStatus})).Decode()
 	require.NoError(t, err)
 	assert.Equal(t, watch.Error, kind)
 	assert.True(t, apierrors.IsResourceExpired(apierrors.FromObject(status)))
@@ -79,7 +77,7 @@ func TestAWatchThatHasExpiredSaysSo(t *testing.T) {
 func TestACutStreamGivesNoHalfOfANode(t *testing.T) {
 	whole := encode(t, watch.Event{Type: watch.Added, Object: randomNode(1)})
 	for length := range whole {
-		_, _, err := streamOf(whole[:length]).Decode()
+		_, _, err := protobufStream(whole[:length]).Decode()
 		require.Contains(t, []error{io.EOF, io.ErrUnexpectedEOF}, err, "client-go resumes a watch after these alone")
 	}
 }

@@ -1,9 +1,11 @@
-package nodes
+package cluster
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 
 	"google.golang.org/protobuf/encoding/protowire"
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +27,28 @@ const (
 // magic comes before the envelope of each object.
 var magic = []byte("k8s\x00")
 
+// nodeStream is a watch.Decoder. Each event comes after its length.
+type nodeStream struct {
+	body  io.ReadCloser
+	frame bytes.Buffer
+}
+
+func newNodeStream(body io.ReadCloser) watch.Decoder { return &nodeStream{body: body} }
+
+func (s *nodeStream) Decode() (watch.EventType, runtime.Object, error) {
+	var length uint32
+	if err := binary.Read(s.body, binary.BigEndian, &length); err != nil {
+		return "", nil, err
+	}
+	s.frame.Reset()
+	if _, err := io.CopyN(&s.frame, s.body, int64(length)); err != nil {
+		return "", nil, err
+	}
+	return decodeEvent(s.frame.Bytes())
+}
+
+func (s *nodeStream) Close() { _ = s.body.Close() }
+
 func decodeEvent(event []byte) (watch.EventType, runtime.Object, error) {
 	name, nameErr := valueAt(event, eventType)
 	object, objectErr := valueAt(event, eventObject, extensionRaw)
@@ -44,7 +68,8 @@ func decodeEvent(event []byte) (watch.EventType, runtime.Object, error) {
 	}
 }
 
-// decodeNode keeps no reference to object.
+// decodeNode skips images and managed fields. They are nine tenths of a Node, and
+// would make half of the controller's garbage. It keeps no reference to object.
 func decodeNode(object []byte) (*corev1.Node, error) {
 	message, err := unwrap(object)
 	if err != nil {

@@ -1,4 +1,4 @@
-package tell
+package events
 
 import (
 	"context"
@@ -54,14 +54,14 @@ func (s *server) log(_, line string) {
 	s.logged = append(s.logged, line)
 }
 
-// tellAll has a burst of events about one object sent, and waits until all is quiet.
-func tellAll(t *testing.T, object string, count int, answer func(attempt int) error) *server {
+// emitAll has a burst of events about one object sent, and waits until all is quiet.
+func emitAll(t *testing.T, object string, count int, answer func(attempt int) error) *server {
 	api := &server{answer: answer, stored: map[string]bool{}}
 	synctest.Test(t, func(t *testing.T) {
-		teller := New(api, "host")
-		teller.Tell(&corev1.ObjectReference{Name: object}, nil, make([]status.Event, count)...)
+		recorder := NewRecorder(api, "host")
+		recorder.emit(&corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: object}}, nil, make([]status.Event, count)...)
 		ctx := logr.NewContext(t.Context(), funcr.New(api.log, funcr.Options{}))
-		go func() { assert.NoError(t, teller.Start(ctx)) }()
+		go func() { assert.NoError(t, recorder.Start(ctx)) }()
 		time.Sleep(time.Hour)
 	})
 	return api
@@ -70,20 +70,20 @@ func tellAll(t *testing.T, object string, count int, answer func(attempt int) er
 func sound(int) error { return nil }
 
 func TestABurstIsSentWholeUpToTheBacklog(t *testing.T) {
-	api := tellAll(t, "n1", backlog, sound)
+	api := emitAll(t, "n1", backlog, sound)
 	assert.Len(t, api.stored, backlog)
 	assert.Empty(t, api.logged)
 }
 
 func TestEventsPastTheBacklogAreCountedInTheLog(t *testing.T) {
-	api := tellAll(t, "n1", backlog+3, sound)
+	api := emitAll(t, "n1", backlog+3, sound)
 	assert.Len(t, api.stored, backlog)
 	require.Len(t, api.logged, 1)
 	assert.Contains(t, api.logged[0], `"count"=3`)
 }
 
 func TestAnEventWhoseAnswerWasLostIsStoredOnce(t *testing.T) {
-	api := tellAll(t, "n1", 1, func(attempt int) error {
+	api := emitAll(t, "n1", 1, func(attempt int) error {
 		if attempt == 1 {
 			return errors.New("connection reset")
 		}
@@ -98,12 +98,12 @@ func TestRetriesEnd(t *testing.T) {
 		retries.Steps: errors.New("connection refused"),
 		1:             apierrors.NewForbidden(eventsv1.Resource("events"), "", errors.New("no Role")),
 	} {
-		assert.Equal(t, want, tellAll(t, "n1", 1, func(int) error { return err }).attempts, fmt.Sprint(err))
+		assert.Equal(t, want, emitAll(t, "n1", 1, func(int) error { return err }).attempts, fmt.Sprint(err))
 	}
 }
 
 func TestTheLongestNodeNameGivesValidEventNames(t *testing.T) {
-	stored := tellAll(t, strings.Repeat("n", validation.DNS1123SubdomainMaxLength), 2, sound).stored
+	stored := emitAll(t, strings.Repeat("n", validation.DNS1123SubdomainMaxLength), 2, sound).stored
 	assert.Len(t, stored, 2)
 	for name := range stored {
 		assert.Empty(t, validation.IsDNS1123Subdomain(name))

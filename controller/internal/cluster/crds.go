@@ -1,7 +1,4 @@
-// Package crds checks that the cluster's CRDs know every field of this program's
-// API. An API server silently drops the fields that it does not know, and a
-// permit that loses part of itself is not safe.
-package crds
+package cluster
 
 import (
 	"context"
@@ -16,14 +13,14 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
-// Remedy mends any OutdatedError.
-const Remedy = "Update the CRDs to this release's: run `helm upgrade` with crds.install=true, " +
+// CRDRemedy fixes any OutdatedCRDError.
+const CRDRemedy = "Update the CRDs to this release's: run `helm upgrade` with crds.install=true, " +
 	"or `kubectl apply --server-side --force-conflicts -f config/crd` in its source"
 
-// OutdatedError is a CRD that is missing, or older than this program.
-type OutdatedError struct{ Problem string }
+// OutdatedCRDError is a CRD that is missing, or older than this program.
+type OutdatedCRDError struct{ Problem string }
 
-func (e OutdatedError) Error() string { return e.Problem + ". " + Remedy }
+func (e OutdatedCRDError) Error() string { return e.Problem + ". " + CRDRemedy }
 
 // definition is as much of a CustomResourceDefinition as the check needs.
 type definition struct {
@@ -42,16 +39,16 @@ type schema struct {
 	Items      *schema           `json:"items"`
 }
 
-// Check returns an error, which says what to do, if a CRD is missing or older
-// than this program. A newer one will do.
-func Check(ctx context.Context, api rest.Interface) error {
-	if err := check[v1alpha1.BootcNodePool](ctx, api, "bootcnodepools"); err != nil {
+// CheckCRDs returns an error, which says what to do, if a CRD is missing or older than this
+// program. An API server drops the fields that it does not know, and half a permit is not safe.
+func CheckCRDs(ctx context.Context, api rest.Interface) error {
+	if err := checkCRD[v1alpha1.BootcNodePool](ctx, api, poolResource); err != nil {
 		return err
 	}
-	return check[v1alpha1.BootcNode](ctx, api, "bootcnodes")
+	return checkCRD[v1alpha1.BootcNode](ctx, api, bootcNodeResource)
 }
 
-func check[Kind any](ctx context.Context, api rest.Interface, plural string) error {
+func checkCRD[Kind any](ctx context.Context, api rest.Interface, plural string) error {
 	name := plural + "." + v1alpha1.GroupVersion.Group
 	text, err := api.Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", name).
 		SetHeader("Accept", "application/json").DoRaw(ctx)
@@ -61,7 +58,7 @@ func check[Kind any](ctx context.Context, api rest.Interface, plural string) err
 	}
 	switch {
 	case apierrors.IsNotFound(err):
-		return OutdatedError{fmt.Sprintf("the CRD %s is not installed", name)}
+		return OutdatedCRDError{fmt.Sprintf("the CRD %s is not installed", name)}
 	case err != nil:
 		return fmt.Errorf("reading the CRD %s: %w", name, err)
 	}
@@ -73,7 +70,7 @@ func check[Kind any](ctx context.Context, api rest.Interface, plural string) err
 		}
 	}
 	if field := missingField(reflect.TypeFor[Kind](), root); field != "" {
-		return OutdatedError{fmt.Sprintf("the CRD %s is older than Bootlace's programs: it lacks the field %s", name, field)}
+		return OutdatedCRDError{fmt.Sprintf("the CRD %s is older than Bootlace's programs: it lacks the field %s", name, field)}
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package bootcnodes
+package cluster
 
 import (
 	"encoding/json"
@@ -18,7 +18,9 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
-func streamOf(text string) *eventStream { return newEventStream(io.NopCloser(strings.NewReader(text))) }
+func jsonStream(text string) watch.Decoder {
+	return newBootcNodeStream(io.NopCloser(strings.NewReader(text)))
+}
 
 func TestEveryFieldIsReadAsTheStandardLibraryReadsIt(t *testing.T) {
 	filler := randfill.NewWithSeed(1).NilChance(0.2).NumElements(1, 2).Funcs(
@@ -36,7 +38,7 @@ func TestEveryFieldIsReadAsTheStandardLibraryReadsIt(t *testing.T) {
 		events.WriteString(`{"type":"MODIFIED","object":` + string(text) + "}\n")
 	}
 
-	stream, got := streamOf(events.String()), make([]v1alpha1.BootcNode, len(wanted))
+	stream, got := jsonStream(events.String()), make([]v1alpha1.BootcNode, len(wanted))
 	for i := range got {
 		kind, object, err := stream.Decode()
 		require.NoError(t, err)
@@ -48,8 +50,8 @@ func TestEveryFieldIsReadAsTheStandardLibraryReadsIt(t *testing.T) {
 	assert.Same(t, io.EOF, err)
 }
 
-func TestAWatchThatHasExpiredSaysSo(t *testing.T) {
-	kind, object, err := streamOf(`{"object":{"kind":"Status","status":"Failure","reason":"Expired","code":410},"type":"ERROR"}`).Decode()
+func TestABootcNodeWatchThatHasExpiredSaysSo(t *testing.T) {
+	kind, object, err := jsonStream(`{"object":{"kind":"Status","status":"Failure","reason":"Expired","code":410},"type":"ERROR"}`).Decode()
 	require.NoError(t, err)
 	assert.Equal(t, watch.Error, kind)
 	assert.True(t, apierrors.IsResourceExpired(apierrors.FromObject(object)))
@@ -57,8 +59,8 @@ func TestAWatchThatHasExpiredSaysSo(t *testing.T) {
 }
 
 func TestACutStreamCanBeToldFromABrokenOne(t *testing.T) {
-	_, _, err := streamOf(`{"type":"ADDED","object":{"metad`).Decode()
+	_, _, err := jsonStream(`{"type":"ADDED","object":{"metad`).Decode()
 	assert.Same(t, io.ErrUnexpectedEOF, err)
-	_, _, err = streamOf(`{"type":"NEW","object":{}}`).Decode()
+	_, _, err = jsonStream(`{"type":"NEW","object":{}}`).Decode()
 	assert.ErrorContains(t, err, `type "NEW"`)
 }

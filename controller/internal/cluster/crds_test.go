@@ -1,4 +1,4 @@
-package crds_test
+package cluster
 
 import (
 	"os"
@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"bootlace/controller/internal/crds"
 	"bootlace/tests/framework/apiserver"
 )
 
@@ -20,7 +19,7 @@ func TestMain(m *testing.M) { os.Exit(server.Run(m)) }
 func TestOnlyCRDsWithEveryFieldAreAccepted(t *testing.T) {
 	const path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 	api := server.Tenant(t, "secrets", "unused").Admin.Discovery().RESTClient()
-	assert.ErrorContains(t, crds.Check(t.Context(), api), "bootcnodepools.node.bootc.dev is not installed. Update the CRDs")
+	assert.ErrorContains(t, CheckCRDs(t.Context(), api), "bootcnodepools.node.bootc.dev is not installed. Update the CRDs")
 
 	for _, plural := range []string{"bootcnodepools", "bootcnodes"} {
 		text, err := os.ReadFile("../../../config/crd/node.bootc.dev_" + plural + ".yaml")
@@ -29,7 +28,7 @@ func TestOnlyCRDsWithEveryFieldAreAccepted(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, api.Post().AbsPath(path).Body(text).Do(t.Context()).Error())
 	}
-	assert.NoError(t, crds.Check(t.Context(), api))
+	assert.NoError(t, CheckCRDs(t.Context(), api))
 
 	editSpec := func(operation, field string) {
 		patch := `[{"op": "` + operation + `", "value": {"type": "string"},
@@ -37,8 +36,8 @@ func TestOnlyCRDsWithEveryFieldAreAccepted(t *testing.T) {
 		require.NoError(t, api.Patch(types.JSONPatchType).AbsPath(path, "bootcnodes.node.bootc.dev").Body([]byte(patch)).Do(t.Context()).Error())
 	}
 	editSpec("add", "fromALaterRelease")
-	assert.NoError(t, crds.Check(t.Context(), api))
+	assert.NoError(t, CheckCRDs(t.Context(), api))
 
 	editSpec("remove", "permit/properties/boot/properties/softReboots")
-	assert.ErrorContains(t, crds.Check(t.Context(), api), "it lacks the field .spec.permit.boot.softReboots. Update the CRDs")
+	assert.ErrorContains(t, CheckCRDs(t.Context(), api), "it lacks the field .spec.permit.boot.softReboots. Update the CRDs")
 }

@@ -1,9 +1,8 @@
-package rollout
+package cluster
 
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan/marks"
@@ -70,14 +69,6 @@ func trimPod(pod *corev1.Pod) *daemonPod {
 	trimmed := &daemonPod{node: pod.Spec.NodeName, running: pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil}
 	trimmed.ObjectMeta = identity(&pod.ObjectMeta)
 	return trimmed
-}
-
-// uid is empty for no pod.
-func (p *daemonPod) uid() types.UID {
-	if p == nil {
-		return ""
-	}
-	return p.UID
 }
 
 func identity(meta *metav1.ObjectMeta) metav1.ObjectMeta {
