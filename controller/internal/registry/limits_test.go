@@ -3,6 +3,7 @@ package registry
 import (
 	"fmt"
 	"net/http"
+	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -53,6 +54,17 @@ func TestAManifestHasALimitOnItsSize(t *testing.T) {
 	}
 	assert.Empty(t, problemAt(maxResponseSize))
 	assert.Equal(t, "cannot resolve "+r.host()+"/os:stable: the manifest has 4194305 bytes, and the limit is 4194304", problemAt(maxResponseSize+1))
+}
+
+// Decoded whole, this manifest would take 196 MiB.
+func TestAManifestOfManyLayersTakesLittleMemory(t *testing.T) {
+	r, manifest := tlsRegistry(t), []byte(`{"schemaVersion":2,"layers":[`+strings.Repeat("{},", 1_390_000)+`{}]}`)
+	r.fail(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(manifest) })
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	require.Empty(t, once(t.Context(), r.request(password)).problem)
+	runtime.ReadMemStats(&after)
+	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(50<<20))
 }
 
 // BenchmarkGrowth reads indexes of up to 4 MiB.

@@ -48,10 +48,9 @@ func explain(err error, request Request, signedIn bool) string {
 			return own.Error()
 		}
 	}
-	if strings.Contains(err.Error(), "realm") { // go-containerregistry has no type for these.
-		return "the registry's token service (its realm) is missing, uses plain HTTP, or is at a private IP address other than the registry's"
-	}
-	return "the registry, or its token service, gave an answer that is not understood"
+	// go-containerregistry has no error type for a token service that it refuses.
+	return "the registry, or its token service, gave an answer that is not understood; " +
+		"a token service (its realm) must use HTTPS, and be at no private IP address other than the registry's"
 }
 
 func statusCause(code int, hasSecret, signedIn bool) string {

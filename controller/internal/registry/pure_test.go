@@ -17,6 +17,7 @@ func TestParseReference(t *testing.T) {
 		"R.example:5000/a/b:V1":         {"r.example:5000/a/b", "V1", ""},
 		"localhost/os@" + someDigest:    {"localhost/os", "", someDigest},
 		"[::1]:5000/os:v@" + someDigest: {"[::1]:5000/os", "v", someDigest},
+		"Registry-1.docker.io/os":       {"docker.io/library/os", "latest", ""},
 		"index.docker.io/os:v":          {"docker.io/library/os", "v", ""},
 	} {
 		got, err := ParseReference(ref)
@@ -28,6 +29,7 @@ func TestParseReference(t *testing.T) {
 		"docker://r.example/os": "no scheme", "r.example/OS": "lower-case", "r.example/a//b": "lower-case",
 		"r.example/os:": "tag", "r.example:x/os": "host[:port]", "r.example/os@sha256:ab": "64",
 		"u:hunter2@r.example/os": "after @", "r.example/" + strings.Repeat("a", 250): "limit",
+		"r.example/" + strings.Repeat("a", 256): "limit", "a_b.example/os": "host[:port]", "r.example:123456/os": "host[:port]",
 	} {
 		_, err := ParseReference(ref)
 		require.ErrorContains(t, err, want, ref)

@@ -6,20 +6,16 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+
+	"github.com/distribution/reference"
 )
 
-const (
-	hubHost           = "docker.io"
-	maxRepositorySize = 255
-)
+// maxRepositorySize counts the host too, as containers/image does on the hosts.
+const maxRepositorySize = 255
 
-// The grammar is that of containers/image, which the hosts use. It is stricter
-// than go-containerregistry's, so what resolves here can also be pulled there.
 var (
-	hostPattern    = regexp.MustCompile(`^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*|\[[0-9a-f:]+\])(:[0-9]{1,5})?$`)
-	segmentPattern = regexp.MustCompile(`^[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*$`)
-	tagPattern     = regexp.MustCompile(`^\w[-\w.]{0,127}$`)
-	digestPattern  = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	hostPattern   = regexp.MustCompile(`^` + reference.DomainRegexp.String() + `$`)
+	digestPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 )
 
 // Reference is a parsed image reference.
@@ -43,6 +39,8 @@ func ParseReference(ref string) (Reference, error) {
 	return parsed, nil
 }
 
+// parseReference uses the grammar that the hosts use. It is stricter than
+// go-containerregistry's, so what resolves here can also be pulled there.
 func parseReference(ref string) (Reference, error) {
 	if strings.Contains(ref, "://") {
 		return Reference{}, errors.New("it must have no scheme, as in registry.example/os:stable")
@@ -53,49 +51,39 @@ func parseReference(ref string) (Reference, error) {
 		return Reference{}, errors.New("after @ must come sha256: and 64 lower-case hex digits")
 	}
 	host, rest, hasPath := strings.Cut(name, "/")
-	host = strings.ToLower(host)
+	host = spellHost(strings.ToLower(host))
 	if !hasPath || !strings.ContainsAny(host, ".:") && host != "localhost" {
 		return Reference{}, fmt.Errorf("%.100q must name a registry and a repository, as in registry.example/os or docker.io/team/os", name)
 	}
 	if !isHost(host) {
 		return Reference{}, fmt.Errorf("%.100q is not a registry's host[:port]", host)
 	}
-	path, tag, tagged := strings.Cut(rest, ":")
-	if tagged && !tagPattern.MatchString(tag) {
-		return Reference{}, fmt.Errorf("tag %.130q must be 1 to 128 letters, digits, '_', '.' or '-', and not begin with '.' or '-'", tag)
+	named, err := reference.ParseNormalizedNamed(host + "/" + rest)
+	switch {
+	case errors.Is(err, reference.ErrNameTooLong), err == nil && len(named.Name()) > maxRepositorySize:
+		return Reference{}, fmt.Errorf("the repository is longer than the limit of %d characters", maxRepositorySize)
+	case err != nil:
+		return Reference{}, fmt.Errorf("%.230q must be a repository of lower-case letters and digits, joined by '/', '.', '_' or '-', "+
+			"and perhaps a tag of 1 to 128 letters, digits, '_', '.' or '-' that does not begin with '.' or '-'", rest)
+	case !pinned:
+		named = reference.TagNameOnly(named)
 	}
-	for segment := range strings.SplitSeq(path, "/") {
-		if !segmentPattern.MatchString(segment) {
-			return Reference{}, fmt.Errorf("repository %.100q must be lower-case letters and digits, joined by '/', '.', '_' or '-'", path)
-		}
+	parsed := Reference{Repository: named.Name(), Digest: digest}
+	if tagged, ok := named.(reference.Tagged); ok {
+		parsed.Tag = tagged.Tag()
 	}
-	repository := spellRepository(host, path)
-	if len(repository) > maxRepositorySize {
-		return Reference{}, fmt.Errorf("the repository has %d characters, and the limit is %d", len(repository), maxRepositorySize)
-	}
-	if !tagged && !pinned {
-		tag = "latest"
-	}
-	return Reference{Repository: repository, Tag: tag, Digest: digest}, nil
+	return parsed, nil
 }
 
-// isHost also asks net/url, since the pattern takes any hex digits and colons for an IPv6 address.
+// isHost also asks net/url, since the grammar takes any hex digits and colons for an IPv6 address.
 func isHost(host string) bool {
-	_, err := url.Parse("https://" + host)
-	return err == nil && hostPattern.MatchString(host)
+	address, err := url.Parse("https://" + host)
+	return err == nil && len(address.Port()) <= len("65535") && hostPattern.MatchString(host)
 }
 
 func spellHost(host string) string {
 	if host == "index.docker.io" || host == "registry-1.docker.io" {
-		return hubHost
+		return "docker.io"
 	}
 	return host
-}
-
-func spellRepository(host, path string) string {
-	host = spellHost(host)
-	if host == hubHost && !strings.Contains(path, "/") {
-		path = "library/" + path
-	}
-	return host + "/" + path
 }

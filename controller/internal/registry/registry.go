@@ -42,7 +42,7 @@ func attempt(ctx context.Context, options Options, request Request, known image)
 	var retryAfter time.Duration
 	var atMirrors strings.Builder
 	for _, mirror := range mirrorsOf(ref.Repository, options.Mirrors) {
-		a := ask(ctx, options, request, Reference{Repository: mirror, Tag: ref.Tag, Digest: ref.Digest}, known)
+		a := ask(ctx, newGuardedTransport(options, request), request, Reference{Repository: mirror, Tag: ref.Tag, Digest: ref.Digest}, known)
 		retryAfter = max(retryAfter, a.retryAfter)
 		if a.problem == "" {
 			a.retryAfter = retryAfter
@@ -50,7 +50,7 @@ func attempt(ctx context.Context, options Options, request Request, known image)
 		}
 		fmt.Fprintf(&atMirrors, "; at the mirror %s, %s", mirror, a.problem)
 	}
-	a := ask(ctx, options, request, ref, known)
+	a := ask(ctx, newGuardedTransport(options, request), request, ref, known)
 	a.retryAfter = max(retryAfter, a.retryAfter)
 	if a.problem != "" {
 		a.problem = fmt.Sprintf("cannot resolve %s: %s%s", request.Ref, a.problem, atMirrors.String())
@@ -59,28 +59,27 @@ func attempt(ctx context.Context, options Options, request Request, known image)
 }
 
 // ask asks one place, with its own credentials and its own deadline.
-func ask(ctx context.Context, options Options, request Request, ref Reference, known image) answer {
-	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
+func ask(ctx context.Context, via *guardedTransport, request Request, ref Reference, known image) answer {
+	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	wire := newWire(options, request)
-	defer wire.close()
+	defer via.close()
 
 	auth := authn.Anonymous
 	credential, signedIn := request.Credentials.Lookup(ref.Repository)
 	if signedIn {
 		auth = authn.FromConfig(authn.AuthConfig{Username: credential.Username, Password: credential.Password, IdentityToken: credential.IdentityToken})
 	}
-	found, err := lookUp(ctx, wire, auth, ref, known)
+	found, err := lookUp(ctx, via, auth, ref, known)
 	if err == nil {
 		return answer{image: found, pinned: ref.Digest, final: ref.Digest != ""}
 	}
-	retryAfter, cause := wire.trouble()
+	retryAfter, cause := via.lostDetails()
 	err = errors.Join(ctx.Err(), cause, err)
 	return answer{pinned: ref.Digest, problem: explain(err, request, signedIn), retryAfter: retryAfter}
 }
 
-func lookUp(ctx context.Context, wire *wire, auth authn.Authenticator, ref Reference, known image) (image, error) {
-	repo, err := signIn(ctx, wire, auth, ref.Repository)
+func lookUp(ctx context.Context, via *guardedTransport, auth authn.Authenticator, ref Reference, known image) (image, error) {
+	repo, err := signIn(ctx, via, auth, ref.Repository)
 	if err != nil {
 		return image{}, err
 	}
@@ -103,24 +102,25 @@ func lookUp(ctx context.Context, wire *wire, auth authn.Authenticator, ref Refer
 	return found, err
 }
 
-// repository makes its own two requests, and leaves only signing in to
-// go-containerregistry, whose client would retry out of the schedule's sight.
+// repository makes its own two requests, and leaves only signing in to go-containerregistry.
+// Its remote.Puller decodes each manifest whole, so one of 4 MiB could take 200 MiB of
+// memory, and it has no error type for a wrong digest or a missing header.
 type repository struct {
 	client    http.Client
 	manifests string
 }
 
-func signIn(ctx context.Context, wire *wire, auth authn.Authenticator, spelled string) (*repository, error) {
+func signIn(ctx context.Context, via *guardedTransport, auth authn.Authenticator, spelled string) (*repository, error) {
 	host, path, _ := strings.Cut(spelled, "/")
 	var options []name.Option
-	if wire.options.insecure(host) {
+	if via.options.insecure(host) {
 		options = append(options, name.Insecure)
 	}
 	registry, err := name.NewRegistry(host, options...)
 	if err != nil {
 		return nil, err
 	}
-	signed, err := transport.NewWithContext(ctx, registry, auth, transport.NewUserAgent(wire, "bootlace"), []string{registry.Repo(path).Scope(transport.PullScope)})
+	signed, err := transport.NewWithContext(ctx, registry, auth, transport.NewUserAgent(via, "bootlace"), []string{registry.Repo(path).Scope(transport.PullScope)})
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +129,7 @@ func signIn(ctx context.Context, wire *wire, auth authn.Authenticator, spelled s
 }
 
 // head returns a tag's digest, which registries do not count as a pull, or
-// nothing if the registry does not tell it that way.
+// nothing if the registry does not give it that way.
 func (r *repository) head(ctx context.Context, tag string) (string, error) {
 	response, err := r.send(ctx, http.MethodHead, tag)
 	if err != nil {

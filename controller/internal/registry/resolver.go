@@ -3,7 +3,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"math/rand/v2"
 	"reflect"
@@ -20,7 +19,8 @@ import (
 )
 
 const (
-	defaultTimeout = 30 * time.Second
+	// askTimeout bounds the requests to one mirror or source.
+	askTimeout = 30 * time.Second
 	// pinnedGrace is how long a pinned digest waits for its platforms, which spare
 	// a host that already runs it a download.
 	pinnedGrace = 2 * time.Second
@@ -36,11 +36,9 @@ type Options struct {
 	InsecureHosts []string
 	// Mirrors are asked in order, before the source.
 	Mirrors []Mirror
-	// Timeout bounds the asking of one mirror or source; 30 s if zero.
-	Timeout time.Duration
 }
 
-// Request is what one pool wants resolved. The hashes tell when the credentials
+// Request is what one pool wants resolved. The hashes show when the credentials
 // or the bundle have changed.
 type Request struct {
 	Ref string
@@ -95,7 +93,6 @@ type pool struct {
 
 // New returns a Resolver that calls changed, which must not block, after any Result changes.
 func New(log logr.Logger, options Options, changed func()) *Resolver {
-	options.Timeout = cmp.Or(options.Timeout, defaultTimeout)
 	return &Resolver{log: log, options: options, changed: changed, wake: process.NewWakeup(), pools: map[string]*pool{}}
 }
 
@@ -113,7 +110,7 @@ func (r *Resolver) SetRequests(requests map[string]Request) {
 		}
 		if wanted && request.Ref == p.request.Ref {
 			p.request = request
-			r.poke()
+			r.wake.Notify()
 		} else {
 			delete(r.pools, name)
 		}
@@ -121,7 +118,7 @@ func (r *Resolver) SetRequests(requests map[string]Request) {
 	for name, request := range requests {
 		if r.pools[name] == nil {
 			r.pools[name] = &pool{request: request}
-			r.poke()
+			r.wake.Notify()
 		}
 	}
 }
@@ -160,10 +157,6 @@ func (r *Resolver) Start(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (r *Resolver) poke() {
-	r.wake.Notify()
 }
 
 // startDue starts the attempts that are due, and returns how long until the next is.
@@ -205,12 +198,12 @@ func (r *Resolver) answerPinned(ctx context.Context, p *pool, digest string) {
 	case <-time.After(pinnedGrace):
 	}
 	r.mu.Lock()
-	news := ctx.Err() == nil && (!p.answered || p.result.Refresh != p.request.Refresh)
-	if news {
+	changed := ctx.Err() == nil && (!p.answered || p.result.Refresh != p.request.Refresh)
+	if changed {
 		p.result, p.answered = Result{Ref: p.request.Ref, Digest: digest, Platforms: p.image.platforms, Refresh: p.request.Refresh}, true
 	}
 	r.mu.Unlock()
-	if news {
+	if changed {
 		r.changed()
 	}
 }
@@ -230,7 +223,7 @@ func (r *Resolver) finish(ctx context.Context, name string, p *pool, began time.
 	}
 	after, failures := p.result, p.history.failures
 	r.mu.Unlock()
-	r.poke()
+	r.wake.Notify()
 
 	if aborted {
 		return

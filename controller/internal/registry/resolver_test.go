@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -98,7 +100,7 @@ func (r *testRegistry) request(password string) Request {
 }
 
 func start(t *testing.T, interval time.Duration, changed func()) *Resolver {
-	resolver := New(logr.Discard(), Options{Interval: interval, Timeout: time.Hour}, changed)
+	resolver := New(logr.Discard(), Options{Interval: interval}, changed)
 	var running sync.WaitGroup
 	running.Go(func() { assert.NoError(t, resolver.Start(t.Context())) })
 	t.Cleanup(running.Wait)
@@ -124,7 +126,7 @@ func await(t *testing.T, condition func() bool) {
 }
 
 func once(ctx context.Context, request Request) answer {
-	return attempt(ctx, Options{Timeout: time.Minute}, request, image{})
+	return attempt(ctx, Options{}, request, image{})
 }
 
 func TestPollsUseHeadAndKeepTheLastGoodDigest(t *testing.T) {
@@ -180,7 +182,32 @@ func TestAHungRegistryHoldsUpNeitherOtherPoolsNorANewRef(t *testing.T) {
 	expect(t, resolver, digest, "")
 	_, ok := resolver.Result("slow")
 	assert.False(t, ok)
-	assert.Contains(t, attempt(t.Context(), Options{Timeout: 200 * time.Millisecond}, hung.request(password), image{}).problem, "in time")
+}
+
+func TestASilentRegistryTimesOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// A socket would stop synctest's clock, so this registry is at the end of a pipe.
+		via := newGuardedTransport(Options{}, Request{})
+		via.transports["https://"+hiddenHost] = &http.Transport{DialTLSContext: func(context.Context, string, string) (net.Conn, error) {
+			client, server := net.Pipe()
+			go func() { _, _ = io.Copy(io.Discard, server) }()
+			return client, nil
+		}}
+		began := time.Now()
+		answer := ask(t.Context(), via, Request{}, Reference{Repository: hiddenHost + "/os", Tag: "stable"}, image{})
+		assert.Equal(t, "the registry does not answer in time", answer.problem)
+		assert.Equal(t, 30*time.Second, time.Since(began))
+	})
+}
+
+func TestARefusedTokenServiceIsExplained(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("WWW-Authenticate", `Bearer service="names no realm"`)
+		w.WriteHeader(http.StatusUnauthorized)
+	}))
+	defer server.Close()
+	request := Request{Ref: server.Listener.Addr().String() + "/os"}
+	assert.Contains(t, attempt(t.Context(), Options{AllowInsecure: true}, request, image{}).problem, "a token service (its realm) must")
 }
 
 func TestAPinnedIndexIsAResultBeforeItsPlatformsAreKnown(t *testing.T) {
@@ -214,7 +241,7 @@ func TestPlainHTTPAndUnknownAuthoritiesNeedTheFlag(t *testing.T) {
 		request.CABundle = nil
 		assert.Contains(t, once(t.Context(), request).problem, problem)
 		assert.Zero(t, r.heads.Load())
-		assert.Equal(t, digest, attempt(t.Context(), Options{Timeout: time.Minute, AllowInsecure: true}, request, image{}).image.digest)
+		assert.Equal(t, digest, attempt(t.Context(), Options{AllowInsecure: true}, request, image{}).image.digest)
 	}
 }
 

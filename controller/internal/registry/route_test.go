@@ -80,7 +80,7 @@ func TestOnlyTheRequestsSettingsChooseAProxy(t *testing.T) {
 		{HTTPSProxy: "http://proxy.invalid"}:     true,
 		{HTTPSProxy: "p", NoProxy: "a,.invalid"}: false,
 	} {
-		via, err := newWire(Options{}, Request{Proxy: settings}).proxy(httptest.NewRequest(http.MethodHead, "https://"+hiddenHost, nil).URL)
+		via, err := newGuardedTransport(Options{}, Request{Proxy: settings}).proxy(httptest.NewRequest(http.MethodHead, "https://"+hiddenHost, nil).URL)
 		require.NoError(t, err)
 		assert.Equal(t, proxied, via != nil, settings.Data())
 	}
@@ -91,7 +91,7 @@ func TestAProxyIsVerifiedEvenOnTheWayToAnInsecureRegistry(t *testing.T) {
 	digest, request := r.push(`"v":1`), r.requestThrough(startProxy(r, (*httptest.Server).StartTLS), password)
 	assert.Equal(t, digest, once(t.Context(), request).image.digest)
 	request.CABundle = nil
-	assert.Contains(t, attempt(t.Context(), Options{Timeout: time.Minute, InsecureHosts: []string{hiddenHost}}, request, image{}).problem, "the proxy's certificate")
+	assert.Contains(t, attempt(t.Context(), Options{InsecureHosts: []string{hiddenHost}}, request, image{}).problem, "the proxy's certificate")
 }
 
 func TestOnlyNamedHostsAreInsecure(t *testing.T) {
@@ -103,7 +103,7 @@ func TestOnlyNamedHostsAreInsecure(t *testing.T) {
 		try := func(r *testRegistry) answer {
 			request := r.request(password)
 			request.CABundle = nil
-			return attempt(t.Context(), Options{Timeout: time.Minute, InsecureHosts: []string{test.named.host()}}, request, image{})
+			return attempt(t.Context(), Options{InsecureHosts: []string{test.named.host()}}, request, image{})
 		}
 		assert.Equal(t, test.named.push(`"v":1`), try(test.named).image.digest)
 		assert.Contains(t, try(test.other).problem, test.problem)
@@ -125,7 +125,7 @@ func TestMirrorsMatchWholeSegments(t *testing.T) {
 func TestMirrorsAreAskedInOrderWithTheirOwnCredentials(t *testing.T) {
 	source, first, second := tlsRegistry(t), tlsRegistry(t), tlsRegistry(t)
 	atSource, atFirst, atSecond := source.push(`"v":0`), first.push(`"v":1`), second.push(`"v":2`)
-	options := Options{Timeout: time.Minute, Mirrors: []Mirror{{source.host(), first.host()}, {source.host(), second.host()}}}
+	options := Options{Mirrors: []Mirror{{source.host(), first.host()}, {source.host(), second.host()}}}
 	request := source.request(password)
 	request.CABundle = fmt.Append(request.CABundle, string(first.ca.CertPEM), string(second.ca.CertPEM))
 	try := func() answer { return attempt(t.Context(), options, request, image{}) }

@@ -20,10 +20,10 @@ import (
 // maxResponseSize is the manifest size that the distribution spec asks registries to accept.
 const maxResponseSize = 4 << 20
 
-// wire carries the requests to one registry, its token service, and
+// guardedTransport carries the requests to one registry, its token service, and
 // wherever they redirect. It bounds the answers, and refuses plain HTTP, which
 // go-containerregistry tries unasked for private and loopback addresses.
-type wire struct {
+type guardedTransport struct {
 	options Options
 	roots   *x509.CertPool
 	proxy   func(*url.URL) (*url.URL, error)
@@ -34,37 +34,37 @@ type wire struct {
 	retryAfter time.Duration
 }
 
-func newWire(options Options, request Request) *wire {
+func newGuardedTransport(options Options, request Request) *guardedTransport {
 	roots, err := x509.SystemCertPool()
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
 	roots.AppendCertsFromPEM(request.CABundle)
 	rules := httpproxy.Config{HTTPProxy: request.Proxy.HTTPProxy, HTTPSProxy: request.Proxy.HTTPSProxy, NoProxy: request.Proxy.NoProxy}
-	return &wire{options: options, roots: roots, proxy: rules.ProxyFunc(), transports: map[string]*http.Transport{}}
+	return &guardedTransport{options: options, roots: roots, proxy: rules.ProxyFunc(), transports: map[string]*http.Transport{}}
 }
 
-// insecure tells whether host[:port] may use plain HTTP or an unverified certificate.
+// insecure reports whether host[:port] may use plain HTTP or an unverified certificate.
 func (o Options) insecure(host string) bool {
 	return o.AllowInsecure || slices.ContainsFunc(o.InsecureHosts, func(named string) bool { return strings.EqualFold(named, host) })
 }
 
 // transportTo decides anew for each host, so that a redirect takes no exemption along.
-func (w *wire) transportTo(target *url.URL) (*http.Transport, error) {
-	if target.Scheme != "https" && !w.options.insecure(target.Host) {
+func (g *guardedTransport) transportTo(target *url.URL) (*http.Transport, error) {
+	if target.Scheme != "https" && !g.options.insecure(target.Host) {
 		return nil, errPlainHTTP
 	}
-	via, err := w.proxy(target)
+	via, err := g.proxy(target)
 	if err != nil {
 		return nil, err
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	origin := target.Scheme + "://" + target.Host
-	if w.transports[origin] == nil {
-		w.transports[origin] = newTransport(via, w.roots, w.options.insecure(target.Host))
+	if g.transports[origin] == nil {
+		g.transports[origin] = newTransport(via, g.roots, g.options.insecure(target.Host))
 	}
-	return w.transports[origin], nil
+	return g.transports[origin], nil
 }
 
 func newTransport(via *url.URL, roots *x509.CertPool, insecure bool) *http.Transport {
@@ -72,12 +72,12 @@ func newTransport(via *url.URL, roots *x509.CertPool, insecure bool) *http.Trans
 		Proxy:                  http.ProxyURL(via),
 		OnProxyConnectResponse: checkTunnel,
 		TLSClientConfig:        &tls.Config{RootCAs: roots, InsecureSkipVerify: insecure},
-		TLSHandshakeTimeout:    defaultTimeout,
+		TLSHandshakeTimeout:    askTimeout,
 		MaxResponseHeaderBytes: 1 << 20,
 	}
 	if via != nil && via.Scheme == "https" {
 		// The proxy gets a password, so it is verified even on the way to an insecure registry.
-		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: defaultTimeout}, Config: &tls.Config{RootCAs: roots}}
+		dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: askTimeout}, Config: &tls.Config{RootCAs: roots}}
 		transport.DialTLSContext = dialer.DialContext
 	}
 	return transport
@@ -90,8 +90,8 @@ func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, response *http.
 	return nil
 }
 
-func (w *wire) RoundTrip(request *http.Request) (*http.Response, error) {
-	transport, err := w.transportTo(request.URL)
+func (g *guardedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	transport, err := g.transportTo(request.URL)
 	if err != nil {
 		if request.Body != nil {
 			_ = request.Body.Close()
@@ -99,34 +99,34 @@ func (w *wire) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	response, err := transport.RoundTrip(request)
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	g.mu.Lock()
+	defer g.mu.Unlock()
 	if err != nil {
 		// An insecure host is tried with both schemes, and one of them is bound to fail.
-		if !w.options.insecure(request.URL.Host) || proxyCause(err) != "" {
-			w.cause = err
+		if !g.options.insecure(request.URL.Host) || proxyCause(err) != "" {
+			g.cause = err
 		}
 		return nil, err
 	}
 	if response.StatusCode >= http.StatusBadRequest {
-		w.retryAfter = max(w.retryAfter, parseRetryAfter(response.Header.Get("Retry-After"), time.Now()))
+		g.retryAfter = max(g.retryAfter, parseRetryAfter(response.Header.Get("Retry-After"), time.Now()))
 	}
 	response.Body = http.MaxBytesReader(nil, response.Body, maxResponseSize)
 	return response, nil
 }
 
-// trouble returns what go-containerregistry's errors lose: why a connection
+// lostDetails returns what go-containerregistry's errors lose: why a connection
 // failed, and how long the registry asked to be left alone.
-func (w *wire) trouble() (retryAfter time.Duration, cause error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.retryAfter, w.cause
+func (g *guardedTransport) lostDetails() (retryAfter time.Duration, cause error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.retryAfter, g.cause
 }
 
-func (w *wire) close() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, transport := range w.transports {
+func (g *guardedTransport) close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, transport := range g.transports {
 		transport.CloseIdleConnections()
 	}
 }
