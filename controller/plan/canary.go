@@ -19,6 +19,12 @@ type Readiness struct {
 	Transition metav1.Time `json:"transition,omitzero"`
 }
 
+// lasts returns when it will have lasted that long, with a second to spare for the part
+// of the first one that was rounded away.
+func (r Readiness) lasts(length time.Duration) time.Time {
+	return r.Since.Add(length + min(length, time.Second))
+}
+
 // Canary is a node that is in service on a new image ahead of its pool.
 type Canary struct {
 	Node   string    `json:"node"`
@@ -28,86 +34,75 @@ type Canary struct {
 	Passed bool      `json:"passed,omitempty"`
 }
 
-func (p *planner) readiness(m *member) Readiness {
-	return Readiness{Since: p.now, Boot: m.host.Boot, Transition: m.readyCondition().LastTransitionTime}
+func (n *node) readiness() Readiness {
+	return Readiness{Since: n.pass.now, Boot: n.host.Boot, Transition: n.readyCondition().LastTransitionTime}
 }
 
-func (m *member) stillReady(ready Readiness) bool {
-	return m.readyInThisBoot() && m.host.Boot == ready.Boot &&
-		m.readyCondition().LastTransitionTime.Time.Equal(ready.Transition.Time)
+func (n *node) stillReady(ready Readiness) bool {
+	return n.readyInThisBoot() && n.host.Boot == ready.Boot &&
+		n.readyCondition().LastTransitionTime.Time.Equal(ready.Transition.Time)
 }
 
 // provesTarget reports whether canaries have yet to clear the pool's target.
 func (p *pool) provesTarget() bool {
-	canary := p.spec.Rollout.Canary
-	if canary == nil || p.Target.Digest == p.Object.Status.DeployedDigest {
+	if p.spec.Rollout.Canary == nil || p.Target.Digest == p.Object.Status.DeployedDigest {
 		return false
 	}
 	passed := 0
-	for _, m := range p.canaries {
-		if m.canary.Passed {
+	for _, n := range p.canaries {
+		if n.canary.Passed {
 			passed++
 		}
 	}
-	return passed < max(int(canary.Nodes), 1)
+	return passed < p.wantedCanaries()
 }
+
+func (p *pool) wantedCanaries() int { return max(int(p.spec.Rollout.Canary.Nodes), 1) }
 
 // loadCanaries keeps the canaries of present targets. One that leaves or is held
 // before its soak has ended proves nothing, and another takes its place.
-func (p *planner) loadCanaries() {
+func (p *pass) loadCanaries() {
 	for _, canary := range p.snapshot.Ledger.Canaries {
-		m, pool := p.member(canary.Node), p.byName[canary.Pool]
+		n, pool := p.node(canary.Node), p.byName[canary.Pool]
 		switch {
-		case m == nil || pool == nil || m.pool != pool || pool.spec.Rollout.Canary == nil:
+		case n == nil || pool == nil || n.pool != pool || pool.spec.Rollout.Canary == nil:
 		case !pool.stillTries(canary.Digest, pool.retry) || canary.Digest == pool.Object.Status.DeployedDigest:
-		case !canary.Passed && (m.leaving || m.held()):
+		case !canary.Passed && !n.takesPart():
 		default:
-			m.canary = new(canary)
-			pool.canaries = append(pool.canaries, m)
+			n.canary = new(canary)
+			pool.canaries = append(pool.canaries, n)
 		}
 	}
 }
 
-func (m *member) soaking() bool { return m.canary != nil && !m.canary.Passed }
+func (n *node) soaking() bool { return n.canary != nil && !n.canary.Passed }
 
-// soakEnd has a second to spare for the part of the first one that was rounded away.
-func (m *member) soakEnd() time.Time {
-	soak := seconds(m.pool.spec.Rollout.Canary.SoakSeconds)
-	return m.canary.Ready.Since.Add(soak + min(soak, time.Second))
+func (n *node) soakEnd() time.Time {
+	return n.canary.Ready.lasts(seconds(n.pool.spec.Rollout.Canary.SoakSeconds))
 }
 
 // advanceSoak runs after failures are found, so a canary that it sees is still Ready.
-func (p *planner) advanceSoak(m *member) {
+func (n *node) advanceSoak() {
 	switch {
-	case !m.soaking():
-	case m.failure != nil:
-		m.canary = nil
-		m.pool.canaries = slices.DeleteFunc(m.pool.canaries, func(other *member) bool { return other == m })
+	case !n.soaking():
+	case n.failure != nil:
+		n.canary = nil
+		n.pool.canaries = slices.DeleteFunc(n.pool.canaries, func(other *node) bool { return other == n })
 	default:
-		m.canary.Passed = p.passed(m.soakEnd())
+		n.canary.Passed = n.pass.reached(n.soakEnd())
 	}
 }
 
-// finish returns to service a node that is back from its reboot, and frees its
-// slot once it has been Ready for minReadySeconds.
-func (p *planner) finish(m *member, permit *v1alpha1.Permit) {
-	updated := m.runsPermitted(permit) && !m.leaving && !m.held() && m.pool != nil
-	if !updated || m.marked() {
-		p.vacate(m, true)
-		return
+// becomeCanaryIfNeeded starts the soak of a node that is back in service on a target that is being proved.
+func (n *node) becomeCanaryIfNeeded(permit *v1alpha1.Permit) {
+	pool := n.pool
+	if permit.ImageDigest == pool.Target.Digest && n.failure == nil && n.canary == nil && pool.provesTarget() {
+		n.canary = &Canary{Node: n.Name, Pool: pool.name, Digest: permit.ImageDigest, Ready: n.slot.Ready}
+		pool.canaries = append(pool.canaries, n)
+		n.advanceSoak()
 	}
-	if !m.stillReady(m.slot.Ready) {
-		m.slot.Ready = p.readiness(m)
-	}
-	ready, least := m.slot.Ready, seconds(m.pool.spec.Rollout.MinReadySeconds)
-	if end := ready.Since.Add(least + min(least, time.Second)); !p.passed(end) {
-		m.waitUntil(PhaseReturning, WaitReturn, "in service, and keeps its slot for minReadySeconds", end)
-		return
-	}
-	if permit.ImageDigest == m.pool.Target.Digest && m.failure == nil && m.canary == nil && m.pool.provesTarget() {
-		m.canary = &Canary{Node: m.Name, Pool: m.pool.name, Digest: permit.ImageDigest, Ready: ready}
-		m.pool.canaries = append(m.pool.canaries, m)
-		p.advanceSoak(m)
-	}
-	p.free(m)
+}
+
+func canariesPending(n *node) (explanation, bool) {
+	return because("waiting for the canaries"), n.pool.queue.proving && n.pool.queue.canaries <= 0
 }

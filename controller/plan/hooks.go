@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,112 +51,85 @@ type HookReport struct {
 // hookProblem refuses hooks in namespaces that are not allowed.
 func hookProblem(hooks *v1alpha1.HooksSpec, allowed []string) string {
 	for _, hook := range slices.Concat(hooks.PreDrain, hooks.PostReboot) {
-		if slices.Contains(allowed, hook.Namespace) {
-			continue
+		if !slices.Contains(allowed, hook.Namespace) {
+			return fmt.Sprintf("hook %s is in namespace %s, which is not allowed. The chart's hookNamespaces allows: %s",
+				hook, hook.Namespace, cmp.Or(strings.Join(allowed, ", "), "none"))
 		}
-		permitted := strings.Join(allowed, ", ")
-		if permitted == "" {
-			permitted = "none"
-		}
-		return fmt.Sprintf("hook %s is in namespace %s, which is not allowed. The chart's hookNamespaces allows: %s",
-			hook, hook.Namespace, permitted)
 	}
 	return ""
 }
 
 // nextHook returns the first hook at that point that has not passed under the node's slot.
-func (m *member) nextHook(point HookPoint) (HookRun, bool) {
-	if m.pool == nil {
+func (n *node) nextHook(point HookPoint) (HookRun, bool) {
+	if n.pool == nil {
 		return HookRun{}, false
 	}
-	slot, hooks, passed := m.slot, m.pool.spec.Hooks.PreDrain, m.slot.PreDrainPassed
+	slot, hooks, passed := n.slot, n.pool.spec.Hooks.PreDrain, n.slot.PreDrainPassed
 	if point == PostReboot {
-		hooks, passed = m.pool.spec.Hooks.PostReboot, slot.PostRebootPassed
+		hooks, passed = n.pool.spec.Hooks.PostReboot, slot.PostRebootPassed
 	}
 	if passed >= len(hooks) {
 		return HookRun{}, false
 	}
 	return HookRun{
-		Node: m.Name, Pool: slot.Pool, SlotID: slot.ID, Point: point, Index: passed, Attempt: slot.HookAttempt,
+		Node: n.Name, Pool: slot.Pool, SlotID: slot.ID, Point: point, Index: passed, Attempt: slot.HookAttempt,
 		Hook: hooks[passed], OldDigest: slot.OldDigest, NewDigest: slot.Digest,
 	}, true
 }
 
 // failedHook returns the point at which the hook that the node waits for has failed.
-func (m *member) failedHook() (HookPoint, bool) {
-	if m.slot == nil || m.Hook.State != HookFailed {
+func (n *node) failedHook() (HookPoint, bool) {
+	if n.slot == nil || n.Hook.State != HookFailed {
 		return "", false
 	}
-	run, waiting := m.nextHook(m.Hook.Run.Point)
-	return run.Point, waiting && run == m.Hook.Run
+	run, waiting := n.nextHook(n.Hook.Run.Point)
+	return run.Point, waiting && run == n.Hook.Run
 }
 
-// passHooks runs the hooks at one point, and reports whether all have passed. A
-// pass is counted in the ledger, and only then is its Job no longer asked for.
-func (p *planner) passHooks(m *member, point HookPoint, phase Phase) bool {
-	run, waiting := m.nextHook(point)
-	if waiting && m.Hook.Run == run && m.Hook.State == HookSucceeded {
+// runHooks runs the hooks at one point in turn, and reports whether one has yet to pass.
+// A pass is counted in the ledger, and only then is its Job no longer asked for.
+func (n *node) runHooks(point HookPoint) (explanation, bool) {
+	run, waiting := n.nextHook(point)
+	if waiting && n.Hook.Run == run && n.Hook.State == HookSucceeded {
 		if point == PreDrain {
-			m.slot.PreDrainPassed++
+			n.slot.PreDrainPassed++
 		} else {
-			m.slot.PostRebootPassed++
+			n.slot.PostRebootPassed++
 		}
-		run, waiting = m.nextHook(point)
+		run, waiting = n.nextHook(point)
 	}
 	if !waiting {
-		return true
+		return explanation{}, false
 	}
-	p.plan.Hooks = append(p.plan.Hooks, run)
-	m.wait(phase, WaitHook, fmt.Sprintf("running the %s hook %s", point, run.Hook))
-	if m.Hook.Run == run && m.Hook.State == HookStuck {
-		m.state.Problem = fmt.Sprintf("its %s hook is stuck: %s", point, m.Hook.Detail)
+	n.pass.plan.Hooks = append(n.pass.plan.Hooks, run)
+	why := because(fmt.Sprintf("running the %s hook %s", point, run.Hook))
+	if n.Hook.Run == run && n.Hook.State == HookStuck {
+		why.problem = fmt.Sprintf("its %s hook is stuck: %s", point, n.Hook.Detail)
 	}
-	return false
-}
-
-// passChecks runs the postReboot hooks of a node that has returned, and reports
-// whether it may go back into service.
-func (p *planner) passChecks(m *member, permit *v1alpha1.Permit) bool {
-	if m.leaving || m.held() || m.pool == nil || m.slot.Rollback || !m.pool.hasImage() || !m.runsPermitted(permit) {
-		return true
-	}
-	if m.failure == nil && m.runsGoal() {
-		m.slot.UnhealthyBoot = v1alpha1.Boot{} // The pool was told to retry.
-	}
-	switch {
-	case !m.unhealthy():
-		passed := p.passHooks(m, PostReboot, PhaseRebooting)
-		m.slot.Checking = !passed
-		return passed
-	case m.canBeRepaired():
-		p.renewForRepair(m)
-	default:
-		m.wait(PhaseFailed, WaitNodeDown, "failed its postReboot hook, and stays cordoned")
-	}
-	return false
+	return why, true
 }
 
 // noteFailedCheck keeps a node that failed a postReboot hook out of service,
 // whatever becomes of its pool's target.
-func (m *member) noteFailedCheck() {
-	if point, failed := m.failedHook(); failed && point == PostReboot {
-		m.slot.UnhealthyBoot = m.host.Boot
-		m.slot.HookAttempt++
+func (n *node) noteFailedCheck() {
+	if point, failed := n.failedHook(); failed && point == PostReboot {
+		n.slot.UnhealthyBoot = n.host.Boot
+		n.slot.HookAttempt++
 	}
 }
 
-// keepChecking holds on to the Job of a node that stops being Ready during a
+// keepPostRebootJob holds on to the Job of a node that stops being Ready during a
 // postReboot hook. Letting it go would run it a second time.
-func (p *planner) keepChecking(m *member) {
-	if m.slot == nil || !m.slot.Checking || m.unhealthy() || m.readyInThisBoot() {
+func (n *node) keepPostRebootJob() {
+	if n.slot == nil || !n.slot.Checking || n.unhealthy() || n.readyInThisBoot() {
 		return
 	}
-	if run, waiting := m.nextHook(PostReboot); waiting {
-		p.plan.Hooks = append(p.plan.Hooks, run)
+	if run, waiting := n.nextHook(PostReboot); waiting {
+		n.pass.plan.Hooks = append(n.pass.plan.Hooks, run)
 	}
 }
 
 // unhealthy reports whether the boot that the node is in has failed a postReboot hook.
-func (m *member) unhealthy() bool {
-	return m.slot != nil && m.slot.UnhealthyBoot.ID != "" && m.slot.UnhealthyBoot == m.host.Boot
+func (n *node) unhealthy() bool {
+	return n.slot != nil && n.slot.UnhealthyBoot.ID != "" && n.slot.UnhealthyBoot == n.host.Boot
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -16,6 +17,9 @@ const MaxSlots = 1000
 
 // maxPoolFailures halts a pool whatever their cause, for the same reason.
 const maxPoolFailures = 100
+
+// clip shortens a text for the ledger.
+func clip(detail string) string { return strings.ToValidUTF8(detail[:min(len(detail), 300)], "") }
 
 // Ledger records who may be out of service, and how each attempt has gone. Its lists are in
 // order of node name. It is stored as JSON, so its tags are a file format.
@@ -64,37 +68,48 @@ type Slot struct {
 	Ready Readiness `json:"ready,omitzero"`
 }
 
-// FailureCause says how a node failed.
-type FailureCause string
+// SlotKind is what a slot is for. Kinds are bits, so that one value can be a set of them.
+type SlotKind uint8
 
-// The ways in which a node fails.
+// The kinds of slot.
 const (
-	FellBack         FailureCause = "FellBack"
-	TimedOut         FailureCause = "TimedOut"
-	Vanished         FailureCause = "Vanished"
-	PreDrainFailed   FailureCause = "PreDrainFailed"
-	RebootBlocked    FailureCause = "RebootBlocked"
-	PostRebootFailed FailureCause = "PostRebootFailed"
-	LostReady        FailureCause = "LostReady"
-	RollbackFailed   FailureCause = "RollbackFailed"
+	Update SlotKind = 1 << iota
+	Rollback
+	Repair
+	RepairRollback
+	KubeletRestart
+
+	rollbacks = Rollback | RepairRollback
+	repairs   = Repair | RepairRollback
+	// drains are the kinds that take a node out of service.
+	drains  = Update | Rollback
+	anyKind = drains | repairs | KubeletRestart
 )
 
-// Failure is a node that did not get through its update. It counts until its pool
-// has another target or another value in the retry annotation.
-type Failure struct {
-	Node   string       `json:"node"`
-	Pool   string       `json:"pool"`
-	Digest string       `json:"digest"`
-	Retry  string       `json:"retry,omitempty"`
-	Cause  FailureCause `json:"cause"`
-	At     metav1.Time  `json:"at"`
-	Detail string       `json:"detail,omitempty"`
-	// Halts means that the rollout stopped here, and stays stopped if the node mends.
-	Halts bool `json:"halts,omitempty"`
+// In reports whether the kind is one of a set.
+func (k SlotKind) In(set SlotKind) bool { return k&set != 0 }
+
+// Kind derives the slot's kind from its stored fields.
+func (s *Slot) Kind() SlotKind {
+	switch {
+	case s.Action == v1alpha1.ActionRestartKubelet:
+		return KubeletRestart
+	case s.Repair && s.Rollback:
+		return RepairRollback
+	case s.Repair:
+		return Repair
+	case s.Rollback:
+		return Rollback
+	default:
+		return Update
+	}
 }
 
-// BlamesImage is false for a failure that came before the node booted the image.
-func (f Failure) BlamesImage() bool { return f.Cause != PreDrainFailed && f.Cause != RebootBlocked }
+// rebuilt reports whether the slot may be known only from its Node's mark.
+func (s *Slot) rebuilt() bool { return s.OldDigest == "" }
+
+// permitPlanned reports whether some pass has decided on a permit, written or not.
+func (s *Slot) permitPlanned() bool { return !s.Heartbeat.IsZero() }
 
 // Equal reports whether the two ledgers would be stored alike.
 func (l Ledger) Equal(other Ledger) bool {

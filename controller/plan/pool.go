@@ -29,18 +29,18 @@ type Fault struct {
 	Message string
 }
 
-// pool is the planner's working state for one pool.
+// pool is one pool during a pass.
 type pool struct {
 	Pool
 	name     string
 	spec     *v1alpha1.BootcNodePoolSpec
 	selector labels.Selector // nil if invalid
-	goal     goal
+	desired  desiredImage
 	// available is a digest that waits for approval.
 	available       string
 	rejectedDigests []string
 	window          window.State
-	canaries        []*member
+	canaries        []*node
 	retry           string
 	// fault is bad input, which stops all new work.
 	fault *Fault
@@ -48,12 +48,17 @@ type pool struct {
 	pending   bool
 	warnings  []string
 	failures  []Failure
-	members   []*member
+	nodes     []*node
 	unclaimed int
 	conflicts []Conflict
+
+	// freeDownloads is what is left of maxStaging.
+	freeDownloads int
+	capacity      capacity
+	queue         queue
 }
 
-func (p *planner) loadPools() {
+func (p *pass) loadPools() {
 	p.byName = make(map[string]*pool, len(p.snapshot.Pools))
 	for _, input := range p.snapshot.Pools {
 		loaded := newPool(input, &p.snapshot)
@@ -66,9 +71,11 @@ func (p *planner) loadPools() {
 		surplus.fault = &Fault{v1alpha1.ReasonInvalidSpec, fmt.Sprintf("the cluster has %d pools, and only the oldest %d are served", len(p.pools), MaxPools)}
 	}
 	for _, pool := range p.pools {
-		p.checkOrder(pool)
+		if pool.fault == nil {
+			pool.fault = p.validateAfter(pool)
+		}
 		if until := pool.window.Until; !until.IsZero() {
-			p.passed(until)
+			p.reached(until)
 		}
 	}
 }
@@ -89,8 +96,8 @@ func newPool(input Pool, snapshot *Snapshot) *pool {
 			object.Spec.GlobalPullSecret.Enabled && snapshot.GlobalSecret.Pending && snapshot.GlobalSecret.Problem == "",
 		warnings: slices.Concat(input.Secret.Warnings, trustedCA.Warnings),
 	}
-	loaded.approve()
-	loaded.goal = loaded.Target.goal()
+	loaded.admitTarget()
+	loaded.desired = loaded.Target.desired()
 
 	selector, err := parseSelector(object.Spec.NodeSelector)
 	loaded.selector = selector
@@ -135,10 +142,7 @@ func (p *pool) hasFinalizer() bool {
 	return slices.Contains(p.Object.Finalizers, v1alpha1.PoolFinalizer)
 }
 
-func (p *pool) halted() bool {
-	return len(p.failures) >= maxPoolFailures || p.rejected() ||
-		slices.ContainsFunc(p.failures, func(failure Failure) bool { return failure.Halts })
-}
+func (p *pool) paused() bool { return p.spec.Rollout.Paused }
 
 // resolving reports whether the reference is new, and has had no answer yet.
 func (p *pool) resolving() bool {
@@ -150,26 +154,26 @@ func (p *pool) open() bool {
 	return p.Target.Digest != "" && p.fault == nil && !p.pending && !p.halted() && !p.deleting()
 }
 
-func (p *pool) selects(m *member) bool {
-	return p.selector != nil && !p.deleting() && p.selector.Matches(labels.Set(m.Object.Labels))
+func (p *pool) selects(n *node) bool {
+	return p.selector != nil && !p.deleting() && p.selector.Matches(labels.Set(n.Object.Labels))
 }
 
 // keeps reports whether a node that the pool owns stays. A broken selector
 // changes nothing.
-func (p *pool) keeps(m *member) bool {
-	return p.selects(m) || p.selector == nil && !p.deleting()
+func (p *pool) keeps(n *node) bool {
+	return p.selects(n) || p.selector == nil && !p.deleting()
 }
 
 // budget is how many nodes may be out of service at once.
 func (p *pool) budget() int {
-	return scale(intstr.ValueOrDefault(p.spec.Rollout.MaxUnavailable, intstr.FromInt32(1)), len(p.members))
+	return scale(intstr.ValueOrDefault(p.spec.Rollout.MaxUnavailable, intstr.FromInt32(1)), len(p.nodes))
 }
 
 func (p *pool) maxStaging() int {
 	if limit := p.spec.Rollout.MaxStaging; limit != nil {
 		return int(*limit)
 	}
-	return max(len(p.members)/4, minDefaultStaging)
+	return max(len(p.nodes)/4, minDefaultStaging)
 }
 
 // rebootTimeout also serves a node whose pool is gone.

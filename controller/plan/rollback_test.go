@@ -247,3 +247,21 @@ func TestTheLeadersNodeDoesNotWaitToGoBackForNodesThatStay(t *testing.T) {
 	w.readyRollback()
 	assert.Equal(t, []string{"n1"}, w.cordoned())
 }
+
+func TestTheWayBackLeadsToTheRepositoryThatTheHostRan(t *testing.T) {
+	for booted, want := range map[string]string{
+		"other.example/team/os:9":         "other.example/team/os",
+		"other.example:5000/os":           "other.example:5000/os",
+		"[2001:db8::1]:5000/os:9":         "[2001:db8::1]:5000/os",
+		"other.example/os:9@" + oldDigest: "other.example/os",
+		"/var/lib/images/os":              repository,
+		"/run/install/os.tar:latest":      repository,
+		"built-here":                      repository,
+		"oci-archive:/run/install/os.tar": repository,
+	} {
+		w := draining(t, 1)
+		w.report("n1", v1alpha1.ReasonStaged, func(status *v1alpha1.BootcNodeStatus) { status.Booted.Image = booted })
+		w.permit("n1")
+		assert.Equal(t, want+"@"+oldDigest, w.nodes["n1"].Bootc.Spec.Previous.Image, booted)
+	}
+}

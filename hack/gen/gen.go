@@ -1,6 +1,5 @@
 // Package gen derives deep copies, CRDs and RBAC rules from the markers in the
-// source, with controller-tools, and a kustomize base from the chart. It is no
-// library for others.
+// source, a kustomize base from the chart, and the manual's tables from both.
 package gen
 
 import (
@@ -27,7 +26,7 @@ const (
 // Generate returns every generated file of the source tree at root. It writes nothing.
 func Generate(root string) (Files, error) {
 	files := Files{}
-	for _, add := range []func(string, Files) error{addDeepCopies, addCRDs, addRBAC, addValues, addKustomizeBase} {
+	for _, add := range []func(string, Files) error{addDeepCopies, addCRDs, addRBAC, addValues, addGates, addKustomizeBase} {
 		if err := add(root, files); err != nil {
 			return nil, err
 		}

@@ -19,8 +19,8 @@ func TestSabotageIsCaught(t *testing.T) {
 		t.Skip("each case builds the product anew; give -sabotage")
 	}
 	for _, test := range []struct{ promise, fault, file, sound, broken string }{
-		{"P1", "one slot too many", "../../controller/plan/grant.go", "case room.budget <= 0:", "case room.budget < 0:"},
-		{"P2", "a permit after a blocked drain", "../../controller/plan/drain.go", "case m.Drain.Done:", "case m.Drain.Done, m.Drain.Blocked:"},
+		{"P1", "one slot too many", "../../controller/plan/capacity.go", "n.pool.capacity.nodes <= 0", "n.pool.capacity.nodes < 0"},
+		{"P2", "a permit after a blocked drain", "../../controller/plan/stage_drain.go", "case n.Drain.Done:", "case n.Drain.Done, n.Drain.Blocked:"},
 		{"P5", "another's cordon is lifted", "../../controller/plan/marks/marks.go", "if marked && !slot.WasCordoned {", "if marked {"},
 	} {
 		t.Run(test.promise+" "+test.fault, func(t *testing.T) {

@@ -6,20 +6,6 @@ import (
 	"bootlace/controller/plan"
 )
 
-// Every phase and wait has a series, at zero if no node is in it.
-var (
-	phases = []plan.Phase{
-		plan.PhasePending, plan.PhaseStaging, plan.PhaseStaged, plan.PhaseDraining, plan.PhaseRebooting, plan.PhaseReturning,
-		plan.PhaseSoaking, plan.PhaseUpdated, plan.PhaseFailed, plan.PhaseHeld, plan.PhaseLeaving, plan.PhaseNoImage,
-	}
-	waits = []plan.Wait{
-		plan.WaitPool, plan.WaitDaemon, plan.WaitHost, plan.WaitNotReady, plan.WaitHold, plan.WaitStagingLimit, plan.WaitDownload,
-		plan.WaitPaused, plan.WaitWindow, plan.WaitEarlierPool, plan.WaitCanary, plan.WaitSoak, plan.WaitSkipped, plan.WaitTurn,
-		plan.WaitBudget, plan.WaitHook, plan.WaitDrain, plan.WaitDrainBlocked, plan.WaitReboot, plan.WaitNodeDown, plan.WaitReturn,
-		plan.WaitRelease,
-	}
-)
-
 var (
 	nodesDesc    = poolDesc("bootlace_nodes", "Nodes in each phase.", "phase")
 	waitingDesc  = poolDesc("bootlace_nodes_waiting", "Nodes by what their next step depends on.", "cause")
@@ -68,7 +54,8 @@ func describeGauges(out chan<- *prometheus.Desc) {
 	}
 }
 
-// poolGauges returns the series that one report decides alone.
+// poolGauges returns the series that one report decides alone. Every phase and wait has one,
+// at zero if no node is in it.
 func poolGauges(pool *plan.PoolReport) []prometheus.Metric {
 	inPhase, waiting := map[plan.Phase]float64{}, map[plan.Wait]float64{}
 	for i := range pool.Nodes {
@@ -78,11 +65,11 @@ func poolGauges(pool *plan.PoolReport) []prometheus.Metric {
 
 	var gauges []prometheus.Metric
 	name := pool.Object.Name
-	for _, phase := range phases {
+	for _, phase := range plan.Phases {
 		gauges = append(gauges, gauge(nodesDesc, inPhase[phase], name, string(phase)))
 	}
-	for _, wait := range waits {
-		gauges = append(gauges, gauge(waitingDesc, waiting[wait], name, string(wait)))
+	for _, info := range plan.Waits {
+		gauges = append(gauges, gauge(waitingDesc, waiting[info.Wait], name, string(info.Wait)))
 	}
 	for _, plain := range plainGauges {
 		gauges = append(gauges, gauge(plain.desc, plain.value(pool), name))

@@ -10,11 +10,7 @@ import (
 )
 
 var (
-	timedPhases   = []plan.Phase{plan.PhaseStaging, plan.PhaseDraining, plan.PhaseRebooting}
-	failureCauses = []plan.FailureCause{
-		plan.FellBack, plan.TimedOut, plan.Vanished, plan.PreDrainFailed, plan.PostRebootFailed, plan.LostReady, plan.RollbackFailed,
-		plan.RebootBlocked,
-	}
+	timedPhases     = []plan.Phase{plan.PhaseStaging, plan.PhaseDraining, plan.PhaseRebooting}
 	durationBuckets = []float64{5, 15, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200, 21600}
 )
 
@@ -60,8 +56,8 @@ func newPoolRecord(name string) *poolRecord {
 	for _, phase := range timedPhases {
 		record.durations.WithLabelValues(name, string(phase))
 	}
-	for _, cause := range failureCauses {
-		record.failures.WithLabelValues(name, string(cause))
+	for _, info := range plan.Causes {
+		record.failures.WithLabelValues(name, string(info.Cause))
 	}
 	return record
 }

@@ -73,7 +73,7 @@ func TestGaugesFollowThePlanAndGoWithTheirPool(t *testing.T) {
 
 	few := len(scrape(t, recorder))
 	for i := range 5000 {
-		report.Nodes = append(report.Nodes, plan.NodeState{Name: fmt.Sprint(i), Phase: phases[i%len(phases)], Wait: waits[i%len(waits)], GoingBack: true})
+		report.Nodes = append(report.Nodes, plan.NodeState{Name: fmt.Sprint(i), Phase: plan.Phases[i%len(plan.Phases)], Wait: plan.Waits[i%len(plan.Waits)].Wait, GoingBack: true})
 	}
 	recorder.Observe(planOf(report), at(10))
 	assert.Len(t, scrape(t, recorder), few, "series grew with the nodes")
@@ -137,11 +137,11 @@ func matches(t *testing.T, path, pattern string) (found []string) {
 func TestEveryValueOfThePlannersHasADocumentedSeries(t *testing.T) {
 	recorder := NewRecorder()
 	recorder.Observe(planOf(plan.PoolReport{}), at(0))
-	series, documented := scrape(t, recorder), matches(t, page, "`(\\w+)`")
+	series, documented := scrape(t, recorder), slices.Concat(matches(t, page, "`(\\w+)`"), matches(t, "../../../docs/gates.md", "`(\\w+)`"))
 	for metric, values := range map[string][]string{
-		"bootlace_nodes":               matches(t, "../../plan/state.go", ` Phase = "(\w+)"`),
-		"bootlace_nodes_waiting":       matches(t, "../../plan/state.go", ` Wait = "(\w+)"`),
-		"bootlace_node_failures_total": matches(t, "../../plan/ledger.go", ` FailureCause = "(\w+)"`),
+		"bootlace_nodes":               matches(t, "../../plan/phase.go", ` Phase = "(\w+)"`),
+		"bootlace_nodes_waiting":       matches(t, "../../plan/waits.go", ` Wait = "(\w+)"`),
+		"bootlace_node_failures_total": matches(t, "../../plan/causes.go", ` FailureCause = "(\w+)"`),
 	} {
 		assert.Subset(t, documented, values)
 		for _, value := range values {

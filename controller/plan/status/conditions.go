@@ -128,29 +128,20 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 // waitReason names what a pool with nodes left to update is held up by, and
 // explains it where the nodes' own waits do not.
 func waitReason(pool *plan.PoolReport) (reason, cause string) {
-	waiting := map[plan.Wait]bool{}
-	for i := range pool.Nodes {
-		waiting[pool.Nodes[i].Wait] = true
+	waiting := byWait(pool.Nodes)
+	first := plan.WaitInfo{Reason: v1alpha1.ReasonWaitingForNodes}
+	if i := slices.IndexFunc(plan.Waits, func(info plan.WaitInfo) bool { return info.Reason != "" && waiting[info.Wait] != nil }); i >= 0 {
+		first = plan.Waits[i]
 	}
 	switch {
-	case waiting[plan.WaitDrainBlocked]:
-		return v1alpha1.ReasonDrainBlocked, ""
-	case pool.Object.Spec.Rollout.Paused:
+	case pool.Object.Spec.Rollout.Paused && first.Class != plan.Blocked:
 		return v1alpha1.ReasonPaused, ""
-	case waiting[plan.WaitDownload], waiting[plan.WaitHook], waiting[plan.WaitDrain], waiting[plan.WaitReboot], waiting[plan.WaitReturn]:
-		return v1alpha1.ReasonRolloutInProgress, ""
-	case waiting[plan.WaitSoak]:
-		return v1alpha1.ReasonSoaking, ""
-	case waiting[plan.WaitWindow]:
-		return v1alpha1.ReasonWaitingForWindow, nextWindow(pool)
-	case waiting[plan.WaitEarlierPool]:
-		return v1alpha1.ReasonWaitingForPool, ""
-	case waiting[plan.WaitBudget]:
-		return v1alpha1.ReasonWaitingForBudget, budgetUse(pool)
-	case waiting[plan.WaitSkipped]:
-		return v1alpha1.ReasonDrainBlocked, ""
+	case first.Reason == v1alpha1.ReasonWaitingForWindow:
+		return first.Reason, nextWindow(pool)
+	case first.Reason == v1alpha1.ReasonWaitingForBudget:
+		return first.Reason, budgetUse(pool)
 	default:
-		return v1alpha1.ReasonWaitingForNodes, ""
+		return first.Reason, ""
 	}
 }
 
@@ -179,25 +170,23 @@ func budgetUse(pool *plan.PoolReport) string {
 	return fmt.Sprintf("maxUnavailable is %d, and is used up by %s", pool.Budget, names(out))
 }
 
-// waitOrder puts first what a person is likeliest to be looking for.
-var waitOrder = []plan.Wait{
-	plan.WaitNodeDown, plan.WaitDrainBlocked, plan.WaitHost, plan.WaitDaemon, plan.WaitNotReady,
-	plan.WaitReboot, plan.WaitHook, plan.WaitDrain, plan.WaitReturn, plan.WaitRelease, plan.WaitDownload,
-	plan.WaitSoak, plan.WaitSkipped, plan.WaitPaused, plan.WaitWindow, plan.WaitEarlierPool, plan.WaitCanary,
-	plan.WaitTurn, plan.WaitBudget, plan.WaitStagingLimit, plan.WaitHold,
-}
-
 // waits says what each node waits for, with nodes that wait alike folded together.
 func waits(nodes []plan.NodeState) string {
-	byWait := map[plan.Wait][]*plan.NodeState{}
-	for i := range nodes {
-		byWait[nodes[i].Wait] = append(byWait[nodes[i].Wait], &nodes[i])
-	}
+	waiting := byWait(nodes)
+	delete(waiting, plan.WaitPool) // The rest of the message has that cause.
 	var groups grouping
-	for _, wait := range waitOrder {
-		for _, node := range byWait[wait] {
+	for _, info := range plan.Waits {
+		for _, node := range waiting[info.Wait] {
 			groups.add(node.Name, node.Detail+until(node.Until))
 		}
 	}
 	return groups.String()
+}
+
+func byWait(nodes []plan.NodeState) map[plan.Wait][]*plan.NodeState {
+	waiting := map[plan.Wait][]*plan.NodeState{}
+	for i := range nodes {
+		waiting[nodes[i].Wait] = append(waiting[nodes[i].Wait], &nodes[i])
+	}
+	return waiting
 }

@@ -1,8 +1,6 @@
 package status
 
 import (
-	"slices"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
@@ -37,16 +35,15 @@ func needsPerson(pool *plan.PoolReport, reason string) bool {
 
 // stuck reports whether some node has a problem, and every other only queues.
 func stuck(nodes []plan.NodeState) bool {
-	queues := []plan.Wait{"", plan.WaitPool, plan.WaitCanary, plan.WaitTurn, plan.WaitBudget, plan.WaitHold, plan.WaitStagingLimit}
-	moving := []plan.Wait{plan.WaitDownload, plan.WaitDrain, plan.WaitReboot, plan.WaitReturn, plan.WaitSkipped}
 	troubled := false
 	for i := range nodes {
-		switch node := &nodes[i]; {
-		case slices.Contains(moving, node.Wait):
+		node := &nodes[i]
+		switch class := node.Wait.Info().Class; {
+		case class == plan.Moving:
 			return false
 		case node.Problem != "":
 			troubled = troubled || node.Wait != ""
-		case node.RestartsKubelet, !slices.Contains(queues, node.Wait):
+		case node.RestartsKubelet, node.Wait != "" && class != plan.Queued:
 			return false
 		}
 	}

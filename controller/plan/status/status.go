@@ -88,20 +88,17 @@ func count(nodes []plan.NodeState) tally {
 		if nodes[i].GoingBack {
 			t.goingBack++
 		}
-		switch nodes[i].Phase {
-		case plan.PhaseSoaking:
-			t.updated++
+		if nodes[i].Phase.Behind() {
 			t.behind++
-		case plan.PhaseUpdated:
+		}
+		switch nodes[i].Phase {
+		case plan.PhaseSoaking, plan.PhaseUpdated:
 			t.updated++
 		case plan.PhaseStaging, plan.PhaseStaged, plan.PhaseDraining, plan.PhaseRebooting, plan.PhaseReturning:
-			t.behind++
 			if nodes[i].Problem == "" {
 				t.updating++
 			}
-		case plan.PhasePending, plan.PhaseFailed:
-			t.behind++
-		case plan.PhaseHeld, plan.PhaseLeaving, plan.PhaseNoImage:
+		default:
 		}
 	}
 	return t

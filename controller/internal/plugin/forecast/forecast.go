@@ -180,7 +180,7 @@ func (p *Pool) readOutcome(w *world, before []plan.Node) {
 
 // place accounts for a node that was not rebooted.
 func (p *Pool) place(state *plan.NodeState, cutShort bool) {
-	unfit := state.Problem != "" || slices.Contains([]plan.Wait{plan.WaitPool, plan.WaitDaemon, plan.WaitHost, plan.WaitNotReady}, state.Wait)
+	unfit := state.Problem != "" || state.Wait == plan.WaitPool || state.Wait.Info().Class == plan.Unfit
 	switch {
 	case state.Phase == plan.PhaseHeld:
 		p.Held = append(p.Held, state.Name)

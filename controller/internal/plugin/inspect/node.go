@@ -41,10 +41,9 @@ type NodeStatus struct {
 // PreviewDrains adds to the snapshot what the drains under way are waiting for:
 // those of one pool, or with "" of all.
 func (c *Cluster) PreviewDrains(ctx context.Context, api client.Reader, pool string) {
-	next := plan.Next(c.Snapshot)
-	facts := newNodeFacts(&c.Snapshot, &next)
+	facts := newNodeFacts(&c.Snapshot)
 	var drains []plan.Drain
-	for _, running := range next.Drains {
+	for _, running := range plan.Next(c.Snapshot).Drains {
 		if slot := facts.slots[running.Node]; slot != nil && (pool == "" || slot.Pool == pool) && len(drains) < maxPreviews {
 			drains = append(drains, running)
 		}
@@ -62,16 +61,15 @@ func (c *Cluster) PreviewDrains(ctx context.Context, api client.Reader, pool str
 	}
 }
 
-// nodeFacts is a snapshot and its plan, by the names of nodes.
+// nodeFacts is a snapshot, by the names of nodes.
 type nodeFacts struct {
 	nodes  map[string]*plan.Node
 	slots  map[string]*plan.Slot
 	failed map[string]time.Time
-	steps  map[string]plan.Step
 }
 
-func newNodeFacts(snapshot *plan.Snapshot, next *plan.Plan) nodeFacts {
-	f := nodeFacts{map[string]*plan.Node{}, map[string]*plan.Slot{}, map[string]time.Time{}, map[string]plan.Step{}}
+func newNodeFacts(snapshot *plan.Snapshot) nodeFacts {
+	f := nodeFacts{map[string]*plan.Node{}, map[string]*plan.Slot{}, map[string]time.Time{}}
 	for i := range snapshot.Nodes {
 		f.nodes[snapshot.Nodes[i].Name] = &snapshot.Nodes[i]
 	}
@@ -80,9 +78,6 @@ func newNodeFacts(snapshot *plan.Snapshot, next *plan.Plan) nodeFacts {
 	}
 	for _, failure := range snapshot.Ledger.Failures {
 		f.failed[failure.Node] = failure.At.Time
-	}
-	for _, change := range next.BootcNodes {
-		f.steps[change.Node] = change.Step
 	}
 	return f
 }
@@ -93,7 +88,6 @@ func (f nodeFacts) describe(state *plan.NodeState) NodeStatus {
 		Problem: state.Problem, Unavailable: state.UsesBudget, RollingBack: state.GoingBack,
 		RestartsKubelet: state.RestartsKubelet, StaleCredentials: state.Credentials.Stale,
 	}
-	f.keepToThePresent(&node)
 	node.Since = f.since(&node).UTC()
 	if bootc := f.nodes[node.Name].Bootc; bootc != nil {
 		if booted := bootc.Status.Booted; booted != nil {
@@ -104,22 +98,6 @@ func (f nodeFacts) describe(state *plan.NodeState) NodeStatus {
 		}
 	}
 	return node
-}
-
-// keepToThePresent takes back a step that is only planned. The planner tells of a
-// node as if its writes were made, and without a controller they never will be.
-func (f nodeFacts) keepToThePresent(node *NodeStatus) {
-	hasSlot := f.slots[node.Name] != nil
-	switch step := f.steps[node.Name]; {
-	case node.Phase == plan.PhaseDraining && !hasSlot:
-		node.Phase, node.Wait, node.Detail, node.Unavailable = plan.PhaseStaged, plan.WaitTurn, "next to be drained", false
-	case step == plan.StepPermit:
-		node.Phase, node.Wait, node.Detail, node.Until = plan.PhaseDraining, plan.WaitDrain, "drained, and next to reboot", time.Time{}
-	case step == plan.StepStage && node.Wait == plan.WaitDownload && !hasSlot:
-		node.Phase, node.Wait, node.Detail = plan.PhasePending, plan.WaitTurn, "next to download"
-	case node.RestartsKubelet && !hasSlot:
-		node.RestartsKubelet, node.Unavailable = false, false
-	}
 }
 
 func (f nodeFacts) since(node *NodeStatus) time.Time {

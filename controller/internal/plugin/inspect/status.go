@@ -50,13 +50,13 @@ type Window struct {
 	Freeze   *v1alpha1.Freeze `json:"freeze,omitempty"`
 }
 
-// Status plans the snapshot, and describes its pools in order of name.
+// Status describes the snapshot's pools in order of name.
 func (c *Cluster) Status() Status {
-	next := plan.Next(c.Snapshot)
+	reports := plan.Preview(c.Snapshot)
 	status := Status{NoController: c.Absence(c.Snapshot.Now), Pools: []PoolStatus{}, Unread: c.Unread}
-	facts := newNodeFacts(&c.Snapshot, &next)
-	for i := range next.Pools {
-		report := &next.Pools[i]
+	facts := newNodeFacts(&c.Snapshot)
+	for i := range reports {
+		report := &reports[i]
 		pool := describePool(report)
 		if c.Has(SourceNodes) && c.Has(SourceBootcNodes) {
 			pool.addNodes(report, facts)

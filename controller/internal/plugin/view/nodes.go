@@ -43,12 +43,12 @@ type row struct {
 
 // gravity is lower for a node that needs more attention.
 func gravity(node *inspect.NodeStatus) int {
-	switch {
+	switch class := node.Wait.Info().Class; {
 	case node.Problem != "":
 		return 0
-	case node.Wait == plan.WaitDrainBlocked:
+	case class == plan.Blocked:
 		return 1
-	case node.Wait == plan.WaitNotReady, node.Wait == plan.WaitDaemon, node.Wait == plan.WaitHost, node.Unavailable && node.Wait == "":
+	case class == plan.Unfit, node.Unavailable && node.Wait == "":
 		return 2
 	default:
 		return 3

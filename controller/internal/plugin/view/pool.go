@@ -14,7 +14,6 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/plugin/inspect"
-	"bootlace/controller/plan"
 )
 
 const (
@@ -154,15 +153,12 @@ func (p *page) window(window *inspect.Window) string {
 // unexplainedWait is the controller's own account, where the nodes' rows lack the cause.
 func unexplainedWait(pool *inspect.PoolStatus) string {
 	upToDate := condition(pool, v1alpha1.ConditionUpToDate)
-	waiting := func(waits ...plan.Wait) bool {
-		return slices.ContainsFunc(pool.Nodes, func(node inspect.NodeStatus) bool { return slices.Contains(waits, node.Wait) })
-	}
+	hasReason := func(node inspect.NodeStatus) bool { return node.Wait.Info().Reason == upToDate.Reason }
 	switch reason := upToDate.Reason; {
 	case upToDate.Status != metav1.ConditionFalse, reason == condition(pool, v1alpha1.ConditionDegraded).Reason:
 		return ""
 	case len(pool.Nodes) == 0, reason == v1alpha1.ReasonResolving, reason == v1alpha1.ReasonDeleting,
-		reason == v1alpha1.ReasonDrainBlocked && !waiting(plan.WaitDrainBlocked, plan.WaitSkipped),
-		reason == v1alpha1.ReasonWaitingForPool && !waiting(plan.WaitEarlierPool):
+		(reason == v1alpha1.ReasonDrainBlocked || reason == v1alpha1.ReasonWaitingForPool) && !slices.ContainsFunc(pool.Nodes, hasReason):
 		return upToDate.Message
 	default:
 		return ""

@@ -1,0 +1,144 @@
+package plan
+
+import (
+	"cmp"
+	"time"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan/window"
+)
+
+// NodeState says where a node stands, and why.
+type NodeState struct {
+	Name  string
+	Phase Phase
+	// Wait is empty for a node that has nothing left to do.
+	Wait Wait
+	// Detail is the wait in words. It holds no running time, so that it changes
+	// only when something has happened.
+	Detail string
+	// Until is when the wait ends at the latest, if that is known.
+	Until time.Time
+	// Problem is what a person should look at. It makes the node count as degraded.
+	Problem    string
+	UsesBudget bool
+	// GoingBack means that it runs a rejected image, and is to return to the one before.
+	GoingBack bool
+	// RestartsKubelet means that the node has a slot for that.
+	RestartsKubelet bool
+	Credentials     CredentialsState
+}
+
+// Conflict is a node that two pools select.
+type Conflict struct {
+	Node, Owner, Rival string
+}
+
+// PoolReport is all that the planner knows about a pool.
+type PoolReport struct {
+	Pool
+	// Fault is bad input that stops the pool.
+	Fault *Fault
+	// Pending means that the pool waits for its Secret or the CA to be read.
+	Pending bool
+	// Resolving means that the pool waits for a first answer from its registry.
+	Resolving    bool
+	Warnings     []string
+	GlobalSecret GlobalSecret
+	CopyProblem  string
+	Retry        string
+	Budget       int
+	// Halted means that failed nodes have stopped the rollout.
+	Halted bool
+	// Available is a digest that waits for approval.
+	Available string
+	// Rejected means that the target is one of RejectedDigests.
+	Rejected        bool
+	RejectedDigests []string
+	Window          window.State
+	// Version is the target's version label, if a node has reported it.
+	Version   string
+	Failures  []Failure
+	Conflicts []Conflict
+	Nodes     []NodeState
+	// Unclaimed counts the nodes that the pool selects, and no pool has yet.
+	Unclaimed int
+	// NeedsFinalizer is false once a deleted pool has no node left.
+	NeedsFinalizer bool
+}
+
+// Preview reports on the pools for a reader who carries out no plan. Unlike Next, it
+// describes a step that needs a write as yet to come.
+func Preview(snapshot Snapshot) []PoolReport {
+	p := decide(snapshot)
+	for _, n := range p.nodes {
+		switch draining := n.stage == stagePreDrain || n.stage == stageDrain; {
+		case n.step == StepPermit:
+			n.stage, n.outcome = stageDrain, waitFor(WaitDrain, "drained, and next to reboot")
+		case n.inLedger:
+		case n.step == StepStage && n.outcome.wait == WaitDownload:
+			n.stage, n.outcome, n.slot = stagePending, waitFor(WaitTurn, "next to download"), nil
+		case draining && n.slot != nil:
+			n.stage, n.outcome, n.slot = stageQueued, waitFor(WaitTurn, "next to be drained"), nil
+		case n.restarting():
+			n.slot = nil
+		}
+	}
+	return p.reports()
+}
+
+func (p *pass) reports() []PoolReport {
+	var reports []PoolReport
+	for _, pool := range p.pools {
+		reports = append(reports, pool.report(&p.snapshot))
+	}
+	return reports
+}
+
+func (p *pool) report(snapshot *Snapshot) PoolReport {
+	report := PoolReport{
+		Pool: p.Pool, Fault: p.fault, Pending: p.pending, Resolving: p.resolving(), Warnings: p.warnings,
+		Retry: p.retry, Budget: p.budget(), Failures: p.failures, Conflicts: p.conflicts, Unclaimed: p.unclaimed,
+		GlobalSecret: snapshot.GlobalSecret, CopyProblem: snapshot.CopyProblem, Halted: p.halted(),
+		Available: p.available, Rejected: p.rejected(), RejectedDigests: p.rejectedDigests, Window: p.window,
+		NeedsFinalizer: !p.deleting() || len(p.nodes) > 0 && p.hasFinalizer(),
+		Nodes:          make([]NodeState, len(p.nodes)),
+	}
+	for i, n := range p.nodes {
+		report.Nodes[i] = n.state()
+		for _, deployment := range []*v1alpha1.Deployment{n.host.Booted, n.host.Staged} {
+			if report.Version == "" && deployment.Is(p.desired.digests...) {
+				report.Version = deployment.Version
+			}
+		}
+	}
+	return report
+}
+
+func (n *node) state() NodeState {
+	state := NodeState{
+		Name: n.Name, Phase: n.phase(), Wait: n.outcome.wait, Detail: n.outcome.detail, Until: n.outcome.until, Problem: n.problem(),
+		UsesBudget: n.usesBudget(), GoingBack: n.goingBack(), RestartsKubelet: n.restarting(), Credentials: n.credentialsState(),
+	}
+	if state.Problem == "" && state.Credentials.Failed {
+		state.Problem = state.Credentials.Stale
+	}
+	return state
+}
+
+// problem returns the node's gravest trouble.
+func (n *node) problem() string {
+	if problem := cmp.Or(n.WriteError, n.outcome.problem, n.restartProblem); problem != "" {
+		return problem
+	}
+	switch degraded := n.degraded(); {
+	case n.failure != nil:
+		return n.failure.Describe()
+	case n.skip != nil && n.stage == stageQueued:
+		return "its drain was given up for now: " + n.skip.Detail
+	case degraded != nil && !n.held() && degraded.Reason != v1alpha1.ReasonDrainTimeout:
+		return degraded.Message
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,47 @@
+package plan
+
+import "bootlace/controller/api/v1alpha1"
+
+// slotLapsed reports whether a slot that has no permit should get none.
+func (n *node) slotLapsed() bool {
+	if n.revoked(n.slot.ID) || !n.wantsReboot() {
+		return true
+	}
+	_, closed := n.closedAgain(SlotGates, n.slot.Kind())
+	return closed || n.overbooked() || n.answered() && !n.hasStaged(n.slot.Digest)
+}
+
+// handleAbort ends a slot under which no permit was given. Revoking comes first:
+// that write conflicts with a permit that this snapshot has not seen.
+func handleAbort(n *node) outcome {
+	n.spec.OverdueDrain = ""
+	switch {
+	case !n.revoked(n.slot.ID):
+		n.revoke()
+		return waitFor(WaitReturn, "returning to service without a reboot")
+	case n.activity() == v1alpha1.ReasonRebooting && n.takesPart():
+		return waitFor(WaitReboot, "rebooting, though not under a permit")
+	case n.staysDown():
+		return nodeDown("out of service and not Ready")
+	default:
+		return n.releaseSlot()
+	}
+}
+
+// staysDown reports whether a node that is not Ready keeps a slot that has lost its
+// purpose. One under repair has yet to return from an earlier permit. A rebuilt ledger
+// may have forgotten that, so only an administrator cuts the wait short, and only
+// for a slot that shows no sign of a permit.
+func (n *node) staysDown() bool {
+	repair, onlyDrained := n.slot.Kind().In(repairs), !n.slot.rebuilt() && !n.slot.permitPlanned()
+	switch {
+	case n.readyInThisBoot() && (!repair || n.bootDoubt() == ""), !repair && !n.marked():
+		return false
+	case !repair && onlyDrained:
+		return !n.ready() && n.takesPart()
+	case n.leaving && n.timedOut(n.slot.GrantedAt):
+		return false
+	default:
+		return !n.holdTimedOut()
+	}
+}

@@ -1,0 +1,95 @@
+package plan
+
+import "bootlace/controller/api/v1alpha1"
+
+// advanceNodesInService handles the pool's nodes that have no slot for their image, in
+// order, so that the first of them get the places in maxStaging.
+func (p *pool) advanceNodesInService() {
+	p.freeDownloads = p.maxStaging()
+	for _, n := range p.nodes {
+		if n.downloading() {
+			p.freeDownloads--
+		}
+	}
+	for _, n := range p.nodes {
+		if !n.updating() && !n.leaving {
+			n.dropRevokedPermit()
+			n.run(n.classifyInService())
+		}
+	}
+}
+
+// handlePending lets a node that has not been asked for its image begin.
+func handlePending(n *node) outcome {
+	if wait, closed := n.firstClosed(DownloadGates, n.desired.kind()); closed {
+		return wait
+	}
+	if n.needsNewDownload() {
+		n.pool.freeDownloads--
+	}
+	return moveTo(stageDownload)
+}
+
+// handleDownload asks the host for its image, and waits until that is staged.
+func handleDownload(n *node) outcome {
+	if wait, closed := n.closedAgain(DownloadGates, n.desired.kind()); closed {
+		return wait
+	}
+	if n.mayStart() {
+		n.setDesired(v1alpha1.ImageStaged)
+	}
+	switch degraded := n.degraded(); {
+	case degraded != nil && n.answered() && degraded.Reason != v1alpha1.ReasonUnapprovedBoot:
+		return waitFor(WaitHost, "its daemon reports "+degraded.Reason)
+	case n.spec != n.Bootc.Spec || !n.hasStaged(n.desired.digest):
+		return waitFor(WaitDownload, "downloading")
+	default:
+		return moveTo(stageQueued)
+	}
+}
+
+// downloading reports whether the node takes up a place in maxStaging. One that
+// cannot make progress does not, or a few broken nodes would starve the rest.
+func (n *node) downloading() bool {
+	if n.spec.DesiredImage == "" || n.spec.UseRollback || n.leaving || !n.ready() || !n.DaemonRunning {
+		return false
+	}
+	if n.answered() && n.step != StepStage {
+		return n.activity() == v1alpha1.ReasonStaging && n.degraded() == nil
+	}
+	digests := []string{v1alpha1.DigestOf(n.spec.DesiredImage), n.spec.PlatformDigest}
+	return !n.host.Booted.Is(digests...) && !n.host.Staged.Is(digests...)
+}
+
+// needsNewDownload is false for a node that keeps the place of an earlier image, or has the image on its disk.
+func (n *node) needsNewDownload() bool { return !n.downloading() && !n.hasRollback() }
+
+func ifNewDownload(closed func(*node) (explanation, bool)) func(*node) (explanation, bool) {
+	return func(n *node) (explanation, bool) {
+		why, isClosed := closed(n)
+		return why, isClosed && n.needsNewDownload()
+	}
+}
+
+func notReady(n *node) (explanation, bool) { return because("not Ready"), !n.ready() }
+
+func daemonSilent(n *node) (explanation, bool) {
+	if !n.DaemonRunning {
+		return because("no daemon pod is running there"), true
+	}
+	return because("waiting for its daemon to report"), !n.reported()
+}
+
+func hostUnsuited(n *node) (explanation, bool) {
+	if n.host.Booted != nil && len(n.desired.platforms) > 0 && len(n.platformDigests()) == 0 {
+		return trouble("the image has no build for linux/" + n.Object.Status.NodeInfo.Architecture), true
+	}
+	return because("its host reports no bootc image"), n.host.Booted == nil
+}
+
+// poolStopped gives no detail, since the pool's conditions have the cause.
+func poolStopped(n *node) (explanation, bool) { return explanation{}, !n.mayStart() }
+
+func stagingFull(n *node) (explanation, bool) {
+	return because("waiting for room in maxStaging"), n.pool.freeDownloads <= 0
+}

@@ -1,0 +1,14 @@
+package plan
+
+// handlePreDrain runs the preDrain hooks of a node that has its slot, and is not cordoned yet.
+func handlePreDrain(n *node) outcome {
+	if n.Object.Status.NodeInfo.BootID != n.host.Boot.ID {
+		return waitFor(WaitDaemon, "waiting for its kubelet and its daemon to report the same boot")
+	}
+	if n.slot.Kind() == Update {
+		if why, running := n.runHooks(PreDrain); running {
+			return outcome{wait: WaitHook, explanation: why}
+		}
+	}
+	return moveTo(stageDrain)
+}

@@ -1,0 +1,89 @@
+package plan
+
+import "bootlace/controller/api/v1alpha1"
+
+// handleQueued leaves a staged node to grantSlots, which runs once every node is counted.
+func handleQueued(*node) outcome { return outcome{} }
+
+// grantSlots gives out what is left of the pool's budget: first for repairs and kubelet
+// restarts, which take no node out of service, and then to the queued nodes.
+func (p *pass) grantSlots(pool *pool) {
+	pool.capacity, pool.queue = pool.measureCapacity(), p.measureQueue(pool)
+	restarts := pool.restartsKubelets()
+	for _, n := range pool.nodes {
+		switch {
+		case n.slot != nil:
+		case n.lostReadyAsCanary() && n.tryGrant(n.desired.repairKind()):
+			n.run(stageRepair)
+		case restarts && n.owesRestart() && n.tryGrant(KubeletRestart):
+			n.advanceRestart()
+		}
+	}
+	for _, n := range pool.nodes {
+		if n.stage == stageQueued {
+			n.takeTurn()
+		} else if pool.queue.downloading == nil && n.keepsItsTurn() {
+			pool.queue.downloading = n
+		}
+	}
+}
+
+func (n *node) takeTurn() {
+	wait, closed := n.firstClosed(SlotGates, n.desired.kind())
+	if !closed {
+		n.grant(n.desired.kind())
+		n.run(stagePreDrain)
+		return
+	}
+	if wait.detail != "" {
+		wait.detail = "staged, " + wait.detail
+	}
+	n.outcome = wait
+}
+
+// tryGrant grants a slot if its gates are open. The node's wait remains that of its image.
+func (n *node) tryGrant(kind SlotKind) bool {
+	_, closed := n.firstClosed(SlotGates, kind)
+	if !closed {
+		n.grant(kind)
+	}
+	return !closed
+}
+
+func (n *node) grant(kind SlotKind) {
+	if n.usesBudget() {
+		// A NotReady node already counts against maxUnavailable, so its slot costs nothing more.
+		n.pool.capacity.nodes++
+	}
+	n.slot = n.newSlot(kind)
+	n.pool.capacity.take()
+	n.pool.queue.enter(n)
+	n.pass.cluster.take()
+	n.pass.slots++
+}
+
+func (n *node) newSlot(kind SlotKind) *Slot {
+	slot := &Slot{
+		Node: n.Name, NodeUID: n.Object.UID, ID: n.pass.snapshot.Nonce, Pool: n.pool.name, GrantedAt: n.pass.now,
+		Digest: n.desired.digest, Repair: kind.In(repairs), Rollback: kind.In(rollbacks),
+	}
+	if kind == KubeletRestart {
+		slot.Action, slot.Digest = v1alpha1.ActionRestartKubelet, ""
+	}
+	if n.host.Booted != nil {
+		slot.OldDigest = nameDigest(n.host.Booted)
+	}
+	return slot
+}
+
+func bootsDiffer(n *node) (explanation, bool) {
+	return because("but its kubelet and its daemon report different boots"), !n.readyInThisBoot()
+}
+
+func poolPaused(n *node) (explanation, bool) {
+	return because("but the pool is paused"), n.pool.paused()
+}
+
+func outsideWindow(n *node) (explanation, bool) {
+	return because("waiting for a window"), !n.pool.window.Open
+}

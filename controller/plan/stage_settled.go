@@ -1,0 +1,44 @@
+package plan
+
+import "bootlace/controller/api/v1alpha1"
+
+// The stages in this file are those of a node that has no image to take.
+
+func handleNoImage(n *node) outcome {
+	n.clearDesired()
+	return outcome{}
+}
+
+func handleCurrent(n *node) outcome {
+	// A host that went down may come up on another image than it last reported.
+	if !n.held() && n.pool.fault == nil && (n.answered() || n.readyInThisBoot()) {
+		n.setDesired(v1alpha1.ImageBooted)
+	}
+	if n.soaking() {
+		return waitUntil(WaitSoak, "soaking as a canary", n.soakEnd())
+	}
+	return outcome{}
+}
+
+func handleHeld(*node) outcome { return waitFor(WaitHold, "on hold") }
+
+func handleStopped(n *node) outcome {
+	switch {
+	case n.targetRejected():
+		// The daemon discards the rejected image, unless the host runs it.
+		if n.askedFor(n.pool.Target.Digest) && !n.runsTarget() || n.spec.DesiredImageState == v1alpha1.ImageStaged {
+			n.clearDesired()
+		}
+	case !n.failedOnTarget():
+		return waitForPerson(WaitHost, "was moved off the target by hand, and is left that way")
+	}
+	return waitFor(WaitPool, "")
+}
+
+// targetRejected reports whether the pool's target is rejected, and the node has no image to go back to.
+func (n *node) targetRejected() bool { return n.pool.rejected() && !n.desired.back }
+
+// movedByHand reports whether a node that ran its desired image has booted another.
+func (n *node) movedByHand() bool {
+	return n.askedFor(n.desired.digest) && n.spec.DesiredImageState == v1alpha1.ImageBooted && n.host.Booted != nil && !n.desired.back
+}

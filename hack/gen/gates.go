@@ -1,0 +1,39 @@
+package gen
+
+import (
+	"bytes"
+	_ "embed"
+	"strings"
+	"text/template"
+
+	"bootlace/controller/plan"
+)
+
+//go:embed gates.md.tmpl
+var gatesPage string
+
+// addGates renders the manual's page of the planner's tables.
+func addGates(_ string, files Files) error {
+	page := bytes.NewBufferString("<!-- " + notice + " -->\n")
+	err := template.Must(template.New("page").Funcs(template.FuncMap{"kinds": kindNames}).Parse(gatesPage)).Execute(page, struct {
+		Image                  []plan.ImageGate
+		Download, Slot, Return []plan.Gate
+		Waits                  []plan.WaitInfo
+		Causes                 []plan.CauseInfo
+	}{plan.ImageGates, plan.DownloadGates, plan.SlotGates, plan.ReturnGates, plan.Waits, plan.Causes})
+	files["docs/gates.md"] = page.Bytes()
+	return err
+}
+
+func kindNames(set plan.SlotKind) string {
+	var names []string
+	for _, kind := range []struct {
+		plan.SlotKind
+		name string
+	}{{plan.Update, "update"}, {plan.Rollback, "rollback"}, {plan.Repair, "repair"}, {plan.KubeletRestart, "restart"}} {
+		if kind.In(set) {
+			names = append(names, kind.name)
+		}
+	}
+	return strings.Join(names, ", ")
+}
