@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -17,7 +16,6 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/sandbox"
 )
@@ -109,10 +107,9 @@ func TestDoctorFindsRolesThatDisagreeAndAnotherUpdater(t *testing.T) {
 		ObjectMeta: stray, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: stray.Name},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: sandbox.Namespace, Name: controllerName}},
 	})
-	workload := fixtures.Workload(workloadNamespace, s.name+"-kured", 1, s.labels())
-	s.create(&appsv1.DaemonSet{ObjectMeta: workload.ObjectMeta, Spec: appsv1.DaemonSetSpec{Selector: workload.Spec.Selector, Template: workload.Spec.Template}})
+	s.createDaemonSet("kured")
 	s.addControllerArgs("--pull-secret-namespaces=kube-public,gone", "--hook-namespaces=kube-public")
-	s.eventually("kured has a pod", func() bool { return len(n.pods()) > 0 })
+	n.awaitReadyPod("kured")
 
 	stdout, _, exit = s.plugin("doctor")
 	assert.Equal(t, 1, exit)
@@ -122,7 +119,7 @@ func TestDoctorFindsRolesThatDisagreeAndAnotherUpdater(t *testing.T) {
 		"namespace kube-public is in --pull-secret-namespaces, but there the controller cannot get secrets, list secrets, watch secrets",
 		"namespace kube-public is in --hook-namespaces, but there the controller cannot get cronjobs",
 		"namespace gone is in --pull-secret-namespaces, but does not exist",
-		"kured (DaemonSet default/" + workload.Name + ") acts on " + n.Name,
+		"kured (DaemonSet default/" + s.name + "-kured) acts on " + n.Name,
 	} {
 		assert.Contains(t, unwrapped(stdout), finding)
 	}

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fakenode"
 	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
@@ -90,14 +91,12 @@ func TestAPodWithoutAnOwnerBlocksTheDrain(t *testing.T) {
 
 func TestADrainEvictsEmptyDirPodsAndSkipsThoseThatStay(t *testing.T) {
 	s := newScene(t)
-	n := s.addNode()
+	n := s.addHost(fakenode.Config{}, staticPod("static"))
+	mirror := n.awaitReadyPod("static")
 	scratch := s.runPod(n, func(pod *corev1.Pod) {
 		pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 	})
 	perNode := s.runPod(n, func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "DaemonSet" })
-	mirror := s.runPod(n, func(pod *corev1.Pod) {
-		pod.OwnerReferences, pod.Annotations = nil, map[string]string{corev1.MirrorPodAnnotationKey: "static"}
-	})
 	finished := s.pod(s.runUnownedPod(n))
 	finished.Status.Phase = corev1.PodSucceeded
 	require.NoError(t, s.Client.Status().Update(s.ctx, finished))
@@ -106,7 +105,7 @@ func TestADrainEvictsEmptyDirPodsAndSkipsThoseThatStay(t *testing.T) {
 	s.createPool().awaitDeployed(image)
 	assert.Nil(t, s.pod(scratch))
 	for _, pod := range []*corev1.Pod{perNode, mirror, finished} {
-		assert.NotNil(t, s.pod(pod), pod.Name)
+		assert.Equal(t, pod.UID, s.pod(pod).UID, pod.Name)
 	}
 }
 

@@ -105,7 +105,7 @@ func (s *scene) clear() {
 		assert.NoError(s.t, s.RemoveNode(s.ctx, n.Node))
 	}
 	for _, object := range slices.Backward(s.objects) {
-		assert.NoError(s.t, client.IgnoreNotFound(s.Client.Delete(s.ctx, object, client.GracePeriodSeconds(0))))
+		assert.NoError(s.t, client.IgnoreNotFound(s.Client.Delete(s.ctx, object, client.GracePeriodSeconds(0), inBackground)))
 	}
 	for _, p := range s.pools {
 		p.awaitGone()

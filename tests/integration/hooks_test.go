@@ -43,9 +43,10 @@ func newHookedScene(t *testing.T) hooked {
 	return h
 }
 
-// hook makes a CronJob, and returns the setting that runs it at that point.
+// hook makes a CronJob whose pods run until pass or fail, and returns the setting that runs it at that point.
 func (h hooked) hook(point string) setting {
 	cronJob := fixtures.Hook(h.namespace, strings.ToLower(point), "registry.example/hook")
+	cronJob.Spec.JobTemplate.Spec.Template.Annotations = map[string]string{sandbox.ExitAnnotation: "never"}
 	require.NoError(h.t, h.Client.Create(h.ctx, cronJob))
 	return hookAt(point, h.namespace, cronJob.Name)
 }
@@ -81,8 +82,18 @@ func (h hooked) awaitJob(point string) (job *batchv1.Job, n *node) {
 	return job, h.nodesWhere(func(n *node) bool { return n.Name == variables(job)["BOOTLACE_NODE"] })[0]
 }
 
-func (h hooked) pass(job *batchv1.Job) { require.NoError(h.t, h.CompleteJob(h.ctx, job)) }
-func (h hooked) fail(job *batchv1.Job) { require.NoError(h.t, h.FailJob(h.ctx, job)) }
+func (h hooked) pass(job *batchv1.Job) { h.endJob(job, "0") }
+func (h hooked) fail(job *batchv1.Job) { h.endJob(job, "1") }
+
+// endJob has the Job's pod exit, and waits until the Job has ended or is gone.
+func (h hooked) endJob(job *batchv1.Job, exitCode string) {
+	h.t.Helper()
+	update(h.scene, job.Namespace, h.awaitJobPod(job).Name, func(pod *corev1.Pod) { pod.Annotations[sandbox.ExitAnnotation] = exitCode })
+	h.eventually(job.Name+" has ended", func() bool {
+		now := read[batchv1.Job](h.scene, job.Namespace, job.Name)
+		return now == nil || len(now.Status.Conditions) > 0
+	})
+}
 
 // jobsMade counts the Jobs that the controller has created.
 func (h hooked) jobsMade() int {
@@ -118,14 +129,14 @@ func TestHooksRunOnceEachThoughTheControllerDiesAfterEveryWrite(t *testing.T) {
 	})
 	require.NotNil(t, h.caCopy(), "the bundle must exist before the pod")
 	assert.Equal(t, job.UID, h.caCopy().OwnerReferences[0].UID)
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: h.namespace, Name: "hook"}, Spec: job.Spec.Template.Spec}
-	assert.NoError(t, h.Client.Create(h.ctx, pod, client.DryRunAll), "the pod must still be restricted")
+	h.awaitJobPod(job) // The namespace admits it only if it is still restricted.
 	h.consistently("the node waits for its hook", h.undisturbed)
 
 	h.Controller().Suspend()
 	h.pass(job)
 	h.Controller().Resume()
 	job, _ = h.awaitJob(postReboot)
+	assert.Equal(t, n.Name, h.awaitJobPod(job).Spec.NodeName, "the hook must tolerate the cordon of the only node")
 	h.consistently("the node stays cordoned on the new image", func() bool { return n.cordoned() && n.reboots() == 1 })
 	h.pass(job)
 
@@ -149,7 +160,7 @@ func TestFailedHooksWaitForARetry(t *testing.T) {
 
 	unhealthy, _ := h.awaitJob(postReboot)
 	h.fail(unhealthy)
-	pool.awaitHealth(v1alpha1.ReasonRolloutHalted, other.Name, "postReboot", unhealthy.Name, "BackoffLimitExceeded")
+	pool.awaitHealth(v1alpha1.ReasonRolloutHalted, other.Name, "postReboot", unhealthy.Name, "BackoffLimitExceeded", "exited with code 1")
 	h.eventually("both are kept for a day, with no copy", func() bool {
 		kept := slices.DeleteFunc(h.jobs(), func(job batchv1.Job) bool { return *job.Spec.TTLSecondsAfterFinished != 24*60*60 })
 		return len(kept) == 2 && h.caCopy() == nil
@@ -202,7 +213,7 @@ func TestAHookThatCannotRunSaysWhyAndDisturbsNothing(t *testing.T) {
 
 	pool.retry()
 	job, _ := h.awaitJob(preDrain)
-	require.NoError(t, h.Client.Delete(h.ctx, job, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	h.remove(job)
 	failsWith("was deleted before it ended")
 
 	pool.retry()

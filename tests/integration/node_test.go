@@ -31,10 +31,10 @@ type node struct {
 }
 
 // addHost adds a node that the scene's pools select.
-func (s *scene) addHost(host fakenode.Config) *node {
+func (s *scene) addHost(host fakenode.Config, staticPods ...corev1.Pod) *node {
 	s.t.Helper()
 	name := fmt.Sprintf("%s-node%d", s.name, len(s.nodes)+1)
-	added, err := s.AddNode(s.ctx, sandbox.NodeConfig{Name: name, Labels: s.labels(), Host: host})
+	added, err := s.AddNode(s.ctx, sandbox.NodeConfig{Name: name, Labels: s.labels(), Host: host, StaticPods: staticPods})
 	require.NoError(s.t, err)
 	n := &node{Node: added, s: s}
 	s.nodes = append(s.nodes, n)

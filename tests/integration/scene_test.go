@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -125,8 +126,11 @@ func (s *scene) create(object client.Object) {
 
 func (s *scene) remove(object client.Object) {
 	s.t.Helper()
-	require.NoError(s.t, s.Client.Delete(s.ctx, object))
+	require.NoError(s.t, s.Client.Delete(s.ctx, object, inBackground))
 }
+
+// inBackground is the default for all but Jobs, which would wait for a garbage collector.
+var inBackground = client.PropagationPolicy(metav1.DeletePropagationBackground)
 
 // object is a pointer to an API type.
 type object[T any] interface {

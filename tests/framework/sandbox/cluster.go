@@ -83,7 +83,9 @@ func (c *Cluster) playKubernetes(ctx context.Context) (err error) {
 	passes := map[process.Wakeup]func(context.Context) error{
 		process.NewWakeup(): controller.sync,
 		process.NewWakeup(): c.syncWorkloads,
+		process.NewWakeup(): c.syncJobs,
 		process.NewWakeup(): c.schedule,
+		process.NewWakeup(): (&taintEvictor{cluster: c}).sync,
 		process.NewWakeup(): c.syncBudgets,
 	}
 	c.view, err = startView(ctx, c.Config, func(pod *corev1.Pod) {

@@ -28,6 +28,7 @@ type kubelet struct {
 	node         *Node
 	dir          string
 	architecture string
+	staticPods   []corev1.Pod
 	wake         process.Wakeup
 
 	mu sync.Mutex
@@ -38,6 +39,7 @@ type kubelet struct {
 	delayed     bool
 	posted      report
 	daemon      *daemonPod
+	runs        map[string]podRun
 }
 
 // report is what a Node's status was last made to say.
@@ -89,11 +91,11 @@ func (k *kubelet) sync(ctx context.Context) error {
 		// Containers outlive their kubelet, so the daemon goes on.
 		return k.declareLost(ctx, pods, since)
 	}
-	errs := []error{k.heartbeat(ctx, len(runs)), k.syncDaemon(ctx, pods)}
+	errs := []error{k.heartbeat(ctx, len(runs)), k.syncDaemon(ctx, pods), k.mirrorStaticPods(ctx)}
 	for _, pod := range pods {
 		switch {
 		case pod.DeletionTimestamp == nil:
-			errs = append(errs, k.setPodReady(ctx, pod, corev1.ConditionTrue))
+			errs = append(errs, k.runPod(ctx, pod))
 		case *pod.DeletionGracePeriodSeconds > 0:
 			errs = append(errs, k.cluster.deletePod(ctx, pod, client.GracePeriodSeconds(0)))
 		}
@@ -129,7 +131,7 @@ func (k *kubelet) declareLost(ctx context.Context, pods []*corev1.Pod, silentSin
 	}
 	errs := []error{k.post(ctx, report{ready: corev1.ConditionUnknown})}
 	for _, pod := range slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !podIsReady(pod) }) {
-		errs = append(errs, k.setPodReady(ctx, pod, corev1.ConditionFalse))
+		errs = append(errs, k.reportPod(ctx, pod, pod.DeepCopy(), false))
 	}
 	return errors.Join(errs...)
 }
@@ -155,7 +157,7 @@ func (k *kubelet) post(ctx context.Context, next report) error {
 		ready.LastHeartbeatTime = metav1.Now()
 		node.Status.NodeInfo = corev1.NodeSystemInfo{
 			BootID: next.boot.ID, OperatingSystem: "linux", Architecture: k.architecture,
-			OSImage: "Stand-in " + next.boot.Version, KubeletVersion: "v" + tools.KubernetesVersion,
+			OSImage: "Fake OS " + next.boot.Version, KubeletVersion: "v" + tools.KubernetesVersion,
 		}
 	}
 	if err := k.cluster.Client.Status().Patch(ctx, node, client.MergeFrom(&before)); err != nil {
@@ -163,25 +165,6 @@ func (k *kubelet) post(ctx context.Context, next report) error {
 	}
 	k.posted = next
 	return nil
-}
-
-// setPodReady runs a pod. No container is behind it, unless it is the daemon's.
-func (k *kubelet) setPodReady(ctx context.Context, cached *corev1.Pod, ready corev1.ConditionStatus) error {
-	finished := cached.Status.Phase == corev1.PodSucceeded || cached.Status.Phase == corev1.PodFailed
-	if finished || podIsReady(cached) == (ready == corev1.ConditionTrue) {
-		return nil
-	}
-	pod := cached.DeepCopy()
-	pod.Status.Phase = corev1.PodRunning
-	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: ready, LastTransitionTime: metav1.Now()}}
-	pod.Status.ContainerStatuses = nil
-	for _, container := range pod.Spec.Containers {
-		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{
-			Name: container.Name, Image: container.Image, Ready: ready == corev1.ConditionTrue,
-			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: metav1.Now()}},
-		})
-	}
-	return client.IgnoreNotFound(k.cluster.Client.Status().Update(ctx, pod))
 }
 
 func isLiveDaemon(pod *corev1.Pod) bool {

@@ -15,6 +15,8 @@ const (
 	patience     = 2 * time.Minute
 	pollInterval = 20 * time.Millisecond
 	retryDelay   = 100 * time.Millisecond
+	// resyncInterval is how soon a deadline that has passed is noticed.
+	resyncInterval = time.Second
 )
 
 // await polls until done says so or fails.
@@ -25,17 +27,17 @@ func await(ctx context.Context, what string, done wait.ConditionWithContextFunc)
 	return nil
 }
 
-// loop runs pass now, whenever it is woken, and soon after it fails, until ctx ends.
+// loop runs pass now, whenever it is woken and at intervals, until ctx ends.
 func loop(ctx context.Context, woken process.Wakeup, log *Log, pass func(context.Context) error) {
 	for ctx.Err() == nil {
-		var retry <-chan time.Time
+		pause := resyncInterval
 		if err := pass(ctx); err != nil && ctx.Err() == nil {
 			log.printf("%v", err)
-			retry = time.After(retryDelay)
+			pause = retryDelay
 		}
 		select {
 		case <-woken:
-		case <-retry:
+		case <-time.After(pause):
 		case <-ctx.Done():
 		}
 	}

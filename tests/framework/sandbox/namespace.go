@@ -18,9 +18,9 @@ func (c *Cluster) DeleteNamespace(ctx context.Context, name string) error {
 	if err := c.Client.Delete(ctx, namespace); err != nil {
 		return err
 	}
-	kinds := []client.Object{&rbacv1.RoleBinding{}, &rbacv1.Role{}, &corev1.Secret{}, &corev1.ConfigMap{}, &batchv1.CronJob{}, &batchv1.Job{}}
+	kinds := []client.Object{&rbacv1.RoleBinding{}, &rbacv1.Role{}, &corev1.Secret{}, &corev1.ConfigMap{}, &batchv1.CronJob{}, &batchv1.Job{}, &corev1.Pod{}}
 	for _, kind := range kinds {
-		if err := c.Client.DeleteAllOf(ctx, kind, client.InNamespace(name), client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil {
+		if err := c.Client.DeleteAllOf(ctx, kind, client.InNamespace(name), client.GracePeriodSeconds(0), client.PropagationPolicy(metav1.DeletePropagationBackground)); err != nil {
 			return err
 		}
 	}

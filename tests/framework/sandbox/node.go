@@ -24,6 +24,8 @@ import (
 type NodeConfig struct {
 	Name   string
 	Labels map[string]string
+	// StaticPods are what the kubelet finds in its folder of manifests.
+	StaticPods []corev1.Pod
 	// Host says what kind of machine it is. The sandbox sets its Root, Puller and hooks.
 	Host fakenode.Config
 }
@@ -50,7 +52,7 @@ func (c *Cluster) AddNode(ctx context.Context, config NodeConfig) (*Node, error)
 
 	dir := c.nodeDir(config.Name)
 	node := &Node{Name: config.Name, Daemon: &Program{Log: &Log{Path: filepath.Join(dir, "daemon.log")}}, ended: make(chan struct{})}
-	k := &kubelet{cluster: c, node: node, dir: dir, architecture: architecture, wake: process.NewWakeup()}
+	k := &kubelet{cluster: c, node: node, dir: dir, architecture: architecture, staticPods: config.StaticPods, runs: map[string]podRun{}, wake: process.NewWakeup()}
 	node.kubelet = k
 	machine := config.Host
 	machine.Root, machine.Puller, machine.OnUp, machine.OnDown = filepath.Join(dir, "root"), fakebootc.RegistryPuller{}, k.hostUp, k.hostDown

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,9 +20,7 @@ import (
 // view is the cache from which the played parts of Kubernetes read. Its objects
 // are shared, and must be copied before they are changed.
 type view struct {
-	factory informers.SharedInformerFactory
-
-	nodeCache, podCache, deploymentCache, daemonSetCache, budgetCache cache.SharedIndexInformer
+	nodeCache, podCache, deploymentCache, daemonSetCache, jobCache, budgetCache cache.SharedIndexInformer
 	// podVersion is the resource version of the last change that podCache took in.
 	podVersion atomic.Uint64
 }
@@ -36,11 +35,11 @@ func startView(ctx context.Context, config *rest.Config, changed func(pod *corev
 	}
 	factory := informers.NewSharedInformerFactory(clients, 0)
 	v := &view{
-		factory:         factory,
 		nodeCache:       factory.Core().V1().Nodes().Informer(),
 		podCache:        factory.Core().V1().Pods().Informer(),
 		deploymentCache: factory.Apps().V1().Deployments().Informer(),
 		daemonSetCache:  factory.Apps().V1().DaemonSets().Informer(),
+		jobCache:        factory.Batch().V1().Jobs().Informer(),
 		budgetCache:     factory.Policy().V1().PodDisruptionBudgets().Informer(),
 	}
 	notify := func(object any) {
@@ -51,7 +50,7 @@ func startView(ctx context.Context, config *rest.Config, changed func(pod *corev
 		changed(pod)
 	}
 	handler := cache.ResourceEventHandlerFuncs{AddFunc: notify, DeleteFunc: notify, UpdateFunc: func(_, object any) { notify(object) }}
-	for _, informer := range []cache.SharedIndexInformer{v.nodeCache, v.podCache, v.deploymentCache, v.daemonSetCache, v.budgetCache} {
+	for _, informer := range []cache.SharedIndexInformer{v.nodeCache, v.podCache, v.deploymentCache, v.daemonSetCache, v.jobCache, v.budgetCache} {
 		_, handlerErr := informer.AddEventHandler(handler)
 		err = errors.Join(err, handlerErr)
 	}
@@ -65,6 +64,7 @@ func (v *view) pods() []*corev1.Pod               { return list[*corev1.Pod](v.p
 func (v *view) deployments() []*appsv1.Deployment { return list[*appsv1.Deployment](v.deploymentCache) }
 func (v *view) daemonSets() []*appsv1.DaemonSet   { return list[*appsv1.DaemonSet](v.daemonSetCache) }
 
+func (v *view) jobs() []*batchv1.Job { return list[*batchv1.Job](v.jobCache) }
 func (v *view) budgets() []*policyv1.PodDisruptionBudget {
 	return list[*policyv1.PodDisruptionBudget](v.budgetCache)
 }
@@ -74,6 +74,13 @@ func (v *view) node(name string) *corev1.Node {
 	object, _, _ := v.nodeCache.GetStore().GetByKey(name)
 	node, _ := object.(*corev1.Node)
 	return node
+}
+
+// pod returns the one with the same name, or nil.
+func (v *view) pod(named *corev1.Pod) *corev1.Pod {
+	object, _, _ := v.podCache.GetStore().Get(named)
+	pod, _ := object.(*corev1.Pod)
+	return pod
 }
 
 // awaitPodWrite waits until the cache shows a write, so that the next pass does not repeat it.

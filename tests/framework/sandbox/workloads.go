@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -10,22 +11,23 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/tests/framework/fixtures"
 )
 
-// wantedPods is a number of pods that a Deployment or DaemonSet should have.
+// wantedPods is a number of pods that a Deployment, DaemonSet or Job should have.
 type wantedPods struct {
 	owner    metav1.Object
-	kind     string
+	kind     schema.GroupVersionKind
 	template *corev1.PodTemplateSpec
 	// node is set for a DaemonSet's pod.
 	node     string
 	replicas int
+	// keepOnly is for a node whose taints let a pod stay, but no new one come.
+	keepOnly bool
 }
 
 // podSet identifies the pods of one wantedPods.
@@ -45,7 +47,7 @@ func revisionOf(template *corev1.PodTemplateSpec) string {
 	return fmt.Sprintf("%x", sum[:5])
 }
 
-// setOf returns the set of a pod that syncWorkloads made.
+// setOf returns the set of a pod that the sandbox made.
 func setOf(pod *corev1.Pod) (podSet, bool) {
 	owner := metav1.GetControllerOf(pod)
 	if owner == nil {
@@ -59,7 +61,7 @@ func setOf(pod *corev1.Pod) (podSet, bool) {
 }
 
 // syncWorkloads plays the Deployment and DaemonSet controllers, and collects the
-// pods of Nodes that are gone. Deployments own their pods directly, and replace
+// pods of Nodes and Jobs that are gone. Deployments own their pods directly, and replace
 // outdated ones all at once.
 func (c *Cluster) syncWorkloads(ctx context.Context) error {
 	var errs []error
@@ -71,12 +73,15 @@ func (c *Cluster) syncWorkloads(ctx context.Context) error {
 			existing[set] = append(existing[set], pod)
 		}
 	}
+	for _, job := range c.view.jobs() {
+		delete(existing, jobPods(job).set())
+	}
 	for _, wanted := range c.wantedPods() {
 		set := wanted.set()
 		kept := min(len(existing[set]), wanted.replicas)
 		existing[set] = existing[set][kept:]
-		for range wanted.replicas - kept {
-			errs = append(errs, c.createPod(ctx, wanted))
+		for i := kept; i < wanted.replicas && !wanted.keepOnly; i++ {
+			errs = append(errs, c.createPod(ctx, wanted.newPod()))
 		}
 	}
 	for _, surplus := range existing {
@@ -87,17 +92,29 @@ func (c *Cluster) syncWorkloads(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
+// daemonSetTolerations are those of the DaemonSet controller's own whose taints the sandbox has.
+var daemonSetTolerations = []corev1.Toleration{
+	{Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
+	{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute},
+	{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
+}
+
 func (c *Cluster) wantedPods() []wantedPods {
 	var wanted []wantedPods
 	for _, deployment := range c.view.deployments() {
 		if !isComponent(deployment.Spec.Template.Labels, v1alpha1.ComponentController) {
-			wanted = append(wanted, wantedPods{owner: deployment, kind: "Deployment", template: &deployment.Spec.Template, replicas: int(*deployment.Spec.Replicas)})
+			wanted = append(wanted, wantedPods{owner: deployment, kind: appsv1.SchemeGroupVersion.WithKind("Deployment"), template: &deployment.Spec.Template, replicas: int(*deployment.Spec.Replicas)})
 		}
 	}
 	for _, daemonSet := range c.view.daemonSets() {
+		template := daemonSet.Spec.Template
+		template.Spec.Tolerations = slices.Concat(template.Spec.Tolerations, daemonSetTolerations)
 		for _, node := range c.view.nodes() {
-			if fits(&daemonSet.Spec.Template.Spec, node) {
-				wanted = append(wanted, wantedPods{owner: daemonSet, kind: "DaemonSet", template: &daemonSet.Spec.Template, node: node.Name, replicas: 1})
+			if selects(&template.Spec, node) {
+				wanted = append(wanted, wantedPods{
+					owner: daemonSet, kind: appsv1.SchemeGroupVersion.WithKind("DaemonSet"), template: &template,
+					node: node.Name, replicas: 1, keepOnly: !fits(&template.Spec, node),
+				})
 			}
 		}
 	}
@@ -109,53 +126,25 @@ func (c *Cluster) nodeIsGone(ctx context.Context, name string) bool {
 	return err != nil && client.IgnoreNotFound(err) == nil
 }
 
-func (c *Cluster) createPod(ctx context.Context, wanted wantedPods) error {
-	template := wanted.template.DeepCopy()
+func (w wantedPods) newPod() *corev1.Pod {
+	template := w.template.DeepCopy()
 	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
-	pod.Namespace, pod.GenerateName = wanted.owner.GetNamespace(), wanted.owner.GetName()+"-"
-	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(wanted.owner, appsv1.SchemeGroupVersion.WithKind(wanted.kind))}
-	metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.ControllerRevisionHashLabelKey, wanted.set().revision)
-	pod.Spec.NodeName = wanted.node
+	pod.Namespace, pod.GenerateName = w.owner.GetNamespace(), w.owner.GetName()+"-"
+	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(w.owner, w.kind)}
+	metav1.SetMetaDataLabel(&pod.ObjectMeta, appsv1.ControllerRevisionHashLabelKey, w.set().revision)
+	pod.Spec.NodeName = cmp.Or(w.node, pod.Spec.NodeName)
+	return pod
+}
+
+func (c *Cluster) createPod(ctx context.Context, pod *corev1.Pod) error {
 	if err := c.Client.Create(ctx, pod); err != nil {
-		return fmt.Errorf("creating a pod of %s: %w", wanted.owner.GetName(), err)
+		return fmt.Errorf("creating pod %s: %w", cmp.Or(pod.Name, pod.GenerateName), err)
 	}
 	return c.view.awaitPodWrite(ctx, pod)
 }
 
 func (c *Cluster) deletePod(ctx context.Context, pod *corev1.Pod, options ...client.DeleteOption) error {
 	return client.IgnoreNotFound(c.Client.Delete(ctx, pod.DeepCopy(), options...))
-}
-
-// schedule plays the scheduler: a waiting pod goes to the emptiest Node that its
-// nodeSelector allows and that is in service.
-func (c *Cluster) schedule(ctx context.Context) error {
-	load := map[string]int{}
-	pods := c.view.pods()
-	for _, pod := range pods {
-		load[pod.Spec.NodeName]++
-	}
-	var errs []error
-	for _, pod := range pods {
-		if pod.Spec.NodeName != "" {
-			continue
-		}
-		candidates := slices.DeleteFunc(c.view.nodes(), func(node *corev1.Node) bool {
-			return node.Spec.Unschedulable || !fixtures.IsReady(node) || !fits(&pod.Spec, node)
-		})
-		if len(candidates) == 0 {
-			continue
-		}
-		node := slices.MinFunc(candidates, func(a, b *corev1.Node) int { return load[a.Name] - load[b.Name] })
-		load[node.Name]++
-		binding := &corev1.Binding{Target: corev1.ObjectReference{Kind: "Node", Name: node.Name}}
-		binding.Name = pod.Name
-		errs = append(errs, c.Client.SubResource("binding").Create(ctx, pod.DeepCopy(), binding))
-	}
-	return errors.Join(errs...)
-}
-
-func fits(pod *corev1.PodSpec, node *corev1.Node) bool {
-	return labels.ValidatedSetSelector(pod.NodeSelector).Matches(labels.Set(node.Labels))
 }
 
 func isComponent(podLabels map[string]string, component string) bool {
