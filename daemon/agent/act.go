@@ -12,7 +12,7 @@ import (
 
 // act takes one step. Each notes in the record what it is about to do, so that a
 // daemon that starts at any point of it can finish or undo it.
-func (a *agent) act(ctx context.Context, facts decide.Facts, plan decide.Plan) error {
+func (a *Agent) act(ctx context.Context, facts decide.Facts, plan decide.Plan) error {
 	switch plan.Action {
 	case decide.Remember:
 		facts.Record = plan.Record
@@ -48,7 +48,7 @@ func (a *agent) act(ctx context.Context, facts decide.Facts, plan decide.Plan) e
 	}
 }
 
-func (a *agent) startDownload(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) startDownload(ctx context.Context, facts decide.Facts) error {
 	download := &facts.Record.Download
 	if download.Credentials != *facts.Credentials {
 		download.Attempts = 0
@@ -66,7 +66,7 @@ func (a *agent) startDownload(ctx context.Context, facts decide.Facts) error {
 }
 
 // endDownload notes how the download went, stopping it if need be, and frees its unit.
-func (a *agent) endDownload(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) endDownload(ctx context.Context, facts decide.Facts) error {
 	if download := &facts.Record.Download; download.Image != "" && download.EndedAt.IsZero() {
 		download.EndedAt, download.Error, download.OutOfSpace = time.Now(), "", false
 		download.Attempts++
@@ -91,7 +91,7 @@ func (a *agent) endDownload(ctx context.Context, facts decide.Facts) error {
 
 // lock counts a lock that fails as a failed download, whose entry is then
 // discarded: it must not stay where a stray reboot would apply it.
-func (a *agent) lock(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) lock(ctx context.Context, facts decide.Facts) error {
 	a.view.status = nil
 	err := a.bootc.Lock(ctx, facts.Features)
 	switch {
@@ -108,7 +108,7 @@ func (a *agent) lock(ctx context.Context, facts decide.Facts) error {
 }
 
 // discard at least locks an entry that it cannot remove.
-func (a *agent) discard(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) discard(ctx context.Context, facts decide.Facts) error {
 	err := a.bootc.Discard(ctx, *facts.Bootc)
 	if err == nil || !facts.Features.OstreeLock {
 		return err

@@ -1,127 +1,148 @@
+// Package agent is the daemon's two loops, for the image and for the kubelet's
+// credentials. A pass of either looks at the BootcNode and the host, asks package
+// decide for the next step, takes it, and reports.
 package agent
 
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"bootlace/controller/process"
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/bootc"
 	"bootlace/daemon/internal/bootcauth"
 	"bootlace/daemon/internal/hostexec"
+	"bootlace/daemon/internal/kubeletauth"
+	"bootlace/daemon/options"
 )
 
-// A download's end is looked for soon at first, and then less often: each look costs the host's systemd.
 const (
-	firstDownloadPoll = 50 * time.Millisecond
-	lastDownloadPoll  = time.Second
+	// transitPoll looks again at what should be over soon: a shutdown, greenboot's
+	// checks, or a volume that lags.
+	transitPoll = 5 * time.Second
+	// maxBackoff is the longest wait for a host or an API server that does not answer.
+	maxBackoff = time.Minute
 )
 
-type agent struct {
+// Config is a daemon's settings and its machine. Any number can run in one process.
+type Config struct {
+	Options options.Options
+	Host    host.Host
+	// Pod is the daemon's own files, among which its Secrets and ConfigMap are mounted.
+	Pod host.Disk
+	Log logr.Logger
+}
+
+// Node is the daemon's BootcNode, and its whole use of the API server. It is safe for concurrent use.
+type Node interface {
+	// Get returns the newest BootcNode that is known, or nil. It must not be changed.
+	Get() *v1alpha1.BootcNode
+	// UpdateStatus fails if node's resource version is out of date.
+	UpdateStatus(ctx context.Context, node *v1alpha1.BootcNode) error
+}
+
+// Next is when a pass is due again, if the BootcNode and the files stay as they are.
+type Next struct {
+	Until time.Time
+	// Downloading means that the end of the download comes first.
+	Downloading bool
+	// WakeImage means that the image pass is due now.
+	WakeImage bool
+}
+
+// Agent is what a daemon remembers between passes. The two kinds of pass may run
+// at the same time, since bootc can hold up an image pass for minutes.
+type Agent struct {
 	Config
-	node        *nodeClient
+	node        Node
+	disk        host.Disk
 	bootc       bootc.Client
 	credentials *bootcauth.Store
-	kubelet     *keeper
+	kubelet     *kubeletauth.Syncer
 
 	view     view
 	progress progress
 	reboots  decide.Reboots
 	failure  decide.Failure
-	setbacks int  // passes in a row that could not read the host or report
 	tookOver bool // whether what an earlier daemon left running has been dealt with
+	// These count the passes in a row that could not read the host or report.
+	imageErrors, kubeletErrors int
 }
 
-// Run looks after one host until ctx ends, and then returns nil. It does nothing
-// on its way out, so ending ctx is as good as killing the daemon.
-func Run(ctx context.Context, config Config) error {
-	for _, dir := range []string{host.RunDir, host.OstreeDir} {
-		if _, err := os.Stat(filepath.Join(config.Options.HostRoot, dir)); err != nil {
-			return fmt.Errorf("no host is mounted at %s: %w", config.Options.HostRoot, err)
-		}
+// New returns a daemon that does nothing until a pass is called.
+func New(config Config, node Node) *Agent {
+	a := &Agent{Config: config, node: node, disk: config.Host.Disk(), credentials: newStore(config)}
+	a.bootc = bootc.Client{
+		// Locking an image may ask the registry too, so both get the proxy.
+		Commands: hostexec.Slot{Host: a.Host, Name: "command", EnvFile: a.credentials.ProxyFile},
+		Download: hostexec.Slot{Host: a.Host, Name: "download", EnvFile: a.credentials.ProxyFile},
+		Env:      a.credentials.Env,
 	}
-	ctx = logr.NewContext(ctx, config.Log)
-	changed, kubeletChanged := process.NewWakeup(), process.NewWakeup()
-	node, err := newNodeClient(config.REST, config.Options.NodeName, func() {
-		changed.Notify()
-		kubeletChanged.Notify()
+	a.kubelet = kubeletauth.NewSyncer(kubeletauth.Config{
+		Host: a.Host, Shell: hostexec.Slot{Host: a.Host, Name: "kubelet-file"}, Pod: a.Pod,
+		Dir: a.Options.KubeletDir, Unit: a.Options.KubeletUnit, Node: node.Get, Report: a.report, Log: a.Log,
 	})
+	return a
+}
+
+func newStore(config Config) *bootcauth.Store {
+	return &bootcauth.Store{Disk: config.Host.Disk(), Pod: config.Pod, Commands: hostexec.Slot{Host: config.Host, Name: "command"}}
+}
+
+// KubeletPass looks after the kubelet's credentials, until there is no step to take.
+func (a *Agent) KubeletPass(ctx context.Context) Next {
+	poll, restored := time.Now().Add(a.Options.BootcPollInterval), a.kubelet.RestoredFor.Load()
+	plan, err := a.kubelet.Pass(ctx)
 	if err != nil {
-		return err
+		return Next{Until: earliest(a.backOff(ctx, &a.kubeletErrors, err, "Trying the kubelet's credentials again later"), plan.Until)}
 	}
-	a := newAgent(config, node)
-	a.kubelet = newKeeper(config, node, changed)
+	a.kubeletErrors = 0
+	if plan.Status.State == v1alpha1.KubeletWaiting {
+		plan.Until = time.Now().Add(transitPoll)
+	}
+	return Next{Until: earliest(poll, plan.Until), WakeImage: a.kubelet.RestoredFor.Load() != restored}
+}
 
-	var watchers sync.WaitGroup
-	defer watchers.Wait()
-	files := watchFiles(config.Log, config.PullSecretsDir, config.GlobalSecretDir, config.TrustedCADir, config.ProxyDir, a.local(host.OstreeDir))
-	kubeletFiles := a.kubelet.watchFiles()
-	watchers.Go(func() { kubeletFiles.run(ctx, kubeletChanged) })
-	watchers.Go(func() { files.run(ctx, changed) })
-	watchers.Go(func() { node.informer.RunWithContext(ctx) })
-
-	// Until the API server has answered, no BootcNode would look like an order to leave.
-	if !node.waitForSync(ctx) {
+// report writes status if it is new. The write fails if node is out of date, and
+// with confirm it is sent for that check even if there is nothing new.
+func (a *Agent) report(ctx context.Context, node *v1alpha1.BootcNode, status v1alpha1.BootcNodeStatus, confirm bool) error {
+	if !confirm && equality.Semantic.DeepEqual(node.Status, status) {
 		return nil
 	}
-	watchers.Go(func() { a.kubelet.run(ctx, kubeletChanged) })
-	for ctx.Err() == nil {
-		a.sleep(ctx, a.pass(ctx), changed)
+	update := node.DeepCopy()
+	update.Status = status
+	if err := a.node.UpdateStatus(ctx, update); err != nil {
+		return fmt.Errorf("writing the BootcNode's status: %w", err)
 	}
 	return nil
 }
 
-func newAgent(config Config, node *nodeClient) *agent {
-	root := config.Options.HostRoot
-	commands := hostexec.Slot{Host: config.Host, Root: root, Name: "command"}
-	store := &bootcauth.Store{
-		Commands: commands, Root: root,
-		PullSecretsDir: config.PullSecretsDir, GlobalSecretDir: config.GlobalSecretDir, TrustedCADir: config.TrustedCADir, ProxyDir: config.ProxyDir,
+// backOff logs and counts the error of a pass, and returns when to try again.
+func (a *Agent) backOff(ctx context.Context, count *int, err error, message string) time.Time {
+	switch {
+	case ctx.Err() != nil:
+	case apierrors.IsConflict(err) || apierrors.IsNotFound(err):
+		a.Log.V(1).Info("The BootcNode has changed", "error", err) // The watch is about to say how.
+	default:
+		a.Log.Error(err, message)
 	}
-	commands.EnvFile = store.ProxyFile // Locking an image may ask the registry too.
-	return &agent{
-		Config:      config,
-		node:        node,
-		credentials: store,
-		bootc: bootc.Client{
-			Commands: commands,
-			Download: hostexec.Slot{Host: config.Host, Root: root, Name: "download", EnvFile: store.ProxyFile},
-			Env:      store.Env,
-		},
-	}
-}
-
-// sleep returns when there may be something to do.
-func (a *agent) sleep(ctx context.Context, p pause, changed process.Wakeup) {
-	alarm := time.NewTimer(time.Until(p.until))
-	defer alarm.Stop()
-	for interval := firstDownloadPoll; ; interval = min(2*interval, lastDownloadPoll) {
-		var poll <-chan time.Time
-		if p.downloading {
-			poll = time.After(interval)
-		}
-		select {
-		case <-poll:
-			if unit, err := a.bootc.Download.State(ctx); err == nil && unit.Active {
-				continue
-			}
-		case <-alarm.C:
-		case <-changed:
-		case <-ctx.Done():
-		}
-		return
-	}
+	*count++
+	return time.Now().Add(min(decide.Backoff(*count), maxBackoff, a.Options.BootcPollInterval))
 }
 
 // explain makes an error from the host fit to show.
-func (a *agent) explain(err error) string { return bootc.Explain(err, a.credentials.Secrets()) }
+func (a *Agent) explain(err error) string { return bootc.Explain(err, a.credentials.Secrets()) }
 
-// local returns where a path of the host's is mounted.
-func (a *agent) local(path string) string { return filepath.Join(a.Options.HostRoot, path) }
+// earliest ignores b if it is zero.
+func earliest(a, b time.Time) time.Time {
+	if !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -14,7 +14,7 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/agent"
-	"bootlace/daemon/options"
+	"bootlace/daemon/host"
 )
 
 const hostAuth = `{"auths":{"host.example":{"auth":"not base64!"}},"unknown":1}`
@@ -48,14 +48,14 @@ func TestLaggingVolumeErasesNothingAndHoldsTheDownload(t *testing.T) {
 	require.NotEmpty(t, before)
 
 	rotated := append(login(password), '\n')
-	r.mount(r.config.PullSecretsDir, "another_key", nil)
+	r.mount(pullsecret.MountPath, "another_key", nil)
 	r.edit(func(s *spec) { s.PullSecretHash = pullsecret.Hash(rotated) })
 	r.want(push(t, version2))
 	assert.Equal(t, before, r.await(staging, healthy).PullSecretHash)
 	assert.Equal(t, file, r.auth())
 	assert.Zero(t, r.downloads())
 
-	r.mount(r.config.PullSecretsDir, pullsecret.Key(source), rotated)
+	r.mount(pullsecret.MountPath, pullsecret.Key(source), rotated)
 	assert.Equal(t, pullsecret.Hash(rotated), r.await(staged, healthy).PullSecretHash)
 }
 
@@ -65,7 +65,7 @@ func TestWrongPasswordIsNamedButNotShown(t *testing.T) {
 	r.join()
 	use := func(password string) {
 		r.edit(func(s *spec) { s.PullSecretHash = pullsecret.Hash(login(password)) })
-		r.mount(r.config.PullSecretsDir, pullsecret.Key(source), login(password))
+		r.mount(pullsecret.MountPath, pullsecret.Key(source), login(password))
 	}
 	use("battery-staple")
 	r.want(push(t, version2))
@@ -104,7 +104,11 @@ func TestDamagedHostFileIsReportedAndKept(t *testing.T) {
 	r.leave()
 }
 
-type schedule struct{ commands []string }
+// schedule is a host that only notes what it is asked to run later.
+type schedule struct {
+	host.Host
+	commands []string
+}
 
 func (s *schedule) Schedule(_ context.Context, _, _ string, _ time.Duration, commands [][]string) error {
 	for _, argv := range commands {
@@ -113,24 +117,28 @@ func (s *schedule) Schedule(_ context.Context, _, _ string, _ time.Duration, com
 	return nil
 }
 
+func (r *rig) undoCommands() []string {
+	config, scheduled := r.config, &schedule{Host: r.config.Host}
+	config.Host = scheduled
+	require.NoError(r.t, agent.ScheduleUndo(r.t.Context(), config))
+	return scheduled.commands
+}
+
 func TestUndoIsScheduledOnlyForOurOwnFile(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, settings{})
-	var scheduled schedule
 	r.stopDaemon()
-	require.NoError(t, agent.ScheduleUndo(t.Context(), r.config, &scheduled))
-	assert.Empty(t, scheduled.commands)
+	assert.Empty(t, r.undoCommands())
 
 	r.startDaemon(nil)
 	r.join()
 	r.await(idle, healthy)
 	r.stopDaemon()
-	require.NoError(t, agent.ScheduleUndo(t.Context(), r.config, &scheduled))
-	assert.Equal(t, []string{"rm -f /run/ostree/auth.json /run/bootlace/auth.undo"}, scheduled.commands)
+	assert.Equal(t, []string{"rm -f /run/ostree/auth.json /run/bootlace/auth.undo"}, r.undoCommands())
 }
 
 func TestRunNeedsAMountedHost(t *testing.T) {
 	t.Parallel()
-	err := agent.Run(t.Context(), agent.Config{Options: options.Options{HostRoot: t.TempDir()}})
+	err := agent.Run(t.Context(), nil, agent.Config{Host: mounts{disk: host.Dir(t.TempDir())}})
 	assert.ErrorContains(t, err, "no host is mounted")
 }

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/host"
+	"bootlace/daemon/decide"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fakenode"
 	"bootlace/tests/framework/fixtures/osimage"
@@ -179,7 +179,7 @@ func TestALockThatOutlastsThePermitStaysItsCause(t *testing.T) {
 func TestSpaceComesBack(t *testing.T) {
 	t.Parallel()
 	withdraw := func(r *rig) { r.edit(func(s *spec) { s.DesiredImage = "" }) }
-	for name, abandon := range map[string]func(*rig){
+	for name, drop := range map[string]func(*rig){
 		"after a discard": withdraw,
 		"on leaving":      (*rig).leave,
 		"after a reboot that lost the record": func(r *rig) {
@@ -193,7 +193,7 @@ func TestSpaceComesBack(t *testing.T) {
 			r := newRig(t, settings{})
 			r.stage(push(t, version2))
 			require.True(t, len(r.state().Cached) == 2 && r.has(fakebootc.RebootRequiredPath))
-			abandon(r)
+			drop(r)
 			r.eventually("the layers and the request are gone", func() bool { return len(r.state().Cached) == 1 && !r.has(fakebootc.RebootRequiredPath) })
 		})
 	}
@@ -238,13 +238,13 @@ func TestGreenbootsVerdictIsReported(t *testing.T) {
 	r.join()
 	assert.Zero(t, condition(r.await(idle, healthy), v1alpha1.ConditionBootHealthy))
 	for _, step := range []struct {
-		unit    host.Unit
+		unit    decide.Unit
 		status  metav1.ConditionStatus
 		message string
 	}{
-		{host.Unit{Active: true}, metav1.ConditionUnknown, "greenboot is still checking this boot"},
-		{host.Unit{Exit: &host.Exit{Status: 1}}, metav1.ConditionFalse, "greenboot has failed this boot: required script /etc/greenboot/dns.sh failed"},
-		{host.Unit{Exit: &host.Exit{}}, metav1.ConditionTrue, ""},
+		{decide.Unit{Active: true}, metav1.ConditionUnknown, "greenboot is still checking this boot"},
+		{decide.Unit{Exit: &decide.Exit{Status: 1}}, metav1.ConditionFalse, "greenboot has failed this boot: required script /etc/greenboot/dns.sh failed"},
+		{decide.Unit{Exit: &decide.Exit{}}, metav1.ConditionTrue, ""},
 	} {
 		r.host.SetBootUnit(fakenode.GreenbootUnit, fakenode.BootUnit{Unit: step.unit, Log: failedCheck})
 		r.eventually(string(step.status), func() bool {
@@ -265,7 +265,7 @@ func TestAFallbackHasItsCause(t *testing.T) {
 	}{
 		"ostree could not install the image at shutdown: Installing kernel: write failed": {
 			fakebootc.Faults{FallsBack: true}, fakenode.BootCompleteUnit, fakenode.BootUnit{
-				Unit: host.Unit{Exit: &host.Exit{Status: 1}},
+				Unit: decide.Unit{Exit: &decide.Exit{Status: 1}},
 				Log:  "error: ostree-finalize-staged.service failed on previous boot: Installing kernel: write failed\n",
 			},
 		},

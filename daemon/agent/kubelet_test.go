@@ -12,7 +12,6 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/agent"
 	"bootlace/tests/framework/fakenode"
 )
 
@@ -29,7 +28,7 @@ func newKubeletRig(t *testing.T, config fakenode.Config) *rig {
 
 func (r *rig) setGlobal(secret []byte) {
 	r.edit(func(s *spec) { s.KubeletCredentials.Hash = pullsecret.Hash(secret) })
-	r.mount(r.config.GlobalSecretDir, pullsecret.GlobalKey, secret)
+	r.mount(pullsecret.GlobalMountPath, pullsecret.GlobalKey, secret)
 }
 
 func (r *rig) awaitKubelet(state v1alpha1.KubeletCredentialsState) (status v1alpha1.KubeletCredentialsStatus) {
@@ -39,7 +38,7 @@ func (r *rig) awaitKubelet(state v1alpha1.KubeletCredentialsState) (status v1alp
 		status = node.Status.KubeletCredentials
 		require.Equal(c, node.Spec.KubeletCredentials, status.Answers)
 		require.Equal(c, state, status.State, status.Message)
-	}, patience, tick)
+	}, timeout, tick)
 	return status
 }
 
@@ -116,9 +115,7 @@ func TestKubeletFileIsRepairedAndWithdrawnWithoutItsMount(t *testing.T) {
 	r.await(idle, healthy)
 
 	r.stopDaemon()
-	var scheduled schedule
-	require.NoError(t, agent.ScheduleUndo(t.Context(), r.config, &scheduled))
-	assert.NotContains(t, strings.Join(scheduled.commands, " "), fakenode.KubeletDir)
+	assert.NotContains(t, strings.Join(r.undoCommands(), " "), fakenode.KubeletDir)
 	r.unmountKubeletDir()
 	r.startDaemon(nil)
 	r.leave()

@@ -3,13 +3,11 @@ package agent
 import (
 	"context"
 	"errors"
-	"os"
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
-	"bootlace/daemon/internal/bootc"
 )
 
 // stagedFile is rewritten by ostree whenever an entry is staged, locked or unlocked.
@@ -19,7 +17,7 @@ const stagedFile = host.OstreeDir + "/staged-deployment"
 // an idle daemon asks once in each poll interval.
 type view struct {
 	// status is nil if it must be read again.
-	status *bootc.Status
+	status *decide.BootcStatus
 	// fresh is whether it was read in this pass.
 	fresh bool
 	// It holds until any of these changes, or it expires.
@@ -30,14 +28,14 @@ type view struct {
 	expires    time.Time
 
 	// features is nil until it has been probed in this boot.
-	features *bootc.Features
+	features *decide.BootcFeatures
 	// selinux is empty until it has been read in this boot and poll interval.
-	selinux v1alpha1.SELinuxMode
-	heard   map[testimony]string
+	selinux  v1alpha1.SELinuxMode
+	logLines map[logQuery]string
 }
 
-// lookAgain drops all that is remembered of the host's files and deployments.
-func (a *agent) lookAgain() {
+// invalidate drops all that is remembered of the host's files and deployments.
+func (a *Agent) invalidate() {
 	a.view.status = nil
 	a.view.expires = time.Now().Add(a.Options.BootcPollInterval)
 	a.credentials.Recheck()
@@ -45,8 +43,8 @@ func (a *agent) lookAgain() {
 
 // observe gathers the facts. It also keeps the host's credentials current, which
 // takes no decision, and must precede every download.
-func (a *agent) observe(ctx context.Context) decide.Facts {
-	facts := decide.Facts{Node: a.node.current(), Reboots: a.reboots, Failure: a.failure}
+func (a *Agent) observe(ctx context.Context) decide.Facts {
+	facts := decide.Facts{Node: a.node.Get(), Reboots: a.reboots, Failure: a.failure}
 	err := a.observeSystemd(ctx, &facts)
 	if err == nil && !facts.Boot.Stopping {
 		err = a.observeBootc(ctx, &facts)
@@ -55,7 +53,7 @@ func (a *agent) observe(ctx context.Context) decide.Facts {
 		}
 		// All that took time. It describes one boot only if that boot is still running.
 		if boot, bootErr := a.Host.Boot(ctx); bootErr != nil || boot.Boot != facts.Boot.Boot {
-			facts.Boot, facts.Bootc = host.Boot{}, nil
+			facts.Boot, facts.Bootc = decide.Boot{}, nil
 			err = errors.Join(bootErr, errors.New("the host went away while it was being read"))
 		} else if facts.Boot = boot; boot.Stopping {
 			facts.Bootc = nil
@@ -68,13 +66,20 @@ func (a *agent) observe(ctx context.Context) decide.Facts {
 		facts.Boot.BlockedBy = a.explain(errors.New(facts.Boot.BlockedBy))
 	}
 	a.observeProgress(&facts)
-	facts.KubeletUnrestored = a.kubelet.holdsUp(facts)
+	facts.KubeletUnrestored = kubeletUnrestored(facts, a.kubelet.RestoredFor.Load())
 	facts.Now = time.Now()
 	return facts
 }
 
+// kubeletUnrestored reports whether a node that is leaving must wait for the kubelet's file.
+func kubeletUnrestored(facts decide.Facts, restoredFor *v1alpha1.BootcNode) bool {
+	node := facts.Node
+	return !facts.PodIsGoing() && (node.Status.KubeletCredentials.State != "" ||
+		restoredFor == nil || restoredFor.UID != node.UID || restoredFor.Generation < node.Generation)
+}
+
 // observeSystemd sets facts.Boot only if the record and the units could be read too.
-func (a *agent) observeSystemd(ctx context.Context, facts *decide.Facts) error {
+func (a *Agent) observeSystemd(ctx context.Context, facts *decide.Facts) error {
 	boot, err := a.Host.Boot(ctx)
 	if err != nil || boot.Stopping {
 		facts.Boot.Stopping = boot.Stopping
@@ -102,7 +107,7 @@ func (a *agent) observeSystemd(ctx context.Context, facts *decide.Facts) error {
 // takeOver calls off the undo that the last daemon scheduled, and lets its last
 // command finish. The undo is looked for every time: when the DaemonSet moves to
 // another namespace, the last daemon may stop after this one has started.
-func (a *agent) takeOver(ctx context.Context) error {
+func (a *Agent) takeOver(ctx context.Context) error {
 	undo, err := a.Host.Unit(ctx, undoTimer)
 	if err == nil && undo.Exists {
 		err = a.Host.Remove(ctx, undoTimer)
@@ -114,7 +119,7 @@ func (a *agent) takeOver(ctx context.Context) error {
 	return err
 }
 
-func (a *agent) observeBootc(ctx context.Context, facts *decide.Facts) error {
+func (a *Agent) observeBootc(ctx context.Context, facts *decide.Facts) error {
 	left := facts.Node == nil || facts.Leaving() && facts.Reported() == v1alpha1.ReasonReleased
 	if facts.Download.Exists || left && facts.Record == (decide.Record{}) {
 		a.view.status = nil
@@ -124,7 +129,7 @@ func (a *agent) observeBootc(ctx context.Context, facts *decide.Facts) error {
 	v.expire(*facts, a.stagedAt())
 	var err error
 	if v.status == nil {
-		var status bootc.Status
+		var status decide.BootcStatus
 		if status, err = a.bootc.Status(ctx); err == nil {
 			v.status, v.fresh = &status, true
 		}
@@ -150,7 +155,7 @@ func (a *agent) observeBootc(ctx context.Context, facts *decide.Facts) error {
 // expire drops what may no longer hold. greenboot can run "bootc rollback" until its checks end.
 func (v *view) expire(facts decide.Facts, stagedAt time.Time) {
 	if v.boot != facts.Boot.Boot {
-		v.boot, v.status, v.features, v.selinux, v.heard = facts.Boot.Boot, nil, nil, "", map[testimony]string{}
+		v.boot, v.status, v.features, v.selinux, v.logLines = facts.Boot.Boot, nil, nil, "", map[logQuery]string{}
 	}
 	if facts.Node != nil && v.generation != facts.Node.Generation {
 		v.generation, v.status = facts.Node.Generation, nil
@@ -162,15 +167,15 @@ func (v *view) expire(facts decide.Facts, stagedAt time.Time) {
 
 // stagedAt returns when what is staged last changed. It is only a hint, so a file
 // that cannot be read counts as none.
-func (a *agent) stagedAt() time.Time {
-	info, err := os.Stat(a.local(stagedFile))
+func (a *Agent) stagedAt() time.Time {
+	info, err := a.disk.Stat(stagedFile)
 	if err != nil {
 		return time.Time{}
 	}
 	return info.ModTime()
 }
 
-func (a *agent) syncCredentials(ctx context.Context, facts *decide.Facts) {
+func (a *Agent) syncCredentials(ctx context.Context, facts *decide.Facts) {
 	spec := facts.Spec()
 	if facts.NotBootc() {
 		spec = v1alpha1.BootcNodeSpec{}

@@ -7,24 +7,10 @@ import (
 	"time"
 
 	"bootlace/daemon/decide"
-	"bootlace/daemon/internal/bootcauth"
 )
 
-const (
-	// transitPoll looks again at what should be over soon: a shutdown, greenboot's
-	// checks, or a volume that lags.
-	transitPoll = 5 * time.Second
-	// maxSetback is the longest wait for a host or an API server that does not answer.
-	maxSetback = time.Minute
-	// maxSteps is more than any pass needs. It keeps steps that undo each other from spinning.
-	maxSteps = 32
-)
-
-// pause is how long the loop may sleep if nothing happens.
-type pause struct {
-	until       time.Time
-	downloading bool
-}
+// maxSteps is more than any pass needs. It keeps steps that undo each other from spinning.
+const maxSteps = 32
 
 // step is an action, and the generation of the spec that called for it.
 type step struct {
@@ -32,18 +18,18 @@ type step struct {
 	generation int64
 }
 
-// pass takes steps until there is none to take.
-func (a *agent) pass(ctx context.Context) pause {
+// ImagePass looks after the host's image and bootc's credentials, until there is no step to take.
+func (a *Agent) ImagePass(ctx context.Context) Next {
 	a.view.fresh = false
 	if !time.Now().Before(a.view.expires) {
-		a.lookAgain()
+		a.invalidate()
 		a.view.selinux = ""
 	}
 	var taken step // The last one, if the host accepted it.
 	for range maxSteps {
 		facts := a.observe(ctx)
 		if ctx.Err() != nil {
-			return pause{} // What was cut short is no fact about the host.
+			return Next{} // Reads that were cancelled say nothing about the host.
 		}
 		plan := decide.Next(facts)
 		next := step{plan.Action, a.view.generation}
@@ -61,11 +47,11 @@ func (a *agent) pass(ctx context.Context) pause {
 			return a.settle(ctx, facts, plan)
 		}
 		if facts.Bootc != nil && !a.view.fresh {
-			a.lookAgain() // Old news is good enough to rest on, never to act on.
+			a.invalidate() // Reread bootc's status before changing the host.
 			continue
 		}
 		if err := a.announce(ctx, facts, plan); err != nil {
-			return a.setBack(ctx, err, plan)
+			return a.retryLater(ctx, err, plan)
 		}
 		a.Log.Info("Taking a step", "step", string(plan.Action))
 		taken = next
@@ -74,7 +60,7 @@ func (a *agent) pass(ctx context.Context) pause {
 			taken = step{}
 		}
 	}
-	return a.setBack(ctx, fmt.Errorf("the host did not settle in %d steps", maxSteps), decide.Plan{})
+	return a.retryLater(ctx, fmt.Errorf("the host did not settle in %d steps", maxSteps), decide.Plan{})
 }
 
 // showsAtOnce reports whether an action that has worked is never the next one too.
@@ -83,71 +69,54 @@ func showsAtOnce(facts decide.Facts, action decide.Action) bool {
 }
 
 // announce reports the steps that the controller must know of beforehand, or that take long.
-func (a *agent) announce(ctx context.Context, facts decide.Facts, plan decide.Plan) error {
+func (a *Agent) announce(ctx context.Context, facts decide.Facts, plan decide.Plan) error {
 	if !plan.Action.Announced() || facts.Node == nil {
 		return nil
 	}
-	return a.node.report(ctx, facts.Node, decide.Status(facts, plan), plan.Action.Disruptive())
+	return a.report(ctx, facts.Node, decide.Status(facts, plan), plan.Action.Disruptive())
 }
 
 // settle reports a host on which there is nothing to do for now.
-func (a *agent) settle(ctx context.Context, facts decide.Facts, plan decide.Plan) pause {
+func (a *Agent) settle(ctx context.Context, facts decide.Facts, plan decide.Plan) Next {
 	if plan.Problem.Reason == "" {
 		a.failure = decide.Failure{} // The step is no longer wanted.
 	}
-	next := pause{until: earliest(a.view.expires, plan.Until), downloading: facts.Download.Active && !facts.Boot.Stopping}
-	next.until = earliest(next.until, a.progress.due)
+	next := Next{Until: earliest(a.view.expires, plan.Until), Downloading: facts.Download.Active && !facts.Boot.Stopping}
+	next.Until = earliest(next.Until, a.progress.due)
 	var err error
 	if facts.Node != nil {
-		err = a.node.report(ctx, facts.Node, decide.Status(facts, plan), false)
+		err = a.report(ctx, facts.Node, decide.Status(facts, plan), false)
 	}
 	switch trouble := facts.Unreadable + facts.CredentialsError; {
 	case err != nil:
-		next.until = a.setBack(ctx, err, plan).until
+		next.Until = a.retryLater(ctx, err, plan).Until
 	case trouble != "":
-		next.until = a.setBack(ctx, fmt.Errorf("on the host: %s", trouble), plan).until
+		next.Until = a.retryLater(ctx, fmt.Errorf("on the host: %s", trouble), plan).Until
 	default:
-		a.setbacks = 0
+		a.imageErrors = 0
 	}
 	if facts.Boot.Stopping || facts.BootChecks.Active || volumesLag(facts) {
-		next.until = earliest(next.until, time.Now().Add(transitPoll))
+		next.Until = earliest(next.Until, time.Now().Add(transitPoll))
 	}
 	return next
 }
 
 func volumesLag(facts decide.Facts) bool {
 	return facts.Credentials != nil && facts.CredentialsError == "" && !facts.NotBootc() &&
-		*facts.Credentials != bootcauth.HashesOf(facts.Spec())
+		*facts.Credentials != decide.HashesOf(facts.Spec())
 }
 
-// setBack ends a pass that went wrong. The next one comes no later than the
+// retryLater ends a pass that went wrong. The next one comes no later than the
 // plan's own time, which may be a permit's deadline.
-func (a *agent) setBack(ctx context.Context, err error, plan decide.Plan) pause {
-	switch {
-	case ctx.Err() != nil:
-	case isStale(err):
-		a.Log.V(1).Info("The BootcNode has changed", "error", err) // The watch is about to say how.
-	default:
-		a.Log.Error(err, "Trying again later")
-	}
-	a.setbacks++
-	delay := min(decide.Backoff(a.setbacks), maxSetback, a.Options.BootcPollInterval)
-	return pause{until: earliest(time.Now().Add(delay), plan.Until)}
+func (a *Agent) retryLater(ctx context.Context, err error, plan decide.Plan) Next {
+	return Next{Until: earliest(a.backOff(ctx, &a.imageErrors, err, "Trying again later"), plan.Until)}
 }
 
-func (a *agent) failed(action decide.Action, message string) {
+func (a *Agent) failed(action decide.Action, message string) {
 	if a.failure.Action != action {
 		a.failure = decide.Failure{Action: action}
 	}
 	a.failure.Error, a.failure.Last = message, time.Now()
 	a.failure.Count++
 	a.Log.Error(errors.New(message), "A step failed", "step", string(action))
-}
-
-// earliest ignores b if it is zero.
-func earliest(a, b time.Time) time.Time {
-	if !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -19,7 +19,7 @@ type progress struct {
 }
 
 // observeProgress has no error: progress that cannot be read is only not shown.
-func (a *agent) observeProgress(facts *decide.Facts) {
+func (a *Agent) observeProgress(facts *decide.Facts) {
 	switch now := time.Now(); {
 	case !facts.Download.Active:
 		a.progress = progress{}

@@ -14,7 +14,7 @@ const nextRoot = "run-nextroot.mount"
 
 // arm unlocks the staged entry, or queues the rollback. A soft reboot that cannot
 // be prepared becomes a full one.
-func (a *agent) arm(ctx context.Context, facts decide.Facts, soft bool) error {
+func (a *Agent) arm(ctx context.Context, facts decide.Facts, soft bool) error {
 	if err := a.unmountNextRoot(ctx, facts); err != nil {
 		return err
 	}
@@ -49,15 +49,15 @@ func (a *agent) arm(ctx context.Context, facts decide.Facts, soft bool) error {
 }
 
 // unlock removes the file too, which ostree leaves if the ordinary lock was never set.
-func (a *agent) unlock(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) unlock(ctx context.Context, facts decide.Facts) error {
 	if err := a.bootc.Unlock(ctx, facts.Features); err != nil {
 		return err
 	}
-	return hostfile.Remove(a.local(stageLockFile))
+	return hostfile.Remove(a.disk, stageLockFile)
 }
 
 // unqueueRollback first notes that bootc will ask for a reboot, as it does in either direction.
-func (a *agent) unqueueRollback(ctx context.Context, facts *decide.Facts) error {
+func (a *Agent) unqueueRollback(ctx context.Context, facts *decide.Facts) error {
 	facts.Record.Untidy = true
 	if err := a.saveRecord(ctx, *facts); err != nil {
 		return err
@@ -67,7 +67,7 @@ func (a *agent) unqueueRollback(ctx context.Context, facts *decide.Facts) error 
 
 // disarm forgets a permit, and the rollback that it queued. Locking or discarding
 // a staged entry is the next step.
-func (a *agent) disarm(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) disarm(ctx context.Context, facts decide.Facts) error {
 	if err := a.unmountNextRoot(ctx, facts); err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (a *agent) disarm(ctx context.Context, facts decide.Facts) error {
 }
 
 // unmountNextRoot undoes a soft reboot that we prepared in this boot.
-func (a *agent) unmountNextRoot(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) unmountNextRoot(ctx context.Context, facts decide.Facts) error {
 	if reboot := facts.Record.Reboot; !reboot.Soft || reboot.Boot != facts.Boot.Boot {
 		return nil
 	}
@@ -91,7 +91,7 @@ func (a *agent) unmountNextRoot(ctx context.Context, facts decide.Facts) error {
 	return a.stopIfActive(ctx, nextRoot)
 }
 
-func (a *agent) reboot(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) reboot(ctx context.Context, facts decide.Facts) error {
 	reboot := facts.Record.Reboot
 	request := a.Host.Reboot
 	// If systemd has refused a soft reboot, a full one applies the same entry.

@@ -19,8 +19,8 @@ type storedRecord struct {
 	decide.Record
 }
 
-func (a *agent) loadRecord(bootID string) (decide.Record, error) {
-	data, err := hostfile.Read(a.local(recordFile))
+func (a *Agent) loadRecord(bootID string) (decide.Record, error) {
+	data, err := hostfile.Read(a.disk, recordFile)
 	if err != nil {
 		return decide.Record{}, err
 	}
@@ -31,23 +31,23 @@ func (a *agent) loadRecord(bootID string) (decide.Record, error) {
 		}
 	}
 	if stored.BootID != bootID {
-		return decide.Record{}, hostfile.Remove(a.local(recordFile))
+		return decide.Record{}, hostfile.Remove(a.disk, recordFile)
 	}
 	return stored.Record, nil
 }
 
 // saveRecord leaves no file for an empty record. Like a call to the host, it does
 // nothing once ctx has ended: a step that was cut short has no outcome to note.
-func (a *agent) saveRecord(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) saveRecord(ctx context.Context, facts decide.Facts) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if facts.Record == (decide.Record{}) {
-		return hostfile.Remove(a.local(recordFile))
+		return hostfile.Remove(a.disk, recordFile)
 	}
 	data, err := json.Marshal(storedRecord{BootID: facts.Boot.ID, Record: facts.Record})
 	if err != nil {
 		return err
 	}
-	return hostfile.Write(a.local(recordFile), data, 0o600)
+	return hostfile.Write(a.disk, recordFile, data, 0o600)
 }

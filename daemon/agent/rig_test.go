@@ -9,11 +9,8 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,16 +20,13 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/envtest"
 
-	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/api/cabundle"
+	"bootlace/controller/api/proxy"
+	"bootlace/controller/api/pullsecret"
 	"bootlace/daemon/agent"
 	"bootlace/daemon/host"
 	"bootlace/daemon/options"
-	"bootlace/hack/tools"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fakenode"
 	"bootlace/tests/framework/fixtures/osimage"
@@ -40,44 +34,10 @@ import (
 
 const password = "correct-horse"
 
-// The API server and the private registry that all tests share.
-var (
-	apiConfig *rest.Config
-	api       client.Client
-	images    *httptest.Server
-	rigs      atomic.Int32
-)
+// images is the private registry that all tests share.
+var images *httptest.Server
 
 func TestMain(m *testing.M) {
-	stop, err := startServers()
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer stop()
-	m.Run()
-}
-
-func startServers() (stop func(), err error) {
-	programs, err := tools.ControlPlane(context.Background())
-	if err != nil {
-		return nil, err
-	}
-	cluster := envtest.Environment{
-		BinaryAssetsDirectory: programs, CRDDirectoryPaths: []string{"../../config/crd"}, ErrorIfCRDPathMissing: true,
-		UseExistingCluster: new(false), ControlPlaneStartTimeout: 3 * time.Minute,
-		CRDInstallOptions: envtest.CRDInstallOptions{MaxTime: time.Minute},
-	}
-	scheme := runtime.NewScheme()
-	if apiConfig, err = cluster.Start(); err == nil {
-		err = v1alpha1.AddToScheme(scheme)
-	}
-	if err == nil {
-		api, err = client.New(apiConfig, client.Options{Scheme: scheme})
-	}
-	if err != nil {
-		_ = cluster.Stop()
-		return nil, err
-	}
 	quiet := log.New(io.Discard, "", 0)
 	repositories := registry.New(registry.Logger(quiet))
 	images = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -90,7 +50,8 @@ func startServers() (stop func(), err error) {
 	}))
 	images.Config.ErrorLog = quiet
 	images.StartTLS()
-	return func() { images.Close(); _ = cluster.Stop() }, nil
+	defer images.Close()
+	m.Run()
 }
 
 func login(password string) []byte {
@@ -115,12 +76,13 @@ func push(t *testing.T, spec osimage.Spec) osimage.Pushed {
 	return pushed
 }
 
-// rig is one host whose daemon is kept running as a kubelet would. The test plays
+// rig is one host whose daemon is kept running as a kubelet would. The test acts as
 // the controller.
 type rig struct {
 	t      *testing.T
 	host   *fakenode.Host
 	config agent.Config
+	api    *fakeAPI
 
 	mu sync.Mutex
 	// kill ends the running daemon, and stop keeps it from coming back.
@@ -128,7 +90,6 @@ type rig struct {
 	calls      []string
 	// crashAfter, if set, says whether the daemon dies after its nth write.
 	crashAfter func(n int) bool
-	apiDown    bool
 }
 
 // settings changes the host, or what the daemon is given, before the first boot.
@@ -152,15 +113,16 @@ func newRig(t *testing.T, s settings) *rig {
 		s.poll = time.Hour // So that nothing works only thanks to polling.
 	}
 	r.config = agent.Config{
-		REST:           rest.CopyConfig(apiConfig),
-		Options:        options.Options{NodeName: fmt.Sprint("node-", rigs.Add(1)), HostRoot: s.Root, BootcPollInterval: s.poll},
-		PullSecretsDir: t.TempDir(), GlobalSecretDir: t.TempDir(), TrustedCADir: t.TempDir(), ProxyDir: t.TempDir(),
-		Log: testr.New(t),
+		Options: options.Options{NodeName: nodeName, HostRoot: s.Root, BootcPollInterval: s.poll},
+		Pod:     host.Dir(t.TempDir()), Log: testr.New(t),
+	}
+	for _, volume := range []string{pullsecret.MountPath, pullsecret.GlobalMountPath, cabundle.MountPath, proxy.MountPath} {
+		require.NoError(t, r.config.Pod.Mkdir(volume, 0o755))
 	}
 	if s.kubelet {
 		r.config.Options.KubeletDir, r.config.Options.KubeletUnit = fakenode.KubeletDir, fakenode.KubeletUnit
 	}
-	r.config.REST.Wrap(func(next http.RoundTripper) http.RoundTripper { return apiSpy{r, next} })
+	r.api = newFakeAPI(t, func() { r.wrote("API write") })
 
 	installed := make(chan struct{})
 	s.OnUp, s.OnDown = func(fakebootc.Boot) { r.startDaemon(installed) }, r.stopDaemon
@@ -186,7 +148,7 @@ func (r *rig) startDaemon(after <-chan struct{}) {
 		for pod.Err() == nil {
 			process, kill := context.WithCancel(pod)
 			r.with(func() { r.kill = kill })
-			assert.NoError(r.t, agent.Run(process, r.config))
+			assert.NoError(r.t, agent.Run(process, r.api.config(), r.config))
 			kill()
 		}
 	})
@@ -225,26 +187,4 @@ func (r *rig) count(text string) (n int) {
 		}
 	})
 	return n
-}
-
-type apiSpy struct {
-	rig  *rig
-	next http.RoundTripper
-}
-
-func (s apiSpy) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.Method == http.MethodGet {
-		assert.Equal(s.rig.t, "metadata.name="+s.rig.config.Options.NodeName, request.URL.Query().Get("fieldSelector"))
-		return s.next.RoundTrip(request)
-	}
-	assert.Equal(s.rig.t, "status", filepath.Base(request.URL.Path))
-	var down bool
-	if s.rig.with(func() { down = s.rig.apiDown }); down {
-		return nil, os.ErrDeadlineExceeded
-	}
-	response, err := s.next.RoundTrip(request)
-	if err == nil && response.StatusCode == http.StatusOK {
-		s.rig.wrote("API write")
-	}
-	return response, err
 }

@@ -14,7 +14,7 @@ var selinuxModes = map[int]v1alpha1.SELinuxMode{0: v1alpha1.SELinuxEnforcing, 1:
 
 // observeSELinux needs no output file, so it works where SELinux denies those.
 // failure is how the last command went.
-func (a *agent) observeSELinux(ctx context.Context, facts *decide.Facts, failure error) {
+func (a *Agent) observeSELinux(ctx context.Context, facts *decide.Facts, failure error) {
 	refusal, refused := errors.AsType[*hostexec.Error](failure)
 	unstarted := refused && refusal.Unstarted()
 	if a.view.selinux == "" || unstarted {

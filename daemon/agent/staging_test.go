@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fakenode"
@@ -91,10 +92,10 @@ func (s *spoiler) Launch(ctx context.Context, command host.Command) error {
 	return s.Host.Launch(ctx, command)
 }
 
-func (s *spoiler) Unit(ctx context.Context, name string) (host.Unit, error) {
+func (s *spoiler) Unit(ctx context.Context, name string) (decide.Unit, error) {
 	unit, err := s.Host.Unit(ctx, name)
 	if unit.Succeeded() && s.unit.Load() == name {
-		unit.Exit = &host.Exit{Status: 1}
+		unit.Exit = &decide.Exit{Status: 1}
 	}
 	return unit, err
 }
@@ -161,7 +162,7 @@ func TestHostsThatCannotBeUpdatedAreLeftAlone(t *testing.T) {
 			r.join()
 			r.want(push(t, version2))
 			r.await(idle, v1alpha1.ReasonNotBootc)
-			r.eventually("there is no mark", func() bool { return len(r.marks()) == 0 })
+			r.eventually("nothing is left", func() bool { return len(r.host.Leftovers()) == 0 })
 			r.edit(func(s *spec) { s.ManageImage = false })
 			r.await(idle, healthy)
 			assert.Zero(t, r.downloads())
@@ -194,7 +195,7 @@ func TestLeavingFromEachPhase(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, settings{})
 			reach(r, push(t, version2))
-			require.NotEmpty(t, r.marks())
+			require.NotEmpty(t, r.host.Leftovers())
 			r.leave()
 			r.strayReboot()
 			assert.Equal(t, fakebootc.InitialVersion, r.reboots()[0].Version)
@@ -214,6 +215,7 @@ func TestOverdueTimerFindsNoStageOfOurs(t *testing.T) {
 	})
 	r.edit(func(s *spec) { s.ManageImage = false })
 	r.await(idle, healthy)
+	r.eventually("the timer is started", func() bool { return r.count("Start "+fakenode.TimerUnit) > 0 })
 	assert.Equal(t, 1, r.count("Start "+fakenode.TimerUnit))
 	assert.NotEmpty(t, r.auth(), "the credentials stay")
 }
@@ -223,7 +225,7 @@ func TestTimerThatWasOffStaysOff(t *testing.T) {
 	r := newRig(t, settings{Config: fakenode.Config{TimerDisabled: true}})
 	r.join()
 	r.await(idle, healthy)
-	assert.Contains(t, r.marks(), "mask on "+fakenode.TimerUnit)
+	assert.Contains(t, r.host.Leftovers(), "mask on "+fakenode.TimerUnit)
 	r.leave()
 }
 
@@ -244,9 +246,9 @@ func TestDeletedBootcNodeUndoesAll(t *testing.T) {
 	r := newRig(t, settings{})
 	r.stage(push(t, version2))
 	r.stopDaemon()
-	r.forget()
+	r.api.delete()
 	r.startDaemon(nil)
-	r.eventually("there is no mark", func() bool { return len(r.marks()) == 0 })
+	r.eventually("nothing is left", func() bool { return len(r.host.Leftovers()) == 0 })
 	time.Sleep(aWhile)
-	assert.Empty(t, r.marks())
+	assert.Empty(t, r.host.Leftovers())
 }

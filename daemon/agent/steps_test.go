@@ -9,8 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/pullsecret"
@@ -20,8 +18,8 @@ import (
 )
 
 const (
-	patience = 2 * time.Minute
-	tick     = 100 * time.Millisecond
+	timeout = 2 * time.Minute
+	tick    = 10 * time.Millisecond
 	// aWhile is how long nothing must happen, for a test to believe that nothing will.
 	aWhile = time.Second
 
@@ -34,19 +32,17 @@ type spec = v1alpha1.BootcNodeSpec
 
 // join gives the host a BootcNode with working credentials.
 func (r *rig) join() {
-	r.mount(r.config.PullSecretsDir, pullsecret.Key(source), login(password))
-	r.mount(r.config.TrustedCADir, cabundle.Key, registryCA())
-	require.NoError(r.t, api.Create(r.t.Context(), &v1alpha1.BootcNode{
-		ObjectMeta: metav1.ObjectMeta{Name: r.config.Options.NodeName},
-		Spec: spec{
-			Pool: "workers", NodeUID: "uid", ManageImage: true,
-			PullSecretRef: &source, PullSecretHash: pullsecret.Hash(login(password)), TrustedCAHash: pullsecret.Hash(registryCA()),
-		},
-	}))
+	r.mount(pullsecret.MountPath, pullsecret.Key(source), login(password))
+	r.mount(cabundle.MountPath, cabundle.Key, registryCA())
+	r.api.create(spec{
+		Pool: "workers", NodeUID: "uid", ManageImage: true,
+		PullSecretRef: &source, PullSecretHash: pullsecret.Hash(login(password)), TrustedCAHash: pullsecret.Hash(registryCA()),
+	})
 }
 
 // mount updates a volume as the kubelet does.
 func (r *rig) mount(volume, key string, content []byte) {
+	volume = r.config.Pod.Path(volume)
 	data, err := os.MkdirTemp(volume, "..version")
 	require.NoError(r.t, err)
 	require.NoError(r.t, os.WriteFile(filepath.Join(data, key), content, 0o644))
@@ -57,21 +53,9 @@ func (r *rig) mount(volume, key string, content []byte) {
 	}
 }
 
-func (r *rig) node() *v1alpha1.BootcNode {
-	node := &v1alpha1.BootcNode{}
-	assert.NoError(r.t, api.Get(r.t.Context(), client.ObjectKey{Name: r.config.Options.NodeName}, node))
-	return node
-}
+func (r *rig) node() *v1alpha1.BootcNode { return r.api.get() }
 
-func (r *rig) edit(change func(*spec)) {
-	backoff := retry.DefaultRetry
-	backoff.Steps = 100
-	require.NoError(r.t, retry.RetryOnConflict(backoff, func() error {
-		node := r.node()
-		change(&node.Spec)
-		return api.Update(r.t.Context(), node)
-	}))
-}
+func (r *rig) edit(change func(*spec)) { r.api.edit(change) }
 
 func (r *rig) want(image osimage.Pushed) {
 	r.edit(func(s *spec) { s.DesiredImage, s.DesiredImageState = image.Reference, v1alpha1.ImageStaged })
@@ -106,11 +90,8 @@ func (r *rig) leave() {
 	r.t.Helper()
 	r.edit(func(s *spec) { s.ReleaseRequestedAt = new(metav1.Now()) })
 	r.await(v1alpha1.ReasonReleased, v1alpha1.ReasonHealthy)
-	assert.Empty(r.t, r.marks())
+	assert.Empty(r.t, r.host.Leftovers())
 }
-
-// forget deletes the BootcNode.
-func (r *rig) forget() { require.NoError(r.t, api.Delete(r.t.Context(), r.node())) }
 
 // await returns the first status for the current spec and boot with these reasons.
 func (r *rig) await(idle, degraded string) (status v1alpha1.BootcNodeStatus) {
@@ -124,13 +105,13 @@ func (r *rig) await(idle, degraded string) (status v1alpha1.BootcNodeStatus) {
 		got := []string{condition(node.Status, v1alpha1.ConditionIdle).Reason, condition(node.Status, v1alpha1.ConditionDegraded).Reason}
 		require.Equal(c, []string{idle, degraded}, got, "%+v", node.Status.Conditions)
 		status = node.Status
-	}, patience, tick)
+	}, timeout, tick)
 	return status
 }
 
 func (r *rig) eventually(what string, holds func() bool) {
 	r.t.Helper()
-	require.Eventually(r.t, holds, patience, tick, what)
+	require.Eventually(r.t, holds, timeout, tick, what)
 }
 
 func condition(status v1alpha1.BootcNodeStatus, kind string) metav1.Condition {
@@ -142,12 +123,6 @@ func condition(status v1alpha1.BootcNodeStatus, kind string) metav1.Condition {
 
 func problem(status v1alpha1.BootcNodeStatus) string {
 	return condition(status, v1alpha1.ConditionDegraded).Message
-}
-
-func (r *rig) marks() []string {
-	marks, err := r.host.Marks()
-	assert.NoError(r.t, err)
-	return marks
 }
 
 func (r *rig) staged() *fakebootc.Deployment {

@@ -16,27 +16,27 @@ const stageLockFile = host.OstreeDir + "/staged-deployment-locked"
 
 // lockAhead covers the time between staging and the end of "bootc switch", in which bootc
 // pulls bound images and prunes. Replacing a stage would remove the file, so that goes first.
-func (a *agent) lockAhead(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) lockAhead(ctx context.Context, facts decide.Facts) error {
 	if !facts.Features.LocksAfterStaging() {
 		return nil
 	}
 	if err := a.bootc.Discard(ctx, *facts.Bootc); err != nil {
 		return err
 	}
-	return hostfile.Write(a.local(stageLockFile), nil, 0o640)
+	return hostfile.Write(a.disk, stageLockFile, nil, 0o640)
 }
 
 // dropIdleLock keeps the file from catching an administrator's later update.
-func (a *agent) dropIdleLock(ctx context.Context) error {
+func (a *Agent) dropIdleLock(ctx context.Context) error {
 	if err := ctx.Err(); err != nil || !a.stagedAt().IsZero() {
 		return err
 	}
-	return hostfile.Remove(a.local(stageLockFile))
+	return hostfile.Remove(a.disk, stageLockFile)
 }
 
 // tidy removes what bootc leaves of work that was undone. It tries once: a
 // host that cannot prune must still be able to download, and to leave.
-func (a *agent) tidy(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) tidy(ctx context.Context, facts decide.Facts) error {
 	if err := a.dropIdleLock(ctx); err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ const (
 	updateService = "bootc-fetch-apply-updates.service"
 )
 
-func (a *agent) silenceTimer(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) silenceTimer(ctx context.Context, facts decide.Facts) error {
 	timer := &facts.Record.Timer
 	if !timer.Taken {
 		*timer = decide.TimerRecord{Taken: true, WasActive: facts.Timer.Active, WasMasked: facts.Timer.Masked}
@@ -35,7 +35,7 @@ func (a *agent) silenceTimer(ctx context.Context, facts decide.Facts) error {
 	return a.saveRecord(ctx, facts)
 }
 
-func (a *agent) restoreTimer(ctx context.Context, facts decide.Facts) error {
+func (a *Agent) restoreTimer(ctx context.Context, facts decide.Facts) error {
 	timer := &facts.Record.Timer
 	if timer.Silenced {
 		// Should the pool want it silenced again half-way, that must be done afresh.
@@ -63,7 +63,7 @@ func (a *agent) restoreTimer(ctx context.Context, facts decide.Facts) error {
 	return a.saveRecord(ctx, facts)
 }
 
-func (a *agent) stopIfActive(ctx context.Context, name string) error {
+func (a *Agent) stopIfActive(ctx context.Context, name string) error {
 	unit, err := a.Host.Unit(ctx, name)
 	if err != nil || !unit.Active {
 		return err

@@ -11,20 +11,15 @@ const (
 	undoDelay = 10 * time.Minute
 )
 
-// Scheduler is a host that can run commands later, under a timer of the given name.
-type Scheduler interface {
-	Schedule(ctx context.Context, timer, description string, delay time.Duration, commands [][]string) error
-}
-
 // ScheduleUndo has the host take the pool's credentials out of its auth file in a
 // while, unless a daemon runs again before that. Call it when Run has returned: a
 // pod that is told to stop cannot tell an upgrade from an uninstall.
-func ScheduleUndo(ctx context.Context, config Config, scheduler Scheduler) error {
+func ScheduleUndo(ctx context.Context, config Config) error {
 	boot, err := config.Host.Boot(ctx)
 	if err != nil || boot.Stopping {
 		return err
 	}
-	commands, err := newAgent(config, nil).credentials.UndoCommands(ctx)
+	commands, err := newStore(config).UndoCommands(ctx)
 	if err != nil || len(commands) == 0 {
 		return err
 	}
@@ -32,5 +27,5 @@ func ScheduleUndo(ctx context.Context, config Config, scheduler Scheduler) error
 	if err := config.Host.Remove(ctx, undoTimer); err != nil {
 		return err
 	}
-	return scheduler.Schedule(ctx, undoTimer, "Bootlace: remove the pool's registry credentials", undoDelay, commands)
+	return config.Host.Schedule(ctx, undoTimer, "Bootlace: remove the pool's registry credentials", undoDelay, commands)
 }

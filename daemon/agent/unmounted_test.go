@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
@@ -18,10 +17,19 @@ import (
 	"bootlace/tests/framework/fakenode"
 )
 
+// mounts is a host of whose files the daemon sees only some.
+type mounts struct {
+	host.Host
+	disk host.Disk
+}
+
+func (m mounts) Disk() host.Disk { return m.disk }
+
 // unmountKubeletDir leaves the next daemon the host's /run alone.
 func (r *rig) unmountKubeletDir() {
-	r.config.Options.HostRoot = r.t.TempDir()
-	require.NoError(r.t, os.Symlink(filepath.Join(r.host.Root(), "run"), filepath.Join(r.config.Options.HostRoot, "run")))
+	disk := host.Dir(r.t.TempDir())
+	require.NoError(r.t, os.Symlink(filepath.Join(r.host.Root(), "run"), disk.Path("/run")))
+	r.config.Host = mounts{r.host, disk}
 }
 
 // newReleasedRig has left its pool, and has no daemon.
@@ -45,7 +53,7 @@ func TestADaemonThatStartsOnAReleasedHostRunsNothing(t *testing.T) {
 
 	r.startDaemon(nil)
 	require.Never(t, launches, aWhile, tick, "under a BootcNode that says Released")
-	r.forget()
+	r.api.delete()
 	require.Never(t, launches, aWhile, tick, "when that BootcNode goes")
 	r.stopDaemon()
 	r.startDaemon(nil)
@@ -76,8 +84,8 @@ func TestAWithdrawalWithoutTheMountOutlastsItsBootcNode(t *testing.T) {
 	r.edit(func(s *spec) { s.KubeletCredentials.Hash = "" })
 	r.unmountKubeletDir()
 
-	begun, forgotten := make(chan struct{}), make(chan struct{})
-	pause := sync.OnceFunc(func() { close(begun); <-forgotten })
+	begun, deleted := make(chan struct{}), make(chan struct{})
+	pause := sync.OnceFunc(func() { close(begun); <-deleted })
 	r.host.AfterWrite(func(call string) {
 		if strings.Contains(call, `"install"`) {
 			pause()
@@ -86,13 +94,13 @@ func TestAWithdrawalWithoutTheMountOutlastsItsBootcNode(t *testing.T) {
 	r.startDaemon(nil)
 	select {
 	case <-begun:
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		require.Fail(t, "the withdrawal did not begin")
 	}
-	assert.NoError(t, api.Delete(t.Context(), r.node()))
+	r.api.delete()
 	time.Sleep(aWhile) // The daemon's watch brings the news.
-	close(forgotten)
-	r.eventually("there is no mark", func() bool { return len(r.marks()) == 0 })
+	close(deleted)
+	r.eventually("nothing is left", func() bool { return len(r.host.Leftovers()) == 0 })
 }
 
 func TestWhatADaemonWithoutTheMountLeftIsClearedByAnyNextOne(t *testing.T) {
@@ -100,20 +108,20 @@ func TestWhatADaemonWithoutTheMountLeftIsClearedByAnyNextOne(t *testing.T) {
 	for name, change := range map[string]func(*rig){
 		"with the mount":      func(*rig) {},
 		"without the mount":   (*rig).unmountKubeletDir,
-		"without a BootcNode": func(r *rig) { r.unmountKubeletDir(); r.forget() },
+		"without a BootcNode": func(r *rig) { r.unmountKubeletDir(); r.api.delete() },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newReleasedRig(t)
 			const handover = host.RunDir + "/kubelet.handover"
 			require.NoError(t, os.WriteFile(filepath.Join(r.host.Root(), handover), login(password), 0o600))
-			cutShort := hostexec.Slot{Host: r.host, Root: r.host.Root(), Name: "kubelet-file"}
+			cutShort := hostexec.Slot{Host: r.host, Name: "kubelet-file"}
 			require.NoError(t, cutShort.Start(t.Context(), nil, "cat", fakenode.KubeletConfig))
-			require.Subset(t, r.marks(), []string{"file " + handover, "unit bootlace-kubelet-file.service"})
+			require.Subset(t, r.host.Leftovers(), []string{"file " + handover, "unit bootlace-kubelet-file.service"})
 
 			change(r)
 			r.startDaemon(nil)
-			r.eventually("there is no mark", func() bool { return len(r.marks()) == 0 })
+			r.eventually("nothing is left", func() bool { return len(r.host.Leftovers()) == 0 })
 		})
 	}
 }

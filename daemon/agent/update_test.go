@@ -197,7 +197,7 @@ func TestWithoutTheAPIServerItLocksButNeverUnlocks(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, onRelease(fakebootc.ReleaseUpgradeLock))
 	r.beginSlowDownload(push(t, version2))
-	r.with(func() { r.apiDown = true })
+	r.api.down.Store(true)
 	r.fault(fakebootc.Faults{})
 	r.eventually("it is locked", func() bool { return r.staged() != nil && r.staged().Locked })
 
@@ -205,7 +205,7 @@ func TestWithoutTheAPIServerItLocksButNeverUnlocks(t *testing.T) {
 	time.Sleep(aWhile)
 	assert.Zero(t, r.count("--unlock"))
 
-	r.with(func() { r.apiDown = false })
+	r.api.down.Store(false)
 	assert.Equal(t, "2.0", r.await(idle, healthy).Booted.Version)
 }
 

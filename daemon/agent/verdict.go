@@ -15,8 +15,8 @@ const (
 	bootCompleteUnit = "ostree-boot-complete.service"
 )
 
-// testimony is the line with a cause, in what a unit has logged in one boot.
-type testimony struct {
+// logQuery finds the line with a cause in what a unit has logged in one boot.
+type logQuery struct {
 	unit, boot string
 	line       *regexp.Regexp
 }
@@ -25,34 +25,34 @@ type testimony struct {
 var failedScript = regexp.MustCompile(`(?i)(required )?script \S+ fail(ed|ure)`)
 
 var (
-	failedFinalization = testimony{bootCompleteUnit, "0", regexp.MustCompile(`failed on previous boot: (?P<cause>.*)`)}
-	failedCheck        = testimony{bootChecksUnit, "0", failedScript}
-	earlierFailedCheck = testimony{bootChecksUnit, "-1", failedScript}
+	failedFinalization = logQuery{bootCompleteUnit, "0", regexp.MustCompile(`failed on previous boot: (?P<cause>.*)`)}
+	failedCheck        = logQuery{bootChecksUnit, "0", failedScript}
+	earlierFailedCheck = logQuery{bootChecksUnit, "-1", failedScript}
 )
 
 // observeCauses reads the journal only after a failure. A cause that cannot be read is only not shown.
-func (a *agent) observeCauses(ctx context.Context, facts *decide.Facts) {
+func (a *Agent) observeCauses(ctx context.Context, facts *decide.Facts) {
 	if facts.BootChecks.Failed() {
-		facts.Causes.FailedCheck = a.hear(ctx, failedCheck)
+		facts.Causes.FailedCheck = a.findLogLine(ctx, failedCheck)
 	}
 	if !facts.FellBack() {
 		return
 	}
 	if unit, err := a.Host.Unit(ctx, bootCompleteUnit); err == nil && unit.Failed() {
-		facts.Causes.FailedFinalization = a.hear(ctx, failedFinalization)
+		facts.Causes.FailedFinalization = a.findLogLine(ctx, failedFinalization)
 	}
 	if facts.BootChecks.Exists {
-		facts.Causes.EarlierFailedCheck = a.hear(ctx, earlierFailedCheck)
+		facts.Causes.EarlierFailedCheck = a.findLogLine(ctx, earlierFailedCheck)
 	}
 }
 
-// hear asks until the journal has the line, and then no more in this boot.
-func (a *agent) hear(ctx context.Context, t testimony) string {
-	if a.view.heard[t] == "" && a.view.fresh {
-		log, _ := a.bootc.Commands.Run(ctx, nil, "journalctl", "--boot="+t.boot, "--output=cat", "--lines=200", "_SYSTEMD_UNIT="+t.unit)
-		if match := t.line.FindSubmatch(log); match != nil {
-			a.view.heard[t] = a.explain(errors.New(string(match[max(0, t.line.SubexpIndex("cause"))])))
+// findLogLine asks until the journal has the line, and then no more in this boot.
+func (a *Agent) findLogLine(ctx context.Context, q logQuery) string {
+	if a.view.logLines[q] == "" && a.view.fresh {
+		log, _ := a.bootc.Commands.Run(ctx, nil, "journalctl", "--boot="+q.boot, "--output=cat", "--lines=200", "_SYSTEMD_UNIT="+q.unit)
+		if match := q.line.FindSubmatch(log); match != nil {
+			a.view.logLines[q] = a.explain(errors.New(string(match[max(0, q.line.SubexpIndex("cause"))])))
 		}
 	}
-	return a.view.heard[t]
+	return a.view.logLines[q]
 }

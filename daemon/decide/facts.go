@@ -1,5 +1,5 @@
 // Package decide chooses the daemon's next step, and the status that explains
-// it, by pure functions. It is no library for others.
+// it, by pure functions.
 package decide
 
 import (
@@ -8,9 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/host"
-	"bootlace/daemon/internal/bootc"
-	"bootlace/daemon/internal/bootcauth"
 )
 
 // Facts is all that a decision rests on.
@@ -20,7 +17,7 @@ type Facts struct {
 	Node *v1alpha1.BootcNode
 
 	// Boot is the zero value if systemd cannot be reached.
-	Boot host.Boot
+	Boot Boot
 	// Unreadable is why a part of the host could not be read.
 	Unreadable string
 	// Denied is whether SELinux is the cause of that. SELinux is empty if the mode was not read.
@@ -28,18 +25,18 @@ type Facts struct {
 	SELinux v1alpha1.SELinuxMode
 	Record  Record
 	// Timer is bootc's update timer, and Download the unit that runs "bootc switch".
-	Timer, Download host.Unit
+	Timer, Download Unit
 	// BootChecks is greenboot's unit.
-	BootChecks host.Unit
+	BootChecks Unit
 	Causes     Causes
 	// Progress is nil unless a Download runs, and has said how far it is.
 	Progress *v1alpha1.DownloadProgress
 	// Bootc was read in this boot. It is nil while there is a Download, and if it is Unreadable.
-	Bootc    *bootc.Status
-	Features bootc.Features
+	Bootc    *BootcStatus
+	Features BootcFeatures
 
 	// Credentials are those in force, or nil if that is not known.
-	Credentials      *bootcauth.Hashes
+	Credentials      *CredentialHashes
 	CredentialsError string
 	// KubeletUnrestored is whether the kubelet's file may still hold entries of ours.
 	KubeletUnrestored bool
@@ -47,6 +44,27 @@ type Facts struct {
 	// Reboots and Failure are only in the daemon's memory. Losing them costs one early retry.
 	Reboots Reboots
 	Failure Failure
+}
+
+// CredentialHashes identifies the pool's pull secret, the global one, a CA bundle and proxy
+// settings. An empty hash is none.
+type CredentialHashes struct {
+	PullSecret string `json:"pullSecret,omitempty"`
+	Global     string `json:"global,omitempty"`
+	TrustedCA  string `json:"trustedCA,omitempty"`
+	Proxy      string `json:"proxy,omitempty"`
+}
+
+// HashesOf returns what a spec asks for.
+func HashesOf(spec v1alpha1.BootcNodeSpec) CredentialHashes {
+	hashes := CredentialHashes{TrustedCA: spec.TrustedCAHash, Proxy: spec.ProxyHash}
+	if spec.PullSecretRef != nil {
+		hashes.PullSecret = spec.PullSecretHash
+	}
+	if spec.ManageImage {
+		hashes.Global = spec.KubeletCredentials.Hash
+	}
+	return hashes
 }
 
 // Record is what the daemon has done to the host, noted there before it does it.
@@ -76,7 +94,7 @@ type TimerRecord struct {
 type DownloadRecord struct {
 	Image string `json:"image"`
 	// Credentials are those with which the latest attempt began.
-	Credentials bootcauth.Hashes `json:"credentials"`
+	Credentials CredentialHashes `json:"credentials"`
 	StartedAt   time.Time        `json:"startedAt"`
 	// EndedAt is zero until the latest attempt is known to have ended.
 	EndedAt time.Time `json:"endedAt,omitzero"`
@@ -170,7 +188,7 @@ func (f Facts) desired() string {
 	return ""
 }
 
-func (f Facts) isDesired(entry *bootc.Entry) bool {
+func (f Facts) isDesired(entry *BootcEntry) bool {
 	return f.desired() != "" && entry.Reported().Is(v1alpha1.DigestOf(f.desired()), f.Spec().PlatformDigest)
 }
 
@@ -181,7 +199,7 @@ func (f Facts) stageIsOurs() bool {
 
 // credentialsReady reports whether the host has the credentials that it should.
 func (f Facts) credentialsReady() bool {
-	return f.CredentialsError == "" && f.Credentials != nil && *f.Credentials == bootcauth.HashesOf(f.Spec())
+	return f.CredentialsError == "" && f.Credentials != nil && *f.Credentials == HashesOf(f.Spec())
 }
 
 // succeeded reports whether the latest attempt ran to a good end. A failed one

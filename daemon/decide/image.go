@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/internal/bootc"
 )
 
 // downloadTimeout ends an attempt that hangs. The layers that it got are kept.
@@ -70,7 +69,7 @@ func atRest(f Facts) (rest Plan, wanted bool) {
 			"The host has local rpm-ostree changes, which an update would drop. Undo them with \"rpm-ostree reset\"."), false
 	case f.desired() == "":
 		return idle("No image has been asked for."), false
-	case status.Booted.Signature == bootc.SignatureOther:
+	case status.Booted.Signature == SignatureOther:
 		return idle("The host cannot be updated.").degraded(v1alpha1.ReasonIncompatible,
 			"The host verifies its image through an ostree remote, which an update would turn off."), false
 	case f.permitIsSpent():

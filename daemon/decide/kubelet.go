@@ -10,7 +10,6 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/internal/kubeletauth"
 )
 
 const (
@@ -18,8 +17,8 @@ const (
 	kubeletCache = 5 * time.Minute
 	// kubeletPoll looks for a restart that someone else has made.
 	kubeletPoll = 2 * time.Second
-	// writerPatience is how long another program gets to finish writing the file.
-	writerPatience = time.Second
+	// writerTimeout is how long another program gets to finish writing the file.
+	writerTimeout = time.Second
 	// maxRepairs is how often the file is repaired. The count starts afresh after
 	// repairMemory without one, which is longer than configuration tools pause.
 	maxRepairs   = 3
@@ -46,7 +45,7 @@ func NextForKubelet(f KubeletFacts) KubeletPlan {
 // halfWritten reports whether another program may be writing the file in place.
 // Replacing it now would lose what that has yet to write.
 func (f KubeletFacts) halfWritten() bool {
-	return f.File.Exists && !json.Valid(f.File.Data) && f.Now.Sub(f.ModifiedAt).Abs() < writerPatience
+	return f.File.Exists && !json.Valid(f.File.Data) && f.Now.Sub(f.ModifiedAt).Abs() < writerTimeout
 }
 
 func (f KubeletFacts) reported() v1alpha1.KubeletCredentialsStatus {
@@ -61,9 +60,9 @@ func restoreKubeletFile(f KubeletFacts) KubeletPlan {
 		return KubeletPlan{}
 	}
 	switch own := f.own(); {
-	case f.Record.Loan.StuckIn(own):
+	case f.Record.Backup.stuckIn(own):
 		return KubeletPlan{Status: f.Failed("it no longer parses, so the global credentials cannot be taken out")}
-	case !own.Equal(f.File):
+	case !own.equal(f.File):
 		return KubeletPlan{Action: KubeletWrite, File: own, Record: f.Record}
 	default:
 		return saving(KubeletRecord{})
@@ -76,12 +75,12 @@ func keepKubeletFile(f KubeletFacts) KubeletPlan {
 		return f.resting(record.GaveUp, record.Message)
 	}
 	own := f.own()
-	want, err := kubeletauth.Merge(kubeletauth.Base(own, f.Legacy), f.Secret)
+	want, err := mergeAuths(kubeletBase(own, f.Legacy), f.Secret)
 	if err != nil {
 		return f.resting(v1alpha1.KubeletFileError, f.Failed(err.Error()+"; it is left as it is").Message)
 	}
-	record.Loan = record.Loan.Holding(f.File, own, want)
-	current := f.File.Equivalent(want)
+	record.Backup = record.Backup.holding(f.File, own, want)
+	current := f.File.equivalent(want)
 	switch {
 	case current && record.Since.IsZero():
 		record.Since = f.ModifiedAt

@@ -4,8 +4,6 @@ import (
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/host"
-	"bootlace/daemon/internal/kubeletauth"
 )
 
 // KubeletFacts is all that a decision on the kubelet's credentials rests on.
@@ -20,7 +18,7 @@ type KubeletFacts struct {
 
 	Record KubeletRecord
 	// File is config.json, and Legacy the .dockercfg beside it.
-	File       kubeletauth.File
+	File       KubeletFile
 	ModifiedAt time.Time
 	Legacy     []byte
 
@@ -30,16 +28,16 @@ type KubeletFacts struct {
 
 // KubeletSystemd is what systemd says. It is the zero value if systemd cannot be reached.
 type KubeletSystemd struct {
-	Boot    host.Boot
-	Kubelet host.Service
+	Boot    Boot
+	Kubelet Service
 }
 
 // KubeletRecord is what the daemon has done to config.json. It is kept beside that
 // file, so it outlasts reboots, and is saved before each change.
 type KubeletRecord struct {
 	// Asked is the spec that the rest is about.
-	Asked v1alpha1.KubeletCredentialsSpec `json:"asked"`
-	Loan  kubeletauth.Loan                `json:"loan"`
+	Asked  v1alpha1.KubeletCredentialsSpec `json:"asked"`
+	Backup KubeletBackup                   `json:"loan"`
 	// Since is when the file came to hold what was asked. It is zero until it does.
 	Since time.Time `json:"since,omitzero"`
 	// InUse is whether the kubelet has read it since.
@@ -103,7 +101,7 @@ const (
 type KubeletPlan struct {
 	Action KubeletAction
 	Record KubeletRecord
-	File   kubeletauth.File
+	File   KubeletFile
 	Status v1alpha1.KubeletCredentialsStatus
 	// Until is when to look again. It is zero if only a change is a reason to.
 	Until time.Time
@@ -115,4 +113,4 @@ func (f KubeletFacts) Asked() v1alpha1.KubeletCredentialsSpec {
 }
 
 // own returns what config.json would be without us.
-func (f KubeletFacts) own() kubeletauth.File { return f.Record.Loan.Without(f.File, f.Legacy) }
+func (f KubeletFacts) own() KubeletFile { return f.Record.Backup.without(f.File, f.Legacy) }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/internal/kubeletauth"
 )
 
 const (
@@ -98,11 +97,11 @@ func afterFailedTry(f KubeletFacts) KubeletPlan {
 	record.Message = fmt.Sprintf("%s failed %d restarts (%s); it has its old file back",
 		f.Unit, maxRestarts, cmp.Or(record.Restart.Refusal, "it did not stay running"))
 	old := f.oldFile()
-	record.Loan = record.Loan.Holding(f.File, f.own(), old)
+	record.Backup = record.Backup.holding(f.File, f.own(), old)
 	switch {
 	case !reflect.DeepEqual(record, f.Record):
 		return saving(record)
-	case !old.Equal(f.File):
+	case !old.equal(f.File):
 		return KubeletPlan{Action: KubeletWrite, File: old, Record: record}
 	default:
 		return restarting(f, record)
@@ -110,9 +109,9 @@ func afterFailedTry(f KubeletFacts) KubeletPlan {
 }
 
 // oldFile returns the file with the last credentials of ours that worked, if any did.
-func (f KubeletFacts) oldFile() kubeletauth.File {
+func (f KubeletFacts) oldFile() KubeletFile {
 	own := f.own()
-	if old, err := kubeletauth.Merge(kubeletauth.Base(own, f.Legacy), f.Record.Proven); err == nil {
+	if old, err := mergeAuths(kubeletBase(own, f.Legacy), f.Record.Proven); err == nil {
 		return old
 	}
 	return own
@@ -120,7 +119,7 @@ func (f KubeletFacts) oldFile() kubeletauth.File {
 
 // endRestart also follows a reboot, which may have come before the old file was back.
 func endRestart(f KubeletFacts, record KubeletRecord) KubeletPlan {
-	if old := f.oldFile(); record.GaveUp != "" && record.Restart.Tries == maxRestarts && !old.Equal(f.File) {
+	if old := f.oldFile(); record.GaveUp != "" && record.Restart.Tries == maxRestarts && !old.equal(f.File) {
 		return KubeletPlan{Action: KubeletWrite, File: old, Record: record}
 	}
 	record.Restart.Done, record.Restart.Secret = true, nil

@@ -15,20 +15,18 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	api "bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/host"
-	"bootlace/daemon/internal/kubeletauth"
 )
 
 // logins has a password for each registry.
 type logins map[string]string
 
-func (l logins) file() kubeletauth.File {
+func (l logins) file() KubeletFile {
 	auths := map[string]map[string]string{}
 	for registry, password := range l {
 		auths[registry] = map[string]string{"auth": base64.StdEncoding.EncodeToString([]byte("u:" + password))}
 	}
 	data, _ := json.MarshalIndent(auths, "", "\t")
-	return kubeletauth.File{Exists: true, Data: fmt.Appendf(nil, `{"auths": %s}`, data), Mode: 0o640}
+	return KubeletFile{Exists: true, Data: fmt.Appendf(nil, `{"auths": %s}`, data), Mode: 0o640}
 }
 
 // machine takes the steps that NextForKubelet plans.
@@ -40,11 +38,11 @@ type machine struct {
 	flaps bool
 }
 
-func newMachine(t require.TestingT, file kubeletauth.File) *machine {
+func newMachine(t require.TestingT, file KubeletFile) *machine {
 	started := now.Add(-time.Hour)
 	return &machine{t: t, KubeletFacts: KubeletFacts{
 		Now: now, Node: &api.BootcNode{Spec: api.BootcNodeSpec{NodeUID: "uid"}}, File: file, ModifiedAt: now.Add(-time.Minute),
-		Systemd: &KubeletSystemd{host.Boot{Boot: api.Boot{ID: "boot"}}, host.Service{Running: true, StartedAt: started}},
+		Systemd: &KubeletSystemd{Boot{Boot: api.Boot{ID: "boot"}}, Service{Running: true, StartedAt: started}},
 	}}
 }
 
@@ -99,7 +97,7 @@ func (m *machine) settle() api.KubeletCredentialsStatus {
 
 func TestKubeletStates(t *testing.T) {
 	ours := logins{"a": "ours"}
-	raw := func(text string) kubeletauth.File { return kubeletauth.Private([]byte(text)) }
+	raw := func(text string) KubeletFile { return PrivateFile([]byte(text)) }
 	for name, c := range map[string]struct {
 		arrange func(*machine)
 		want    api.KubeletCredentialsState
@@ -115,7 +113,7 @@ func TestKubeletStates(t *testing.T) {
 		"current before it began": {func(m *machine) { m.File, m.Systemd.Kubelet.StartedAt = ours.file(), now }, api.KubeletInUse, false},
 		"cache ran out":           {func(m *machine) { m.settle(); m.Now = m.Now.Add(kubeletCache); m.allow("p") }, api.KubeletInUse, true},
 	} {
-		m := newMachine(t, kubeletauth.File{}).ask(ours)
+		m := newMachine(t, KubeletFile{}).ask(ours)
 		c.arrange(m)
 		status := m.settle()
 		assert.Equal(t, c.want, status.State, name)
@@ -140,7 +138,7 @@ func TestOnlyALivePermitRestartsTheKubelet(t *testing.T) {
 			m.ask(logins{"a": "2"})
 		},
 	} {
-		m := newMachine(t, kubeletauth.File{}).ask(logins{"a": "1"}).allow("p")
+		m := newMachine(t, KubeletFile{}).ask(logins{"a": "1"}).allow("p")
 		spoil(m)
 		assert.Equal(t, api.KubeletWritten, m.settle().State, name)
 		assert.Zero(t, m.restarts, name)
@@ -178,29 +176,29 @@ func TestRepairsAreBounded(t *testing.T) {
 }
 
 func TestFileThatIsBeingWrittenInPlaceIsLeftToItsWriter(t *testing.T) {
-	m := newMachine(t, kubeletauth.File{}).ask(logins{"a": "ours"})
+	m := newMachine(t, KubeletFile{}).ask(logins{"a": "ours"})
 	before := m.settle()
-	m.File, m.ModifiedAt = kubeletauth.Private(nil), m.Now
+	m.File, m.ModifiedAt = PrivateFile(nil), m.Now
 	assert.Equal(t, before, m.settle())
 	assert.Empty(t, m.File.Data)
-	m.Now = m.Now.Add(writerPatience)
+	m.Now = m.Now.Add(writerTimeout)
 	m.settle()
 	assert.NotEmpty(t, m.File.Data)
 }
 
 func TestLegacyEntriesStayUsable(t *testing.T) {
-	m := newMachine(t, kubeletauth.File{}).ask(logins{"a": "ours"})
+	m := newMachine(t, KubeletFile{}).ask(logins{"a": "ours"})
 	m.Legacy = []byte(`{"b":{"auth":"dTpvbGQ="}}`)
 	m.settle()
-	assert.True(t, m.File.Equivalent(logins{"a": "ours", "b": "old"}.file()))
+	assert.True(t, m.File.equivalent(logins{"a": "ours", "b": "old"}.file()))
 	m.optOut().settle()
 	assert.False(t, m.File.Exists)
 }
 
 func TestBrokenFileThatHoldsOurLoginIsNotCalledRestored(t *testing.T) {
-	m := newMachine(t, kubeletauth.File{}).ask(logins{"a": "ours"})
+	m := newMachine(t, KubeletFile{}).ask(logins{"a": "ours"})
 	m.settle()
-	m.File.Data, m.Now = fmt.Appendf(nil, "%s,", m.File.Data), m.Now.Add(writerPatience)
+	m.File.Data, m.Now = fmt.Appendf(nil, "%s,", m.File.Data), m.Now.Add(writerTimeout)
 	assert.Equal(t, api.KubeletFileError, m.optOut().settle().State)
 }
 
@@ -215,7 +213,7 @@ func TestOthersEntriesOutlastRotationsAndCrashes(t *testing.T) {
 		return all
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		theirs, original, edited := logins{}, kubeletauth.File{}, false
+		theirs, original, edited := logins{}, KubeletFile{}, false
 		if rapid.Bool().Draw(t, "exists") {
 			theirs = draw(t, "theirs")
 			original = theirs.file()
@@ -226,7 +224,7 @@ func TestOthersEntriesOutlastRotationsAndCrashes(t *testing.T) {
 			if !m.ask(ours).run(rapid.IntRange(0, 6).Draw(t, "steps")) {
 				continue
 			}
-			require.True(t, m.File.Equivalent(with(theirs, ours).file()), "%s", m.File.Data)
+			require.True(t, m.File.equivalent(with(theirs, ours).file()), "%s", m.File.Data)
 			if rapid.Bool().Draw(t, "edited") {
 				added := logins{fmt.Sprint("new", i): "theirs"}
 				theirs, edited = with(theirs, added), true
@@ -236,7 +234,7 @@ func TestOthersEntriesOutlastRotationsAndCrashes(t *testing.T) {
 		require.Zero(t, m.optOut().settle())
 		require.False(t, m.Record.Exists())
 		if edited {
-			require.True(t, m.File.Equivalent(theirs.file()), "%s", m.File.Data)
+			require.True(t, m.File.equivalent(theirs.file()), "%s", m.File.Data)
 		} else {
 			require.Equal(t, original, m.File)
 		}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/internal/bootcauth"
 )
 
 // Next returns the one step to take now. The caller takes it, looks at the host
@@ -73,7 +72,7 @@ func timerCanFire(f Facts) bool {
 }
 
 func release(f Facts) Plan {
-	if f.CredentialsError != "" || f.Credentials == nil || *f.Credentials != (bootcauth.Hashes{}) {
+	if f.CredentialsError != "" || f.Credentials == nil || *f.Credentials != (CredentialHashes{}) {
 		return idle("Removing the pool's credentials.")
 	}
 	if f.KubeletUnrestored {

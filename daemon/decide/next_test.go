@@ -8,9 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	api "bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/host"
-	"bootlace/daemon/internal/bootc"
-	"bootlace/daemon/internal/bootcauth"
 )
 
 const (
@@ -22,8 +19,8 @@ var (
 	thisBoot = api.Boot{ID: "this"}
 )
 
-func entry(image string) *bootc.Entry {
-	return &bootc.Entry{Deployment: api.Deployment{Image: image, ImageDigest: api.DigestOf(image)}}
+func entry(image string) *BootcEntry {
+	return &BootcEntry{Deployment: api.Deployment{Image: image, ImageDigest: api.DigestOf(image)}}
 }
 
 type change = func(*Facts)
@@ -35,12 +32,12 @@ func facts(changes ...change) Facts {
 		Node: &api.BootcNode{Spec: api.BootcNodeSpec{
 			NodeUID: "uid", ManageImage: true, DesiredImage: newImage, DesiredImageState: api.ImageStaged,
 		}},
-		Boot:        host.Boot{Boot: thisBoot, CountsSoftReboots: true},
+		Boot:        Boot{Boot: thisBoot, CountsSoftReboots: true},
 		Record:      Record{Timer: TimerRecord{Taken: true, Silenced: true}},
-		Timer:       host.Unit{Exists: true, Masked: true},
-		Bootc:       &bootc.Status{Booted: entry(oldImage)},
-		Features:    bootc.Features{OstreeLock: true, ShowsLock: true, SoftReboot: true},
-		Credentials: &bootcauth.Hashes{},
+		Timer:       Unit{Exists: true, Masked: true},
+		Bootc:       &BootcStatus{Booted: entry(oldImage)},
+		Features:    BootcFeatures{OstreeLock: true, ShowsLock: true, SoftReboot: true},
+		Credentials: &CredentialHashes{},
 	}
 	f.Node.Status = api.BootcNodeStatus{Boot: thisBoot, Booted: f.Bootc.Booted.Reported()}
 	for _, apply := range changes {
@@ -50,7 +47,7 @@ func facts(changes ...change) Facts {
 }
 
 func running(f *Facts) {
-	f.Bootc, f.Download = nil, host.Unit{Exists: true, Active: true}
+	f.Bootc, f.Download = nil, Unit{Exists: true, Active: true}
 	f.Record.Download = DownloadRecord{Image: newImage, StartedAt: now}
 }
 
@@ -85,11 +82,11 @@ func updated(f *Facts)     { f.Bootc.Booted = entry(newImage) }
 func retargeted(f *Facts)  { f.Node.Spec.DesiredImage = otherImage }
 func leaving(f *Facts)     { f.Node.Spec.ReleaseRequestedAt = &metav1.Time{} }
 func unreadable(f *Facts)  { f.Bootc, f.Unreadable = nil, "bootc broke" }
-func noDBus(f *Facts)      { f.Boot, f.Bootc, f.Unreadable = host.Boot{}, nil, "connection refused" }
+func noDBus(f *Facts)      { f.Boot, f.Bootc, f.Unreadable = Boot{}, nil, "connection refused" }
 func timerIsBack(f *Facts) { f.Record.Timer = TimerRecord{} }
 
 func later(d time.Duration) change { return func(f *Facts) { f.Now = now.Add(d) } }
-func only(x bootc.Features) change { return func(f *Facts) { f.Features = x } }
+func only(x BootcFeatures) change  { return func(f *Facts) { f.Features = x } }
 func asked(times int) change       { return func(f *Facts) { f.Reboots = Reboots{"p", times, now} } }
 func failing(a Action) change      { return func(f *Facts) { f.Failure = Failure{a, "no", 1, now} } }
 
@@ -120,12 +117,12 @@ func TestNextAction(t *testing.T) {
 		"a failure left a stage": {facts(staged, failed), Discard},
 		"the stage vanished":     {facts(staged, func(f *Facts) { f.Bootc.Staged = nil }), StartDownload},
 		"it is abandoned":        {facts(staged, retargeted), Discard},
-		"only switch can lock":   {facts(staged, unlocked, only(bootc.Features{SwitchLocked: true})), Discard},
+		"only switch can lock":   {facts(staged, unlocked, only(BootcFeatures{SwitchLocked: true})), Discard},
 
 		"a permit":               {facts(staged, permit), Arm},
 		"with nothing staged":    {facts(permit), StartDownload},
 		"once armed":             {facts(staged, permit, armed), Reboot},
-		"no shutdown followed":   {facts(staged, permit, armed, asked(1), later(rebootPatience)), Reboot},
+		"no shutdown followed":   {facts(staged, permit, armed, asked(1), later(shutdownTimeout)), Reboot},
 		"revoked":                {facts(staged, permit, armed, revoked), Disarm},
 		"past its deadline":      {facts(staged, permit, armed, later(time.Hour)), Disarm},
 		"replaced":               {facts(staged, permit, armed, func(f *Facts) { f.Node.Spec.Permit.ID = "q" }), Disarm},
@@ -157,10 +154,10 @@ func TestWaiting(t *testing.T) {
 		"a volume lags":       {facts: facts(func(f *Facts) { f.Node.Spec.TrustedCAHash = "new" }), state: "Staging"},
 		"bad credentials":     {facts(func(f *Facts) { f.CredentialsError = "x" }), "Staging", "CredentialsError", 0},
 		"staged":              {facts: facts(staged), state: "Staged"},
-		"cannot lock":         {facts: facts(staged, unlocked, only(bootc.Features{})), state: "Staged"},
+		"cannot lock":         {facts: facts(staged, unlocked, only(BootcFeatures{})), state: "Staged"},
 		"a late drain":        {facts(staged, func(f *Facts) { f.Node.Spec.OverdueDrain = "x" }), "Staged", "DrainTimeout", 0},
 		"another Node's":      {facts: facts(staged, permit, func(f *Facts) { f.Node.Spec.Permit.NodeUID = "x" }), state: "Staged"},
-		"asked to reboot":     {facts(staged, permit, armed, asked(1)), "Rebooting", "", rebootPatience},
+		"asked to reboot":     {facts(staged, permit, armed, asked(1)), "Rebooting", "", shutdownTimeout},
 		"asked enough":        {facts(staged, permit, armed, asked(3), later(time.Minute)), "Rebooting", "RebootFailed", time.Hour},
 		"never rebooted":      {facts(staged, permit, later(time.Hour)), "Staged", "RebootFailed", 0},
 		"shutting down":       {facts: facts(leaving, func(f *Facts) { f.Boot.Stopping = true }), state: "Rebooting"},
@@ -172,8 +169,8 @@ func TestWaiting(t *testing.T) {
 		"fell back softly":    {facts(permit, func(f *Facts) { f.Boot.SoftReboots++ }), "Idle", "FellBack", 0},
 		"booted unapproved":   {facts(rebooted, updated, remembered), "Idle", "UnapprovedBoot", 0},
 		"no bootc":            {facts(func(f *Facts) { f.Bootc.Booted = nil }), "Idle", "NotBootc", 0},
-		"changes are staged":  {facts(func(f *Facts) { f.Bootc.Staged = &bootc.Entry{Incompatible: true} }), "Idle", "Incompatible", 0},
-		"an ostree remote":    {facts(func(f *Facts) { f.Bootc.Booted.Signature = bootc.SignatureOther }), "Idle", "Incompatible", 0},
+		"changes are staged":  {facts(func(f *Facts) { f.Bootc.Staged = &BootcEntry{Incompatible: true} }), "Idle", "Incompatible", 0},
+		"an ostree remote":    {facts(func(f *Facts) { f.Bootc.Booted.Signature = SignatureOther }), "Idle", "Incompatible", 0},
 		"no longer sure":      {facts(staged, reported("Staged"), unreadable), "Idle", "HostError", 0},
 		"may still reboot":    {facts(staged, permit, armed, revoked, unreadable), "Rebooting", "HostError", 0},
 		"cannot call it off":  {facts(staged, permit, armed, revoked, failing(Disarm)), "Rebooting", "HostError", firstRetry},
@@ -209,7 +206,7 @@ func TestBackoff(t *testing.T) {
 
 func TestAShutdownKeepsTheEvidenceOfOurDownload(t *testing.T) {
 	for was, want := range map[string]string{api.ReasonStaging: api.ReasonUnapprovedBoot, api.ReasonIdle: ""} {
-		stopping := facts(reported(was), func(f *Facts) { f.Boot, f.Bootc = host.Boot{Stopping: true}, nil })
+		stopping := facts(reported(was), func(f *Facts) { f.Boot, f.Bootc = Boot{Stopping: true}, nil })
 		for range 2 {
 			stopping.Node.Status = Status(stopping, Next(stopping))
 		}

@@ -9,7 +9,6 @@ import (
 	"pgregory.net/rapid"
 
 	api "bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/internal/bootc"
 )
 
 // anyFacts starts from a phase of an update, and lets a few things happen to it.
@@ -26,7 +25,7 @@ func anyFacts(t *rapid.T) Facts {
 	}
 	events := []change{
 		revoked, rebooted, updated, retargeted, leaving, timerIsBack, failed, later(time.Minute), later(time.Hour),
-		only(bootc.Features{}), only(bootc.Features{SwitchLocked: true}),
+		only(BootcFeatures{}), only(BootcFeatures{SwitchLocked: true}),
 		failing(Lock), failing(Discard), failing(Disarm), failing(Arm), failing(SilenceTimer),
 		onPermit(func(p *api.Permit) { p.ID = "q" }),
 		onPermit(func(p *api.Permit) { p.NodeUID = "other" }),

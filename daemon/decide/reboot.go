@@ -11,8 +11,8 @@ const (
 	// maxReboots is how often systemd is asked under one permit. Asking again is
 	// safe, since only the boot that the permit names can be ended.
 	maxReboots = 3
-	// rebootPatience is how long systemd gets to begin shutting down.
-	rebootPatience = 30 * time.Second
+	// shutdownTimeout is how long systemd gets to begin shutting down.
+	shutdownTimeout = 30 * time.Second
 	// blockedPoll looks for the end of someone's lock on shutdown.
 	blockedPoll = 5 * time.Second
 )
@@ -26,7 +26,7 @@ func rebootStep(f Facts) Plan {
 		Until: permit.Deadline.Time,
 	}
 	asked := f.Reboots
-	switch again := asked.Last.Add(rebootPatience); {
+	switch again := asked.Last.Add(shutdownTimeout); {
 	case f.Boot.BlockedBy != "":
 		return f.blocked(plan.wakingAt(f.Now.Add(blockedPoll)))
 	case !f.Record.Reboot.Armed || !f.nextBootIsPermitted():
@@ -78,7 +78,7 @@ func (f Facts) permitStands() bool {
 	return f.permitIsForDesired() && f.Spec().Permit.ID != f.Spec().RevokedPermit
 }
 
-// permitRanOut reports whether the boot that the permit names has outlasted its
+// permitRanOut reports whether the boot that the permit names has passed its
 // deadline. The controller revokes a permit at that very moment, so that is no matter.
 func (f Facts) permitRanOut() bool {
 	return f.permitIsForDesired() && f.Spec().Permit.Boot == f.Boot.Boot && !f.Now.Before(f.Spec().Permit.Deadline.Time)

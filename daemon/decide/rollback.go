@@ -31,7 +31,7 @@ func (f Facts) nextBootIsPermitted() bool {
 
 // queuedImageHasFailed reports whether the host has left the image that it was sent to,
 // while the boot loader still prefers it: choosing the earlier entry holds for one boot.
-// That is ours to mend, also on a host that is leaving. Someone's unlocked stage would take its place.
+// That is ours to fix, also on a host that is leaving. Someone's unlocked stage would take its place.
 func (f Facts) queuedImageHasFailed() bool {
 	if f.Node == nil || f.Bootc.Staged != nil && !f.Bootc.Staged.Locked {
 		return false

@@ -8,8 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/internal/bootc"
-	"bootlace/daemon/internal/bootcauth"
 )
 
 // Status returns the status that f.Node should have under a plan. Equal facts give
@@ -43,7 +41,7 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 		hashes := *f.Credentials
 		if f.NotBootc() {
 			// Nothing here uses them, so the controller has nothing to wait for.
-			hashes = bootcauth.HashesOf(f.Spec())
+			hashes = HashesOf(f.Spec())
 		}
 		status.PullSecretHash, status.TrustedCAHash, status.ProxyHash = hashes.PullSecret, hashes.TrustedCA, hashes.Proxy
 	}
@@ -86,9 +84,9 @@ func lockSupport(f Facts) Note {
 }
 
 // followedTag is zero unless the entry came from a tag in a registry.
-func followedTag(entry *bootc.Entry) v1alpha1.FollowedTag {
+func followedTag(entry *BootcEntry) v1alpha1.FollowedTag {
 	if entry.Reported() == nil || entry.Local || v1alpha1.DigestOf(entry.Image) != "" {
 		return v1alpha1.FollowedTag{}
 	}
-	return v1alpha1.FollowedTag{Image: entry.Image, EnforcePolicy: entry.Signature == bootc.SignaturePolicy}
+	return v1alpha1.FollowedTag{Image: entry.Image, EnforcePolicy: entry.Signature == SignaturePolicy}
 }

@@ -1,12 +1,11 @@
-// Package host is what the daemon asks of a machine's systemd. It is outside
-// internal/ so that tests can play the machine; it is no library for others.
+// Package host is all that the daemon asks of a machine: its systemd and its files.
 package host
 
 import (
 	"context"
 	"time"
 
-	"bootlace/controller/api/v1alpha1"
+	"bootlace/daemon/decide"
 )
 
 // The folders that the daemon shares with its host, as the host names them. The
@@ -28,21 +27,26 @@ const (
 	ExitStderr = 222
 )
 
-// Host is one machine's systemd. Unit names include their suffix. It is safe for
-// concurrent use.
+// Host is one machine. Unit names include their suffix. It is safe for concurrent use.
 type Host interface {
+	// Disk returns the host's files, as far as the daemon's pod mounts them.
+	Disk() Disk
+
 	// Boot describes the current run of the host's userspace.
-	Boot(ctx context.Context) (Boot, error)
+	Boot(ctx context.Context) (decide.Boot, error)
 
 	// Launch starts a command as a transient service, and does not wait for it.
 	// The unit outlives the caller, and stays after the command has ended, until
 	// Remove. Launch fails if the name is taken.
 	Launch(ctx context.Context, command Command) error
 	// Unit returns a unit's state, which is the zero Unit if there is no such unit.
-	Unit(ctx context.Context, name string) (Unit, error)
+	Unit(ctx context.Context, name string) (decide.Unit, error)
 	// Remove stops a transient unit, waits for that, and frees its name. The unit
 	// need not exist.
 	Remove(ctx context.Context, name string) error
+	// Schedule starts a transient timer that runs the commands in turn after a delay,
+	// and then is gone. Remove calls it off.
+	Schedule(ctx context.Context, timer, description string, delay time.Duration, commands [][]string) error
 
 	// Start starts an installed unit, and waits for that.
 	Start(ctx context.Context, name string) error
@@ -55,7 +59,7 @@ type Host interface {
 
 	// Service returns the state of a long-running service, which is the zero
 	// Service if there is no such unit.
-	Service(ctx context.Context, name string) (Service, error)
+	Service(ctx context.Context, name string) (decide.Service, error)
 	// Restart restarts a service, also one that has failed, and does not wait for that.
 	Restart(ctx context.Context, name string) error
 
@@ -64,20 +68,6 @@ type Host interface {
 	Reboot(ctx context.Context) error
 	// SoftReboot asks likewise for a soft one, which enters /run/nextroot if that is prepared.
 	SoftReboot(ctx context.Context) error
-}
-
-// Boot is one run of a host's userspace.
-type Boot struct {
-	v1alpha1.Boot
-	// StartedAt is when this userspace began: after a soft reboot, when that happened.
-	StartedAt time.Time
-	// CountsSoftReboots is whether systemd has SoftRebootsCount, as it does from
-	// release 256. Without it a soft reboot could not be told from none.
-	CountsSoftReboots bool
-	// Stopping is whether the host is on its way down, or only waits for the kubelet to stop its pods.
-	Stopping bool
-	// BlockedBy names those who hold a lock that forbids a shutdown, in their own words.
-	BlockedBy string
 }
 
 // Command is a program to run as root on the host. The daemon runs bootc,
@@ -104,39 +94,3 @@ type Command struct {
 
 // Progress is a Pipe that is read whether or not a daemon runs, and the file that keeps its LastLine.
 type Progress struct{ Pipe, LastLine string }
-
-// Unit is the state of a systemd unit.
-type Unit struct {
-	// Exists is whether the unit is loaded or masked.
-	Exists bool
-	// Masked is whether it is masked, at run time or for good.
-	Masked bool
-	// Active is whether a timer is started, a mount is mounted, or a service's
-	// command has yet to end.
-	Active bool
-	// Exit tells how a service's command ended. It is nil while the command
-	// runs, and if it never ran.
-	Exit *Exit
-}
-
-// Service is the state of a long-running service.
-type Service struct {
-	Running bool
-	// Changing is whether systemd has yet to finish starting or stopping it.
-	Changing bool
-	// StartedAt is when its latest process began. It is zero if none has in this boot.
-	StartedAt time.Time
-}
-
-// Exit is how a command ended.
-type Exit struct {
-	// Status is the exit status or, if Killed, the signal.
-	Status int
-	Killed bool
-}
-
-// Succeeded reports whether the unit's command ran to its end and exited with 0.
-func (u Unit) Succeeded() bool { return u.Exit != nil && *u.Exit == Exit{} }
-
-// Failed reports whether the unit's command has ended in any other way.
-func (u Unit) Failed() bool { return u.Exit != nil && !u.Succeeded() }

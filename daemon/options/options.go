@@ -1,5 +1,4 @@
-// Package options holds the daemon's flags. It is outside internal/ so that
-// tests can parse what the chart renders; it is no library for others.
+// Package options holds the daemon's flags.
 package options
 
 import (

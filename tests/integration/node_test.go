@@ -256,8 +256,7 @@ func (n *node) pods() []corev1.Pod {
 // marks lists all that Bootlace has on the Node, for it, and on its host.
 func (n *node) marks() []string {
 	n.s.t.Helper()
-	marks, err := n.Host.Marks()
-	require.NoError(n.s.t, err)
+	marks := n.Host.Leftovers()
 	if n.bootcNode() != nil {
 		marks = append(marks, "its BootcNode")
 	}

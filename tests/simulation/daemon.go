@@ -6,7 +6,6 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/decide"
-	"bootlace/daemon/host"
 )
 
 var errHost = errors.New("the command failed")
@@ -185,7 +184,7 @@ func (d *daemon) silenceTimer(facts decide.Facts) error {
 		record.Timer = decide.TimerRecord{Taken: true, WasActive: facts.Timer.Active, WasMasked: facts.Timer.Masked}
 		d.save(record)
 	}
-	if err := d.command("masks the update timer", func() { d.m.timer = host.Unit{Exists: true, Masked: true} }); err != nil {
+	if err := d.command("masks the update timer", func() { d.m.timer = decide.Unit{Exists: true, Masked: true} }); err != nil {
 		return err
 	}
 	record.Timer.Silenced = true
@@ -196,7 +195,7 @@ func (d *daemon) silenceTimer(facts decide.Facts) error {
 func (d *daemon) restoreTimer(record decide.Record) error {
 	record.Timer.Silenced = false
 	d.save(record)
-	was := host.Unit{Exists: true, Masked: record.Timer.WasMasked, Active: record.Timer.WasActive}
+	was := decide.Unit{Exists: true, Masked: record.Timer.WasMasked, Active: record.Timer.WasActive}
 	if err := d.command("restores the update timer", func() { d.m.timer = was }); err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"bootlace/daemon/decide"
-	"bootlace/daemon/host"
 )
 
 func (d *daemon) startDownload(facts decide.Facts) error {
@@ -21,7 +20,7 @@ func (d *daemon) startDownload(facts decide.Facts) error {
 			m.lockFile = true
 		}
 		endsAt := m.w.clock + pick(m.w, 0, time.Second, 20*time.Second)
-		m.download = download{Unit: host.Unit{Exists: true, Active: true}, image: m.w.image(noted.Image), endsAt: endsAt}
+		m.download = download{Unit: decide.Unit{Exists: true, Active: true}, image: m.w.image(noted.Image), endsAt: endsAt}
 	})
 }
 

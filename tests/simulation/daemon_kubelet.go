@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"bootlace/daemon/decide"
-	"bootlace/daemon/host"
 )
 
 // idlePoll stretches the poll for a restart by someone else, which would be most of a run's steps.
@@ -67,6 +66,6 @@ func (m *machine) restartKubelet() {
 	m.w.tally[KubeletRestarts]++
 	m.w.oracle.checkKubeletRestart(m)
 	if m.startKubelet(); m.kubeletCrashes {
-		m.kubelet, m.silentSince = host.Service{StartedAt: m.w.now()}, m.w.clock
+		m.kubelet, m.silentSince = decide.Service{StartedAt: m.w.now()}, m.w.clock
 	}
 }

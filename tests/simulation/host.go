@@ -5,7 +5,6 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/decide"
-	"bootlace/daemon/host"
 )
 
 // locking is how well a host's bootc can lock.
@@ -45,7 +44,7 @@ type system struct {
 	// changeAt is when a host that is stopping or booting has done so.
 	changeAt instant
 	soft     bool
-	boot     host.Boot
+	boot     decide.Boot
 
 	booted, staged, rollback *image
 	locked, rollbackQueued   bool
@@ -54,7 +53,7 @@ type system struct {
 
 	// These are in /run.
 	record   decide.Record
-	timer    host.Unit
+	timer    decide.Unit
 	download download
 	// lockFile locks whatever is staged, and status does not show it.
 	lockFile bool
@@ -67,13 +66,13 @@ type system struct {
 
 // download is the unit that runs "bootc switch". It outlives the daemon.
 type download struct {
-	host.Unit
+	decide.Unit
 	image  *image
 	endsAt instant
 	failed bool
 }
 
-var timerAtBoot = host.Unit{Exists: true, Active: true}
+var timerAtBoot = decide.Unit{Exists: true, Active: true}
 
 // nextImage is what an orderly reboot would enter now.
 func (s *system) nextImage() *image {
@@ -161,7 +160,7 @@ func (m *machine) comeUp() {
 		boot, m.record, m.timer = v1alpha1.Boot{ID: m.w.unique("b")}, decide.Record{}, timerAtBoot
 	}
 	m.power, m.download = running, download{}
-	m.boot = host.Boot{Boot: boot, StartedAt: m.w.now(), CountsSoftReboots: true}
+	m.boot = decide.Boot{Boot: boot, StartedAt: m.w.now(), CountsSoftReboots: true}
 	m.truth.ran[boot] = m.booted
 	m.startKubelet()
 	m.w.logf("boots %s as %s", m.booted.version, bootName(boot))

@@ -9,7 +9,6 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/decide"
-	"bootlace/daemon/host"
 )
 
 const (
@@ -32,7 +31,7 @@ type machine struct {
 	daemon *daemon
 	truth  truth
 
-	kubelet host.Service
+	kubelet decide.Service
 	// beatAt is when the kubelet next reports, though nothing has changed.
 	beatAt      instant
 	silentSince instant
@@ -86,7 +85,7 @@ func (m *machine) editNode(edit func(*corev1.Node)) {
 }
 
 func (m *machine) startKubelet() {
-	m.kubelet, m.beatAt = host.Service{Running: true, StartedAt: m.w.now()}, atOnce
+	m.kubelet, m.beatAt = decide.Service{Running: true, StartedAt: m.w.now()}, atOnce
 }
 
 func (m *machine) kubeletRuns() bool { return m.power <= stopping && m.kubelet.Running }

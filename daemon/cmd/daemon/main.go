@@ -12,18 +12,16 @@ import (
 	"syscall"
 	"time"
 
-	"bootlace/controller/api/cabundle"
-	"bootlace/controller/api/proxy"
-	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/process"
 	"bootlace/daemon/agent"
+	"bootlace/daemon/host"
 	"bootlace/daemon/internal/systemd"
 	"bootlace/daemon/options"
 )
 
 const (
-	// partingTimeout is well within a pod's grace period.
-	partingTimeout = 5 * time.Second
+	// undoTimeout is well within a pod's grace period.
+	undoTimeout = 5 * time.Second
 	// gcPercent also scales the heap at which Go first collects, from 4 MB to 1 MB.
 	// The daemon keeps little and mostly sleeps, so collecting often costs it little.
 	gcPercent = 25
@@ -44,31 +42,27 @@ func run(args []string) error {
 	}
 	log := process.Log(opts.Verbosity)
 
-	host, err := systemd.New(opts.HostRoot)
+	machine, err := systemd.New(opts.HostRoot)
 	if err != nil {
 		return err
 	}
-	defer host.Close()
+	defer machine.Close()
 	api, err := process.RESTConfig(opts.Kubeconfig)
 	if err != nil {
 		return err
 	}
-	config := agent.Config{
-		REST: api, Options: opts, Host: host, Log: log,
-		PullSecretsDir: pullsecret.MountPath, GlobalSecretDir: pullsecret.GlobalMountPath, TrustedCADir: cabundle.MountPath,
-		ProxyDir: proxy.MountPath,
-	}
+	config := agent.Config{Options: opts, Host: machine, Pod: host.Dir("/"), Log: log}
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer stop()
 	log.Info("Starting", "node", opts.NodeName)
-	if err := agent.Run(ctx, config); err != nil {
+	if err := agent.Run(ctx, api, config); err != nil {
 		return err
 	}
 
-	ctx, cancel := context.WithTimeout(context.Background(), partingTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), undoTimeout)
 	defer cancel()
-	if err := agent.ScheduleUndo(ctx, config, host); err != nil {
+	if err := agent.ScheduleUndo(ctx, config); err != nil {
 		log.Error(err, "If no daemon follows this one, the pool's credentials stay on the host until it reboots")
 	}
 	return nil

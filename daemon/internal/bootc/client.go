@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"bootlace/daemon/decide"
 	"bootlace/daemon/internal/hostexec"
 )
 
@@ -26,15 +27,15 @@ type Client struct {
 }
 
 // Status reads the host's deployments.
-func (c Client) Status(ctx context.Context) (Status, error) {
+func (c Client) Status(ctx context.Context) (decide.BootcStatus, error) {
 	output, err := c.run(ctx, "bootc", "status", "--json", "--format-version", "1")
 	if refusal, ok := errors.AsType[*hostexec.Error](err); ok {
 		if refusal.NotFound() && !c.isInstalled(ctx) || strings.Contains(refusal.Stderr, "not booted via bootc") {
-			return Status{}, ctx.Err()
+			return decide.BootcStatus{}, ctx.Err()
 		}
 	}
 	if err != nil {
-		return Status{}, err
+		return decide.BootcStatus{}, err
 	}
 	return ParseStatus(output)
 }
@@ -48,27 +49,27 @@ func (c Client) isInstalled(ctx context.Context) bool {
 // StartDownload begins to stage an image, locked if features.SwitchLocked. If it
 // is staged already, that changes nothing, not even the lock. withProgress asks
 // for progress, which a host may be unable to give.
-func (c Client) StartDownload(ctx context.Context, image string, status Status, features Features, withProgress bool) error {
-	slot, argv := c.Download, []string{"bootc", "switch", "--quiet"}
+func (c Client) StartDownload(ctx context.Context, image string, status decide.BootcStatus, features decide.BootcFeatures, withProgress bool) error {
+	argv := []string{"bootc", "switch", "--quiet"}
 	if withProgress && c.reportsProgress(ctx) {
-		slot, argv = slot.WithProgress(), append(argv, progressFlag)
+		c.Download.WithProgress, argv = true, append(argv, progressFlag)
 	}
 	if features.SwitchLocked {
 		argv = append(argv, "--download-only")
 	}
 	// A switch without the flag would turn the host's enforcement off.
-	for _, entry := range []*Entry{status.Booted, status.Staged} {
-		if entry != nil && entry.Signature == SignaturePolicy {
+	for _, entry := range []*decide.BootcEntry{status.Booted, status.Staged} {
+		if entry != nil && entry.Signature == decide.SignaturePolicy {
 			argv = append(argv, "--enforce-container-sigpolicy")
 			break
 		}
 	}
-	return slot.Start(ctx, c.Env(), append(argv, image)...)
+	return c.Download.Start(ctx, c.Env(), append(argv, image)...)
 }
 
 // Lock keeps a reboot from applying the staged entry. One must be staged: without
 // it, upgrade would download whatever the booted tag names.
-func (c Client) Lock(ctx context.Context, features Features) error {
+func (c Client) Lock(ctx context.Context, features decide.BootcFeatures) error {
 	if features.OstreeLock {
 		return c.do(ctx, "ostree", "admin", "lock-finalization")
 	}
@@ -76,7 +77,7 @@ func (c Client) Lock(ctx context.Context, features Features) error {
 }
 
 // Unlock lets the next reboot apply the staged entry.
-func (c Client) Unlock(ctx context.Context, features Features) error {
+func (c Client) Unlock(ctx context.Context, features decide.BootcFeatures) error {
 	switch {
 	case features.OstreeLock:
 		return c.do(ctx, "ostree", "admin", "lock-finalization", "--unlock")
@@ -88,7 +89,7 @@ func (c Client) Unlock(ctx context.Context, features Features) error {
 }
 
 // PrepareSoftReboot mounts the staged entry, which must be unlocked, at /run/nextroot.
-func (c Client) PrepareSoftReboot(ctx context.Context, features Features) error {
+func (c Client) PrepareSoftReboot(ctx context.Context, features decide.BootcFeatures) error {
 	if features.ShowsLock {
 		return c.do(ctx, "bootc", "upgrade", "--from-downloaded", "--soft-reboot=required")
 	}
@@ -102,7 +103,7 @@ func (c Client) CancelSoftReboot(ctx context.Context) error {
 
 // Discard removes the staged entry. status must be fresh: with nothing staged,
 // ostree's index 0 is another deployment.
-func (c Client) Discard(ctx context.Context, status Status) error {
+func (c Client) Discard(ctx context.Context, status decide.BootcStatus) error {
 	switch {
 	case status.Staged == nil:
 		return nil
@@ -115,7 +116,7 @@ func (c Client) Discard(ctx context.Context, status Status) error {
 
 // QueueRollback makes the rollback entry the next to boot, and discards what is
 // staged. status must be fresh, since the command is a toggle.
-func (c Client) QueueRollback(ctx context.Context, status Status) error {
+func (c Client) QueueRollback(ctx context.Context, status decide.BootcStatus) error {
 	if status.RollbackQueued {
 		return c.Discard(ctx, status)
 	}
@@ -124,7 +125,7 @@ func (c Client) QueueRollback(ctx context.Context, status Status) error {
 
 // UnqueueRollback makes the booted entry the default again, and discards what is
 // staged. status must be fresh, since the command is a toggle.
-func (c Client) UnqueueRollback(ctx context.Context, status Status) error {
+func (c Client) UnqueueRollback(ctx context.Context, status decide.BootcStatus) error {
 	switch {
 	case !status.RollbackQueued:
 		return nil
@@ -140,16 +141,16 @@ func (c Client) UnqueueRollback(ctx context.Context, status Status) error {
 
 // Prune frees the layers of images that no entry uses. bootc does that by itself
 // only after it has staged another, for which a full disk has no room.
-func (c Client) Prune(ctx context.Context, status Status) error {
+func (c Client) Prune(ctx context.Context, status decide.BootcStatus) error {
 	if status.Composefs() {
 		return nil // Deleting a deployment has collected them.
 	}
-	c.Commands = c.Commands.WithTimeout(pruneTimeout)
+	c.Commands.Timeout = pruneTimeout
 	return c.do(ctx, "bootc", "internals", "cleanup")
 }
 
 // WithdrawRebootRequest removes the file by which bootc asks for a reboot, unless a reboot would change something.
-func (c Client) WithdrawRebootRequest(ctx context.Context, status Status) error {
+func (c Client) WithdrawRebootRequest(ctx context.Context, status decide.BootcStatus) error {
 	if status.Staged != nil || status.RollbackQueued {
 		return nil
 	}

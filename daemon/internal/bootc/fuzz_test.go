@@ -10,11 +10,13 @@ import (
 	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
+
+	"bootlace/daemon/decide"
 )
 
 // printed returns a document that stands for status.
-func printed(t *testing.T, status Status) []byte {
-	entry := func(e *Entry) string {
+func printed(t *testing.T, status decide.BootcStatus) []byte {
+	entry := func(e *decide.BootcEntry) string {
 		if e == nil {
 			return "null"
 		}
@@ -85,9 +87,9 @@ func FuzzFeaturesAreTheFlagsInTheHelp(f *testing.F) {
 		}
 		help := func(flag string) []byte { return []byte(before + " " + flag + " " + after) }
 		locks, softReboots := help("--download-only"), help("--soft-reboot="+suffix)
-		require.Equal(t, Features{SwitchLocked: true, SoftReboot: true}, parseHelp(locks, softReboots, false))
-		require.Equal(t, Features{ShowsLock: true, UpgradeLock: true}, parseHelp(softReboots, locks, false))
-		require.Equal(t, Features{ShowsLock: true}, parseHelp(nil, append(locks, softReboots...), true))
+		require.Equal(t, decide.BootcFeatures{SwitchLocked: true, SoftReboot: true}, parseHelp(locks, softReboots, false))
+		require.Equal(t, decide.BootcFeatures{ShowsLock: true, UpgradeLock: true}, parseHelp(softReboots, locks, false))
+		require.Equal(t, decide.BootcFeatures{ShowsLock: true}, parseHelp(nil, append(locks, softReboots...), true))
 
 		others := help("--download-only-" + suffix + " --soft-reboots" + suffix)
 		require.Zero(t, parseHelp(others, others, false))

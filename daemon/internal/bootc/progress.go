@@ -13,7 +13,8 @@ const progressFlag = "--progress-fd=3"
 // reportsProgress tries the flag, which is hidden from the help, together with all
 // that its pipe needs of the host. Whatever goes wrong, the answer is no.
 func (c Client) reportsProgress(ctx context.Context) bool {
-	_, err := c.Commands.WithProgress().Run(ctx, nil, "bootc", "switch", progressFlag, "--help")
+	c.Commands.WithProgress = true
+	_, err := c.Commands.Run(ctx, nil, "bootc", "switch", progressFlag, "--help")
 	return err == nil
 }
 

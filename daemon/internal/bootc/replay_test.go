@@ -14,12 +14,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"bootlace/daemon/decide"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/recording"
 )
 
-func TestTheStandInAnswersAsTheRealProgramsDid(t *testing.T) {
+func TestTheFakeBootcAnswersAsTheRealProgramsDid(t *testing.T) {
 	paths, err := filepath.Glob("../../../" + recording.Dir + "/*.json")
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
@@ -43,8 +44,8 @@ func TestTheStandInAnswersAsTheRealProgramsDid(t *testing.T) {
 // reading is what the daemon can learn from a step.
 type reading struct {
 	Exit         int
-	Features     Features
-	Status       Status
+	Features     decide.BootcFeatures
+	Status       decide.BootcStatus
 	Files        []string
 	StoredImages int
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/daemon/decide"
 )
 
 func document(status string) string {
@@ -26,35 +27,35 @@ func TestParseStatus(t *testing.T) {
 
 	for name, test := range map[string]struct {
 		output  string
-		want    Status
+		want    decide.BootcStatus
 		isBootc bool
 	}{
 		"no bootc host": {output: document(`"booted":null,"staged":null,"rollback":null,"type":null`)},
-		"plain ostree":  {output: document(`"booted":{"image":null,"incompatible":false}`), want: Status{Booted: &Entry{}}},
+		"plain ostree":  {output: document(`"booted":{"image":null,"incompatible":false}`), want: decide.BootcStatus{Booted: &decide.BootcEntry{}}},
 		"local changes": {
 			output: document(`"booted":{"image":null,"incompatible":true},"type":null`),
-			want:   Status{Booted: &Entry{Incompatible: true}}, isBootc: true,
+			want:   decide.BootcStatus{Booted: &decide.BootcEntry{Incompatible: true}}, isBootc: true,
 		},
 		"after waiting for the lock": {
 			output: "Waiting for {the} lock...\n" + document(`"booted":{`+image+`}`),
-			want:   Status{Booted: &Entry{Deployment: deployment}}, isBootc: true,
+			want:   decide.BootcStatus{Booted: &decide.BootcEntry{Deployment: deployment}}, isBootc: true,
 		},
 		"every slot": {
 			output: document(`"booted":{` + image + `},"rollback":{` + image + `},"rollbackQueued":true,` +
 				`"staged":{` + image + `,"downloadOnly":true,"softRebootCapable":true}`),
-			want: Status{
-				Booted: &Entry{Deployment: deployment}, Rollback: &Entry{Deployment: deployment}, RollbackQueued: true,
-				Staged: &Entry{Deployment: locked, CanSoftReboot: true},
+			want: decide.BootcStatus{
+				Booted: &decide.BootcEntry{Deployment: deployment}, Rollback: &decide.BootcEntry{Deployment: deployment}, RollbackQueued: true,
+				Staged: &decide.BootcEntry{Deployment: locked, CanSoftReboot: true},
 			},
 			isBootc: true,
 		},
 		"from a local store": {
 			output: document(`"booted":{"image":{"image":{"image":"localhost/os","transport":"containers-storage"}}}`),
-			want:   Status{Booted: &Entry{Deployment: v1alpha1.Deployment{Image: "localhost/os"}, Local: true}}, isBootc: true,
+			want:   decide.BootcStatus{Booted: &decide.BootcEntry{Deployment: v1alpha1.Deployment{Image: "localhost/os"}, Local: true}}, isBootc: true,
 		},
 		"composefs": {
 			output: document(`"booted":{` + image + `,"composefs":{"verity":"abc"}},"type":null,"rollbackQueued":true`),
-			want:   Status{Booted: &Entry{Deployment: deployment, ComposefsVerity: "abc"}}, isBootc: true,
+			want:   decide.BootcStatus{Booted: &decide.BootcEntry{Deployment: deployment, ComposefsVerity: "abc"}}, isBootc: true,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -67,9 +68,9 @@ func TestParseStatus(t *testing.T) {
 }
 
 func TestParseSignature(t *testing.T) {
-	for value, want := range map[string]Signature{
-		`null`: SignatureDefault, `"insecure"`: SignatureDefault, `"containerPolicy"`: SignaturePolicy,
-		`{"ostreeRemote":"fedora"}`: SignatureOther, `"somethingNew"`: SignatureOther,
+	for value, want := range map[string]decide.Signature{
+		`null`: decide.SignatureDefault, `"insecure"`: decide.SignatureDefault, `"containerPolicy"`: decide.SignaturePolicy,
+		`{"ostreeRemote":"fedora"}`: decide.SignatureOther, `"somethingNew"`: decide.SignatureOther,
 	} {
 		status, err := ParseStatus([]byte(document(`"booted":{"image":{"image":{"image":"os","signature":` + value + `}}}`)))
 		require.NoError(t, err)
@@ -104,7 +105,7 @@ func TestParseBootcsOwnDocuments(t *testing.T) {
 
 			var loose map[string]any
 			require.NoError(t, yaml.Unmarshal(text, &loose))
-			for slot, entry := range map[string]*Entry{"booted": status.Booted, "staged": status.Staged, "rollback": status.Rollback} {
+			for slot, entry := range map[string]*decide.BootcEntry{"booted": status.Booted, "staged": status.Staged, "rollback": status.Rollback} {
 				field := func(path string) any {
 					value, _, _ := unstructured.NestedFieldNoCopy(loose, strings.Split("status."+slot+path, ".")...)
 					return value

@@ -1,15 +1,17 @@
 package bootcauth
 
 import (
-	"path/filepath"
+	"path"
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/pullsecret"
 	"bootlace/daemon/host"
+	"bootlace/daemon/internal/hostfile"
 )
 
 const (
-	caDir = host.RunDir + "/ca"
+	caDir  = host.RunDir + "/ca"
+	caFile = caDir + "/" + cabundle.Key
 	// systemCADirs is where Go, and so skopeo, looks unless SSL_CERT_DIR is set.
 	systemCADirs = "/etc/ssl/certs:/etc/pki/tls/certs"
 )
@@ -17,21 +19,20 @@ const (
 // Env returns the environment in which bootc trusts the CA bundle in force, as
 // well as the system's roots.
 func (s *Store) Env() []string {
-	if _, err := s.Files.Lstat(s.caFile()); err != nil {
+	if _, err := s.Disk.Lstat(caFile); err != nil {
 		return nil
 	}
 	return []string{"SSL_CERT_DIR=" + caDir + ":" + systemCADirs}
 }
 
 func (s *Store) syncCA(want string) (inForce string, err error) {
-	current, err := s.Files.Read(s.caFile())
+	current, err := hostfile.Read(s.Disk, caFile)
 	if err != nil {
 		return "", err
 	}
 	inForce = pullsecret.Hash(current)
-	dir := filepath.Dir(s.caFile())
 	if want == "" {
-		if err := s.Files.RemoveDir(dir); err != nil {
+		if err := hostfile.RemoveDir(s.Disk, caDir); err != nil {
 			return inForce, err
 		}
 		return "", nil
@@ -39,18 +40,16 @@ func (s *Store) syncCA(want string) (inForce string, err error) {
 	if inForce == want {
 		return inForce, nil
 	}
-	bundle, err := s.Files.Read(filepath.Join(s.TrustedCADir, cabundle.Key))
+	bundle, err := hostfile.Read(s.Pod, path.Join(cabundle.MountPath, cabundle.Key))
 	if err != nil || pullsecret.Hash(bundle) != want {
 		return inForce, err
 	}
 	// Older bootc runs skopeo as nobody, who must get in whatever our umask is.
-	if err := s.Files.MakeDir(dir, 0o755); err != nil {
+	if err := hostfile.MakeDir(s.Disk, caDir, 0o755); err != nil {
 		return inForce, err
 	}
-	if err := s.Files.Write(s.caFile(), bundle, 0o644); err != nil {
+	if err := hostfile.Write(s.Disk, caFile, bundle, 0o644); err != nil {
 		return inForce, err
 	}
 	return want, nil
 }
-
-func (s *Store) caFile() string { return filepath.Join(s.Root, caDir, cabundle.Key) }

@@ -2,7 +2,6 @@ package bootcauth
 
 import (
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,30 +11,13 @@ import (
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/host"
+	"bootlace/tests/framework/fakenode/memdisk"
 )
 
-func TestDisown(t *testing.T) {
-	const (
-		base    = `{"auths":{"own":{"auth":"h"},"both":{"auth":"h"}}}`
-		written = `{"auths":{"own":{"auth":"h"},"both":{"auth":"p"},"pool":{"auth":"p"}}}`
-	)
-	for name, test := range map[string]struct{ changed, want string }{
-		"a login is added": {
-			`{"auths": {"own": {"auth": "h"}, "both": {"auth": "p"}, "pool": {"auth": "p"}, "new": {"auth": "n"}}, "x": 1}`,
-			`{"auths":{"both":{"auth":"h"},"new":{"auth":"n"},"own":{"auth":"h"}},"x":1}`,
-		},
-		"a login is removed": {`{"auths":{"both":{"auth":"p"},"pool":{"auth":"p"}}}`, `{"auths":{"both":{"auth":"h"}}}`},
-		"all is replaced":    {`{"auths": {"pool": {"auth": "n"}}}`, `{"auths": {"pool": {"auth": "n"}}}`},
-		"it is no auth file": {`[`, `[`},
-	} {
-		assert.Equal(t, test.want, string(Disown([]byte(test.changed), []byte(written), []byte(base))), name)
-	}
-}
-
 func newStore(t *testing.T) *Store {
-	s := &Store{Root: t.TempDir(), PullSecretsDir: t.TempDir(), TrustedCADir: t.TempDir()}
+	s := &Store{Disk: host.Dir(t.TempDir()), Pod: memdisk.New(nil)}
 	for _, dir := range []string{host.RunDir, host.OstreeDir} {
-		require.NoError(t, os.MkdirAll(filepath.Join(s.Root, dir), 0o755))
+		require.NoError(t, s.Disk.Mkdir(dir, 0o755))
 	}
 	return s
 }
@@ -43,7 +25,7 @@ func newStore(t *testing.T) *Store {
 func TestSecrets(t *testing.T) {
 	s := newStore(t)
 	file := `{"auths":{"a":{"auth":"dXNlcjpwYXNzOndvcmQ="},"b":{"identitytoken":"token"},"c":7}}`
-	require.NoError(t, os.WriteFile(filepath.Join(s.Root, AuthFile), []byte(file), 0o600))
+	require.NoError(t, os.WriteFile(s.Disk.Path(AuthFile), []byte(file), 0o600))
 	assert.ElementsMatch(t, []string{"dXNlcjpwYXNzOndvcmQ=", "pass:word", "token"}, s.Secrets())
 }
 
@@ -55,12 +37,12 @@ func TestCABundle(t *testing.T) {
 		require.NoError(t, err)
 		return inForce.TrustedCA
 	}
-	require.NoError(t, os.WriteFile(filepath.Join(s.TrustedCADir, cabundle.Key), []byte("first"), 0o600))
+	s.Pod = memdisk.New(memdisk.State{cabundle.MountPath + "/" + cabundle.Key: {Data: "first"}})
 
 	assert.Equal(t, first, sync(first))
 	assert.Equal(t, []string{"SSL_CERT_DIR=/run/bootlace/ca:/etc/ssl/certs:/etc/pki/tls/certs"}, s.Env())
-	for path, want := range map[string]os.FileMode{s.caFile(): 0o644, filepath.Dir(s.caFile()): 0o755} {
-		info, err := os.Stat(path)
+	for path, want := range map[string]os.FileMode{caFile: 0o644, caDir: 0o755} {
+		info, err := s.Disk.Stat(path)
 		require.NoError(t, err)
 		assert.Equal(t, want, info.Mode().Perm(), "nobody must be able to read %s", path)
 	}
@@ -69,5 +51,5 @@ func TestCABundle(t *testing.T) {
 
 	assert.Empty(t, sync(""))
 	assert.Empty(t, s.Env())
-	assert.NoDirExists(t, filepath.Dir(s.caFile()))
+	assert.NoDirExists(t, s.Disk.Path(caDir))
 }

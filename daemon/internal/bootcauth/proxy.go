@@ -3,11 +3,12 @@ package bootcauth
 import (
 	"bytes"
 	"fmt"
-	"path/filepath"
+	"path"
 	"strings"
 
 	"bootlace/controller/api/proxy"
 	"bootlace/daemon/host"
+	"bootlace/daemon/internal/hostfile"
 )
 
 const (
@@ -20,18 +21,16 @@ const (
 
 var proxyKeys = []string{proxy.HTTPProxyKey, proxy.HTTPSProxyKey, proxy.NoProxyKey}
 
-// ProxyFile returns the file with the proxy settings in force, as the host names
-// it, or "" if there are none.
+// ProxyFile returns the file with the proxy settings in force, or "" if there are none.
 func (s *Store) ProxyFile() string {
-	if _, err := s.Files.Lstat(filepath.Join(s.Root, proxyFile)); err != nil {
+	if _, err := s.Disk.Lstat(proxyFile); err != nil {
 		return ""
 	}
 	return proxyFile
 }
 
 func (s *Store) syncProxy(want string) (inForce string, err error) {
-	file := filepath.Join(s.Root, proxyFile)
-	current, err := s.Files.Read(file)
+	current, err := hostfile.Read(s.Disk, proxyFile)
 	if err != nil {
 		return "", err
 	}
@@ -40,7 +39,7 @@ func (s *Store) syncProxy(want string) (inForce string, err error) {
 		return inForce, nil
 	}
 	if want == "" {
-		if err := s.Files.Remove(file); err != nil {
+		if err := hostfile.Remove(s.Disk, proxyFile); err != nil {
 			return inForce, err
 		}
 		return "", nil
@@ -48,14 +47,14 @@ func (s *Store) syncProxy(want string) (inForce string, err error) {
 
 	data := map[string][]byte{}
 	for _, key := range proxyKeys {
-		if data[key], err = s.Files.Read(filepath.Join(s.ProxyDir, key)); err != nil {
+		if data[key], err = hostfile.Read(s.Pod, path.Join(proxy.MountPath, key)); err != nil {
 			return inForce, err
 		}
 	}
 	if proxy.FromData(data).Hash() != want {
 		return inForce, nil
 	}
-	if err := s.Files.Write(file, environmentFile(want, data), 0o600); err != nil {
+	if err := hostfile.Write(s.Disk, proxyFile, environmentFile(want, data), 0o600); err != nil {
 		return inForce, err
 	}
 	return want, nil

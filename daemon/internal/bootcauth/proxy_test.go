@@ -2,7 +2,6 @@ package bootcauth
 
 import (
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,12 +9,11 @@ import (
 
 	"bootlace/controller/api/proxy"
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/host"
+	"bootlace/tests/framework/fakenode/memdisk"
 )
 
 func TestProxySettingsReachOnlyRoot(t *testing.T) {
-	s := &Store{Root: t.TempDir(), ProxyDir: t.TempDir()}
-	require.NoError(t, os.MkdirAll(filepath.Join(s.Root, host.RunDir), 0o755))
+	s := newStore(t)
 	sync := func(want string) string {
 		inForce, err := s.Sync(t.Context(), v1alpha1.BootcNodeSpec{ProxyHash: want})
 		require.NoError(t, err)
@@ -25,9 +23,9 @@ func TestProxySettingsReachOnlyRoot(t *testing.T) {
 	assert.Empty(t, sync(settings.Hash()), "the mount lags")
 	assert.Empty(t, s.ProxyFile())
 
-	require.NoError(t, os.WriteFile(filepath.Join(s.ProxyDir, proxy.HTTPSProxyKey), []byte(settings.HTTPSProxy), 0o600))
+	s.Pod = memdisk.New(memdisk.State{proxy.MountPath + "/" + proxy.HTTPSProxyKey: {Data: settings.HTTPSProxy}})
 	assert.Equal(t, settings.Hash(), sync(settings.Hash()))
-	file := filepath.Join(s.Root, s.ProxyFile())
+	file := s.Disk.Path(s.ProxyFile())
 	content, err := os.ReadFile(file)
 	require.NoError(t, err)
 	assert.Contains(t, string(content), "\n"+`https_proxy="http://user:a\$b\"c\\@proxy.example:3128"`+"\nNO_PROXY=\"\"\n")

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"bootlace/controller/api/dockerconfig"
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/hostfile"
 )
@@ -20,29 +20,10 @@ import (
 // AuthFile is the first place in which bootc looks for credentials.
 const AuthFile = host.OstreeDir + "/auth.json"
 
-// Hashes identifies the pool's pull secret, the global one, a CA bundle and proxy
-// settings. An empty hash is none.
-type Hashes struct {
-	PullSecret string `json:"pullSecret,omitempty"`
-	Global     string `json:"global,omitempty"`
-	TrustedCA  string `json:"trustedCA,omitempty"`
-	Proxy      string `json:"proxy,omitempty"`
+// labelOf names the content of AuthFile.
+func labelOf(h decide.CredentialHashes) string {
+	return strings.TrimSuffix(h.PullSecret+"+"+h.Global, "+")
 }
-
-// HashesOf returns what a spec asks for.
-func HashesOf(spec v1alpha1.BootcNodeSpec) Hashes {
-	hashes := Hashes{TrustedCA: spec.TrustedCAHash, Proxy: spec.ProxyHash}
-	if spec.PullSecretRef != nil {
-		hashes.PullSecret = spec.PullSecretHash
-	}
-	if spec.ManageImage {
-		hashes.Global = spec.KubeletCredentials.Hash
-	}
-	return hashes
-}
-
-// label names the content of AuthFile.
-func (h Hashes) label() string { return strings.TrimSuffix(h.PullSecret+"+"+h.Global, "+") }
 
 // HostReader reads the host's files that the pod does not mount.
 type HostReader interface {
@@ -51,12 +32,9 @@ type HostReader interface {
 
 // Store is the credentials on one host. It is not safe for concurrent use.
 type Store struct {
-	Files    hostfile.Files
-	Commands HostReader
-	// Root is where the host is mounted.
-	Root string
-	// These are the pod's volumes.
-	PullSecretsDir, GlobalSecretDir, TrustedCADir, ProxyDir string
+	// Disk is the host's files, and Pod the daemon's own, among which are its volumes.
+	Disk, Pod host.Disk
+	Commands  HostReader
 
 	installed *installedFile
 	// settled is whether the last Sync is known to have run to its end.
@@ -66,36 +44,42 @@ type Store struct {
 // Sync makes the host's credentials those that spec asks for, and returns what is
 // in force afterwards. Where a volume lags behind spec, the host keeps what it has.
 // The zero spec removes all that is ours.
-func (s *Store) Sync(ctx context.Context, spec v1alpha1.BootcNodeSpec) (Hashes, error) {
+func (s *Store) Sync(ctx context.Context, spec v1alpha1.BootcNodeSpec) (decide.CredentialHashes, error) {
 	var recoverErr error
 	if !s.settled {
-		recoverErr = errors.Join(s.authFile(ctx).Recover(), s.Files.Recover(s.caFile(), filepath.Join(s.Root, proxyFile)))
+		recoverErr = errors.Join(s.authFile(ctx).Recover(), hostfile.Recover(s.Disk, caFile, proxyFile))
 	}
-	want := HashesOf(spec)
+	want := decide.HashesOf(spec)
 	label, authErr := s.syncAuth(ctx, spec.PullSecretRef, want)
 	pullSecret, global, _ := strings.Cut(label, "+")
 	trustedCA, caErr := s.syncCA(want.TrustedCA)
 	proxy, proxyErr := s.syncProxy(want.Proxy)
 	err := errors.Join(recoverErr, authErr, caErr, proxyErr)
 	s.settled = err == nil
-	return Hashes{PullSecret: pullSecret, Global: global, TrustedCA: trustedCA, Proxy: proxy}, err
+	return decide.CredentialHashes{PullSecret: pullSecret, Global: global, TrustedCA: trustedCA, Proxy: proxy}, err
 }
 
 // UndoCommands returns commands that give the host its auth file back, and take
 // the proxy's password away, without a daemon.
 func (s *Store) UndoCommands(ctx context.Context) ([][]string, error) {
-	commands, err := s.authFile(ctx).ReturnCommands()
+	commands, err := s.authFile(ctx).RestoreCommands()
 	if file := s.ProxyFile(); file != "" {
 		commands = append(commands, []string{"rm", "-f", file})
 	}
 	return commands, err
 }
 
+// Secrets returns the passwords and tokens in AuthFile, to be kept out of messages.
+func (s *Store) Secrets() []string {
+	file, _ := hostfile.Read(s.Disk, AuthFile) // What we cannot read, we did not write.
+	return decide.SecretsIn(file)
+}
+
 // syncAuth returns the label of what is in force.
-func (s *Store) syncAuth(ctx context.Context, ref *v1alpha1.SecretReference, want Hashes) (inForce string, err error) {
+func (s *Store) syncAuth(ctx context.Context, ref *v1alpha1.SecretReference, want decide.CredentialHashes) (inForce string, err error) {
 	file := s.authFile(ctx)
-	if want.label() == "" {
-		if err := file.Return(); err != nil {
+	if labelOf(want) == "" {
+		if err := file.Restore(); err != nil {
 			state, _ := file.State() // If that fails too, nothing is known to be in force.
 			return state.Label, fmt.Errorf("restoring %s: %w", AuthFile, err)
 		}
@@ -119,26 +103,26 @@ func (s *Store) syncAuth(ctx context.Context, ref *v1alpha1.SecretReference, wan
 			return state.Label, fmt.Errorf("the host's %s: %w", base.path, err)
 		}
 	}
-	if err := file.Write(state, merged, want.label()); err != nil {
+	if err := file.Write(state, merged, labelOf(want)); err != nil {
 		return state.Label, err
 	}
-	return want.label(), nil
+	return labelOf(want), nil
 }
 
 // layers returns the pull secrets, weakest first, or nil if a volume lags.
-func (s *Store) layers(ref *v1alpha1.SecretReference, want Hashes) ([]dockerconfig.Config, error) {
+func (s *Store) layers(ref *v1alpha1.SecretReference, want decide.CredentialHashes) ([]dockerconfig.Config, error) {
 	type source struct{ name, file, hash string }
 	var sources []source
 	if want.Global != "" {
-		sources = append(sources, source{pullsecret.GlobalSecretName, filepath.Join(s.GlobalSecretDir, pullsecret.GlobalKey), want.Global})
+		sources = append(sources, source{pullsecret.GlobalSecretName, path.Join(pullsecret.GlobalMountPath, pullsecret.GlobalKey), want.Global})
 	}
 	if want.PullSecret != "" {
-		file := filepath.Join(s.PullSecretsDir, filepath.Base(pullsecret.Key(*ref)))
+		file := path.Join(pullsecret.MountPath, path.Base(pullsecret.Key(*ref)))
 		sources = append(sources, source{ref.Namespace + "/" + ref.Name, file, want.PullSecret})
 	}
 	var layers []dockerconfig.Config
 	for _, source := range sources {
-		entry, err := s.Files.Read(source.file)
+		entry, err := hostfile.Read(s.Pod, source.file)
 		if err != nil || pullsecret.Hash(entry) != source.hash {
 			return nil, err
 		}
@@ -151,15 +135,14 @@ func (s *Store) layers(ref *v1alpha1.SecretReference, want Hashes) ([]dockerconf
 	return layers, nil
 }
 
-func (s *Store) authFile(ctx context.Context) hostfile.Borrowed {
-	return hostfile.Borrowed{
-		Files:  s.Files,
-		Root:   s.Root,
+func (s *Store) authFile(ctx context.Context) hostfile.BackedUp {
+	return hostfile.BackedUp{
+		Disk:   s.Disk,
 		Path:   AuthFile,
 		Record: path.Join(host.RunDir, "auth.undo"),
 		Disown: func(changed, written, original []byte) ([]byte, error) {
 			base, err := s.hostsOwn(ctx, original)
-			return Disown(changed, written, base.data), err
+			return decide.Disown(changed, written, base.data), err
 		},
 	}
 }

@@ -7,12 +7,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/hostfile"
 )
@@ -30,41 +29,27 @@ const (
 // new daemon needs to find a command that an earlier one began.
 type Slot struct {
 	Host host.Host
-	// Root is where the host is mounted.
-	Root string
 	// Name is the unit's name between "bootlace-" and ".service".
 	Name string
 	// EnvFile, unless nil, gives each command its host.Command.EnvFile.
 	EnvFile func() string
-
-	progress bool
-	// timeout, unless zero, replaces the usual one.
-	timeout time.Duration
-}
-
-// WithTimeout returns the same slot, for a command that may take that long.
-func (s Slot) WithTimeout(timeout time.Duration) Slot {
-	s.timeout = timeout
-	return s
-}
-
-// WithProgress returns the same slot, with a host.Command.Progress for its commands.
-func (s Slot) WithProgress() Slot {
-	s.progress = true
-	return s
+	// Timeout, unless zero, replaces the usual one.
+	Timeout time.Duration
+	// WithProgress gives each command a host.Command.Progress.
+	WithProgress bool
 }
 
 // Progress returns the command's last line of progress, if there is one to read.
 // The line may be torn.
 func (s Slot) Progress() []byte {
-	line, _ := readOutput(filepath.Join(s.Root, s.file("progress")))
+	line, _ := s.readOutput("progress")
 	return line
 }
 
 // Error is a command that did not succeed.
 type Error struct {
 	// Exit is nil if the command never ran.
-	Exit   *host.Exit
+	Exit   *decide.Exit
 	Stderr string
 }
 
@@ -87,7 +72,7 @@ func (e *Error) Error() string {
 
 // NotFound reports whether the program does not exist on the host.
 func (e *Error) NotFound() bool {
-	return e.Exit != nil && *e.Exit == host.Exit{Status: host.ExitNotFound}
+	return e.Exit != nil && *e.Exit == decide.Exit{Status: host.ExitNotFound}
 }
 
 // Unstarted reports whether systemd could not open the command's files, or execute it.
@@ -169,7 +154,7 @@ func (s Slot) launch(ctx context.Context, command host.Command) error {
 		return err
 	}
 	err := s.Host.Launch(ctx, command)
-	if err != nil && s.progress && ctx.Err() == nil {
+	if err != nil && s.WithProgress && ctx.Err() == nil {
 		return errors.Join(err, s.Clear(ctx)) // The pipe is made before systemd is asked.
 	}
 	return err
@@ -182,26 +167,28 @@ func (s Slot) command(env, argv []string) host.Command {
 		Unit:        s.unit(),
 		Description: describe(argv),
 		Argv:        argv,
-		EnvFile:     s.envFile(),
 		Env:         append([]string{"LC_ALL=C"}, env...), // Errors are matched in English.
 		Stdout:      s.file("out"),
 		Stderr:      s.file("err"),
 	}
-	if s.progress {
+	if s.EnvFile != nil {
+		command.EnvFile = s.EnvFile()
+	}
+	if s.WithProgress {
 		command.Progress = host.Progress{Pipe: s.file("pipe"), LastLine: s.file("progress")}
 	}
 	return command
 }
 
 // State returns the state of the slot's unit.
-func (s Slot) State(ctx context.Context) (host.Unit, error) { return s.Host.Unit(ctx, s.unit()) }
+func (s Slot) State(ctx context.Context) (decide.Unit, error) { return s.Host.Unit(ctx, s.unit()) }
 
 // Result returns the output of a command that has ended, or an *Error.
-func (s Slot) Result(unit host.Unit) ([]byte, error) {
+func (s Slot) Result(unit decide.Unit) ([]byte, error) {
 	if unit.Succeeded() {
-		return readOutput(filepath.Join(s.Root, s.file("out")))
+		return s.readOutput("out")
 	}
-	stderr, err := readErrors(filepath.Join(s.Root, s.file("err")))
+	stderr, err := s.readErrors()
 	if err != nil {
 		return nil, err
 	}
@@ -221,7 +208,7 @@ func (s Slot) Clear(ctx context.Context) error {
 }
 
 // wait returns the unit once its command has ended, or its time is up.
-func (s Slot) wait(ctx context.Context) (host.Unit, error) {
+func (s Slot) wait(ctx context.Context) (decide.Unit, error) {
 	deadline := time.Now().Add(s.limit())
 	for pause := firstPoll; ; pause = min(2*pause, lastPoll) {
 		unit, err := s.State(ctx)
@@ -239,20 +226,13 @@ func (s Slot) wait(ctx context.Context) (host.Unit, error) {
 func (s Slot) removeFiles() error {
 	var errs []error
 	for _, extension := range []string{"out", "err", "pipe", "progress"} {
-		errs = append(errs, hostfile.Remove(filepath.Join(s.Root, s.file(extension))))
+		errs = append(errs, hostfile.Remove(s.Host.Disk(), s.file(extension)))
 	}
 	return errors.Join(errs...)
 }
 
-func (s Slot) limit() time.Duration { return cmp.Or(s.timeout, usualTimeout) }
+func (s Slot) limit() time.Duration { return cmp.Or(s.Timeout, usualTimeout) }
 
 func (s Slot) unit() string { return "bootlace-" + s.Name + ".service" }
 
-func (s Slot) file(extension string) string { return path.Join(host.RunDir, s.Name+"."+extension) }
-
-func (s Slot) envFile() string {
-	if s.EnvFile == nil {
-		return ""
-	}
-	return s.EnvFile()
-}
+func (s Slot) file(extension string) string { return host.RunDir + "/" + s.Name + "." + extension }

@@ -1,23 +1,23 @@
 package hostexec
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"bootlace/daemon/host"
+	"bootlace/daemon/decide"
+	"bootlace/tests/framework/fakenode"
 )
 
 // resultOf returns the Result of a command that wrote text to one of its files.
 func resultOf(t *testing.T, status int, extension, text string) ([]byte, error) {
-	slot := Slot{Root: t.TempDir(), Name: "test"}
-	require.NoError(t, os.MkdirAll(filepath.Join(slot.Root, host.RunDir), 0o755))
-	require.NoError(t, os.WriteFile(filepath.Join(slot.Root, slot.file(extension)), []byte(text), 0o600))
-	return slot.Result(host.Unit{Exists: true, Exit: &host.Exit{Status: status}})
+	node, err := fakenode.New(fakenode.Config{Root: t.TempDir()})
+	require.NoError(t, err)
+	slot := Slot{Host: node, Name: "test"}
+	require.NoError(t, node.WriteFile(slot.file(extension), []byte(text)))
+	return slot.Result(decide.Unit{Exists: true, Exit: &decide.Exit{Status: status}})
 }
 
 func TestOutputPastTheLimitIsRefused(t *testing.T) {

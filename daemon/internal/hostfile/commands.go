@@ -8,16 +8,16 @@ import (
 
 // CopyCommands returns commands that do Write's work on the host, with the content of source.
 func CopyCommands(source, target string, mode fs.FileMode) [][]string {
-	draft := DraftOf(target)
+	temp := TempOf(target)
 	return [][]string{
-		{"install", "-m", fmt.Sprintf("%o", mode), source, draft},
-		{"sync", draft},
-		{"mv", "-f", draft, target},
+		{"install", "-m", fmt.Sprintf("%o", mode), source, temp},
+		{"sync", temp},
+		{"mv", "-f", temp, target},
 		{"sync", path.Dir(target)},
 	}
 }
 
 // RemoveCommands returns commands that do Remove's work on the host.
 func RemoveCommands(target string) [][]string {
-	return [][]string{{"rm", "-f", DraftOf(target), target}, {"sync", path.Dir(target)}}
+	return [][]string{{"rm", "-f", TempOf(target), target}, {"sync", path.Dir(target)}}
 }

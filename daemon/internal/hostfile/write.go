@@ -6,43 +6,33 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+
+	"bootlace/daemon/host"
 )
 
-const draftSuffix = ".bootlace"
-
-// Files is the files on a Disk. The zero Files is those of this machine.
-type Files struct{ Disk Disk }
-
-// Write is Files.Write on this machine.
-func Write(path string, data []byte, mode fs.FileMode) error { return Files{}.Write(path, data, mode) }
-
-// Remove is Files.Remove on this machine.
-func Remove(path string) error { return Files{}.Remove(path) }
-
-// Read is Files.Read on this machine.
-func Read(path string) ([]byte, error) { return Files{}.Read(path) }
+const tempSuffix = ".bootlace"
 
 // Write replaces a file's content and mode in one step, and makes that durable.
 // A path must have one writer at a time.
-func (f Files) Write(path string, data []byte, mode fs.FileMode) error {
-	draft := DraftOf(path)
-	err := f.writeNew(draft, data, mode)
+func Write(disk host.Disk, path string, data []byte, mode fs.FileMode) error {
+	temp := TempOf(path)
+	err := writeNew(disk, temp, data, mode)
 	if err == nil {
-		err = f.disk().Rename(draft, path)
+		err = disk.Rename(temp, path)
 	}
 	if err != nil {
-		return errors.Join(err, f.unlink(draft))
+		return errors.Join(err, unlink(disk, temp))
 	}
-	return f.syncParent(path)
+	return syncParent(disk, path)
 }
 
 // Remove removes a file, and what a Write that was cut short left beside it.
 // Neither need exist.
-func (f Files) Remove(path string) error {
-	for _, name := range []string{DraftOf(path), path} {
-		err := f.disk().Remove(name)
+func Remove(disk host.Disk, path string) error {
+	for _, name := range []string{TempOf(path), path} {
+		err := disk.Remove(name)
 		if err == nil {
-			err = f.syncParent(name)
+			err = syncParent(disk, name)
 		}
 		if ignoreMissing(err) != nil {
 			return err
@@ -52,20 +42,20 @@ func (f Files) Remove(path string) error {
 }
 
 // Recover cleans up after changes to these files that failed, or that an earlier
-// process may not have finished. It removes their drafts, which hold credentials,
+// process may not have finished. It removes their temporary files, which hold credentials,
 // and makes durable what can be read: a change that looks done is not made again,
 // so nothing else would keep a power cut from undoing it.
-func (f Files) Recover(paths ...string) error {
+func Recover(disk host.Disk, paths ...string) error {
 	for _, path := range paths {
 		// A read-only file system refuses even to remove what is not there.
-		_, err := f.Lstat(DraftOf(path))
+		_, err := disk.Lstat(TempOf(path))
 		if err == nil {
-			err = f.disk().Remove(DraftOf(path))
+			err = disk.Remove(TempOf(path))
 		}
 		if ignoreMissing(err) != nil {
 			return err
 		}
-		if err := f.syncParent(path); ignoreMissing(err) != nil {
+		if err := syncParent(disk, path); ignoreMissing(err) != nil {
 			return err
 		}
 	}
@@ -73,47 +63,44 @@ func (f Files) Recover(paths ...string) error {
 }
 
 // MakeDir makes a folder if there is none, gives it the mode, and makes that durable.
-func (f Files) MakeDir(path string, mode fs.FileMode) error {
-	if err := f.disk().Mkdir(path, mode); err != nil {
+func MakeDir(disk host.Disk, path string, mode fs.FileMode) error {
+	if err := disk.Mkdir(path, mode); err != nil {
 		return err
 	}
-	return f.syncParent(path)
+	return syncParent(disk, path)
 }
 
 // RemoveDir removes a folder with all that it holds. It need not exist.
-func (f Files) RemoveDir(path string) error {
-	if _, err := f.Lstat(path); err != nil {
+func RemoveDir(disk host.Disk, path string) error {
+	if _, err := disk.Lstat(path); err != nil {
 		return ignoreMissing(err)
 	}
-	if err := f.disk().RemoveAll(path); err != nil {
+	if err := disk.RemoveAll(path); err != nil {
 		return err
 	}
-	return f.syncParent(path)
+	return syncParent(disk, path)
 }
 
 // Read returns a file's content, which is nil if the file does not exist.
-func (f Files) Read(path string) ([]byte, error) {
-	data, err := f.disk().ReadFile(path)
+func Read(disk host.Disk, path string) ([]byte, error) {
+	data, err := disk.ReadFile(path)
 	return data, ignoreMissing(err)
 }
 
-// Lstat is os.Lstat.
-func (f Files) Lstat(path string) (fs.FileInfo, error) { return f.disk().Lstat(path) }
-
-// DraftOf returns where a file is prepared. It is always the same for a path, so
-// that crashes cannot pile up drafts.
-func DraftOf(path string) string {
-	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+draftSuffix)
+// TempOf returns where a file is prepared. It is always the same for a path, so
+// that crashes cannot pile up temporary files.
+func TempOf(path string) string {
+	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+tempSuffix)
 }
 
-// IsDraft reports whether path is where Write prepares a file.
-func IsDraft(path string) bool { return filepath.Ext(path) == draftSuffix }
+// IsTemp reports whether path is where Write prepares a file.
+func IsTemp(path string) bool { return filepath.Ext(path) == tempSuffix }
 
-func (f Files) writeNew(path string, data []byte, mode fs.FileMode) error {
-	if err := f.unlink(path); err != nil {
+func writeNew(disk host.Disk, path string, data []byte, mode fs.FileMode) error {
+	if err := unlink(disk, path); err != nil {
 		return err
 	}
-	file, err := f.disk().Create(path)
+	file, err := disk.Create(path)
 	if err != nil {
 		return err
 	}
@@ -121,16 +108,9 @@ func (f Files) writeNew(path string, data []byte, mode fs.FileMode) error {
 	return errors.Join(err, file.Chmod(mode), file.Sync(), file.Close())
 }
 
-func (f Files) syncParent(path string) error { return f.disk().SyncDir(filepath.Dir(path)) }
+func syncParent(disk host.Disk, path string) error { return disk.Sync(filepath.Dir(path)) }
 
-func (f Files) unlink(path string) error { return ignoreMissing(f.disk().Remove(path)) }
-
-func (f Files) disk() Disk {
-	if f.Disk == nil {
-		return osDisk{}
-	}
-	return f.Disk
-}
+func unlink(disk host.Disk, path string) error { return ignoreMissing(disk.Remove(path)) }
 
 func ignoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {

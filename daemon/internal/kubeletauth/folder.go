@@ -2,12 +2,15 @@ package kubeletauth
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
+	"path"
 	"time"
 
+	"bootlace/daemon/decide"
+	"bootlace/daemon/host"
 	"bootlace/daemon/internal/hostfile"
 )
 
@@ -18,61 +21,56 @@ const (
 	RecordName = "config.json.bootlace-record"
 )
 
-// Folder is the kubelet's root folder.
-type Folder interface {
-	// Read returns a file, and when it was last written if that is known.
-	Read(ctx context.Context, name string) (File, time.Time, error)
-	// Put writes or removes a file in one step, and makes that durable.
-	Put(ctx context.Context, name string, file File) error
+// folder is the kubelet's root folder.
+type folder interface {
+	// read returns a file, and when it was last written if that is known.
+	read(ctx context.Context, name string) (decide.KubeletFile, time.Time, error)
+	// put writes or removes a file in one step, and makes that durable.
+	put(ctx context.Context, name string, file decide.KubeletFile) error
 }
 
-// Mounted returns the Folder that the pod has at dir. It is not safe for concurrent use.
-func Mounted(dir string) Folder { return MountedOn(hostfile.Files{}, dir) }
-
-// MountedOn is Mounted for a folder among these files.
-func MountedOn(files hostfile.Files, dir string) Folder { return &mounted{files: files, dir: dir} }
-
+// mounted is a folder that the pod mounts. It is not safe for concurrent use.
 type mounted struct {
-	files hostfile.Files
-	dir   string
-	// settled is whether the last Put is known to have run to its end.
+	disk host.Disk
+	dir  string
+	// settled is whether the last put is known to have run to its end.
 	settled bool
 }
 
-func (m *mounted) Read(_ context.Context, name string) (File, time.Time, error) {
+func (m *mounted) read(_ context.Context, name string) (decide.KubeletFile, time.Time, error) {
 	if !m.settled {
-		if err := m.files.Recover(m.local(ConfigName), m.local(RecordName)); err != nil {
-			return File{}, time.Time{}, err
+		if err := hostfile.Recover(m.disk, m.path(ConfigName), m.path(RecordName)); err != nil {
+			return decide.KubeletFile{}, time.Time{}, err
 		}
 		m.settled = true
 	}
-	data, err := m.files.Read(m.local(name))
+	data, err := hostfile.Read(m.disk, m.path(name))
 	if err != nil {
-		return File{}, time.Time{}, err
+		return decide.KubeletFile{}, time.Time{}, err
 	}
 	// This comes second, so that the time is never earlier than the content.
-	switch info, err := m.files.Lstat(m.local(name)); {
+	switch info, err := m.disk.Lstat(m.path(name)); {
 	case errors.Is(err, fs.ErrNotExist):
-		return File{}, time.Time{}, nil
+		return decide.KubeletFile{}, time.Time{}, nil
 	case err != nil:
-		return File{}, time.Time{}, err
+		return decide.KubeletFile{}, time.Time{}, err
 	case !info.Mode().IsRegular():
 		// A link is followed in the pod's file tree, and could not be put back.
-		return File{}, time.Time{}, fmt.Errorf("%s is not a regular file", name)
+		return decide.KubeletFile{}, time.Time{}, fmt.Errorf("%s is not a regular file", name)
 	default:
-		return File{Exists: data != nil, Data: data, Mode: info.Mode().Perm()}, info.ModTime(), nil
+		return decide.KubeletFile{Exists: data != nil, Data: data, Mode: info.Mode().Perm()}, info.ModTime(), nil
 	}
 }
 
-// Put, like a call to the host, does nothing once ctx has ended.
-func (m *mounted) Put(ctx context.Context, name string, file File) (err error) {
+// put, like a call to the host, does nothing once ctx has ended.
+func (m *mounted) put(ctx context.Context, name string, file decide.KubeletFile) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if file.Exists {
-		err = m.files.Write(m.local(name), file.Data, file.Mode)
+		err = hostfile.Write(m.disk, m.path(name), file.Data, file.Mode)
 	} else {
-		err = m.files.Remove(m.local(name))
+		err = hostfile.Remove(m.disk, m.path(name))
 	}
 	if err != nil {
 		m.settled = false
@@ -80,4 +78,30 @@ func (m *mounted) Put(ctx context.Context, name string, file File) (err error) {
 	return err
 }
 
-func (m *mounted) local(name string) string { return filepath.Join(m.dir, name) }
+func (m *mounted) path(name string) string { return path.Join(m.dir, name) }
+
+// loadRecord returns an empty record if the folder has none.
+func loadRecord(ctx context.Context, f folder) (record decide.KubeletRecord, err error) {
+	file, _, err := f.read(ctx, RecordName)
+	if err == nil && file.Exists && json.Unmarshal(file.Data, &record) != nil {
+		// The parser's message could quote the content.
+		return decide.KubeletRecord{}, fmt.Errorf("the record beside it, %s, is damaged", RecordName)
+	}
+	return record, err
+}
+
+// saveRecord removes the file if the record is empty.
+func saveRecord(ctx context.Context, f folder, record decide.KubeletRecord) error {
+	if !record.Exists() {
+		// A write that was cut short may have left its temporary file.
+		if err := f.put(ctx, hostfile.TempOf(ConfigName), decide.KubeletFile{}); err != nil {
+			return err
+		}
+		return f.put(ctx, RecordName, decide.KubeletFile{})
+	}
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return f.put(ctx, RecordName, decide.PrivateFile(data))
+}

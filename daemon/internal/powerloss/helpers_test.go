@@ -1,3 +1,5 @@
+// Package powerloss_test tests that the daemon's changes to a host's files survive
+// power cuts, kills and a full disk.
 package powerloss_test
 
 import (
@@ -13,12 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"bootlace/daemon/internal/hostfile"
-	"bootlace/daemon/internal/powerloss"
+	"bootlace/tests/framework/fakenode/memdisk"
 )
 
 type (
-	state = powerloss.State
-	entry = powerloss.Entry
+	state = memdisk.State
+	entry = memdisk.Entry
 )
 
 // logins has a password for each registry.
@@ -70,13 +72,13 @@ var (
 
 // hostWith returns a disk with these folders and files. The zero entry is no file.
 func hostWith(files state, folders ...string) state {
-	host := state{"/": powerloss.Folder}
+	all := state{"/": memdisk.Folder}
 	for _, folder := range folders {
 		for ; folder != "/"; folder = path.Dir(folder) {
-			host[folder] = powerloss.Folder
+			all[folder] = memdisk.Folder
 		}
 	}
-	return changed(host, files)
+	return changed(all, files)
 }
 
 func changed(before, files state) state {
@@ -87,17 +89,17 @@ func changed(before, files state) state {
 }
 
 // reach returns the state after a change that nothing interrupts.
-func reach(t *testing.T, before state, goal powerloss.Goal) state {
+func reach(t *testing.T, before state, goal memdisk.Goal) state {
 	t.Helper()
-	disk := powerloss.NewDisk(before)
+	disk := memdisk.New(before)
 	require.NoError(t, goal.Start(disk)())
 	require.NoError(t, goal.Reached(disk.Live()))
 	return disk.Live()
 }
 
-func check(t *testing.T, scenario powerloss.Scenario) {
+func check(t *testing.T, scenario memdisk.Scenario) {
 	t.Helper()
-	coverage, err := powerloss.Check(scenario)
+	coverage, err := memdisk.Check(scenario)
 	require.NoError(t, err)
 	require.Greater(t, coverage.States, 1, "nothing was changed")
 	t.Logf("%s: %d calls, %d states", scenario.Change.Name, coverage.Calls, coverage.States)
@@ -113,7 +115,7 @@ func exactly(want state) func(state) error {
 }
 
 // oldOrNew requires that a file is as it was before, or as it is after one of the goals.
-func oldOrNew(t *testing.T, before state, goals []powerloss.Goal, names ...string) func(state) error {
+func oldOrNew(t *testing.T, before state, goals []memdisk.Goal, names ...string) func(state) error {
 	t.Helper()
 	ends := []state{before}
 	for _, goal := range goals {
@@ -129,14 +131,14 @@ func oldOrNew(t *testing.T, before state, goals []powerloss.Goal, names ...strin
 	}
 }
 
-// holds requires that a private file has exactly these logins, and that no draft or handover is left.
+// holds requires that a private file has exactly these logins, and that no temporary file or handover is left.
 func holds(name string, want logins) func(state) error {
 	return func(got state) error {
 		if !want.areIn(got[name]) || got[name].Mode != 0o600 {
 			return fmt.Errorf("%s should be private and hold %v", name, want)
 		}
 		for other := range got {
-			if hostfile.IsDraft(other) || strings.Contains(other, "handover") {
+			if hostfile.IsTemp(other) || strings.Contains(other, "handover") {
 				return fmt.Errorf("%s is left behind", other)
 			}
 		}

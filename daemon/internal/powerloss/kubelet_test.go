@@ -3,8 +3,11 @@ package powerloss_test
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"path"
+	"strings"
 	"testing"
-	"time"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
 
@@ -12,74 +15,79 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
+	"bootlace/daemon/internal/hostexec"
 	"bootlace/daemon/internal/hostfile"
 	"bootlace/daemon/internal/kubeletauth"
-	"bootlace/daemon/internal/kubeletrecord"
-	"bootlace/daemon/internal/powerloss"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fakenode/memdisk"
 )
 
 const kubeletDir = "/kubelet"
 
-// now stands still, so that records which say the same are the same.
-var now = time.Unix(60, 0).UTC()
-
-// keeper takes the steps that package decide plans, as package agent does, with
-// no API server and no kubelet to restart.
-type keeper struct {
-	folder kubeletauth.Folder
-	secret []byte
+// machine has a disk and coreutils, and a systemd that cannot be reached, so no kubelet is restarted.
+type machine struct {
+	host.Host
+	disk host.Disk
 }
 
-func (k keeper) pass() error {
-	ctx := context.Background()
-	for range 8 {
-		facts, err := k.observe(ctx)
-		if err != nil {
+func (m machine) Disk() host.Disk { return m.disk }
+
+func (machine) Boot(context.Context) (decide.Boot, error) { return decide.Boot{}, fakenode.ErrDown }
+
+func (machine) Service(context.Context, string) (decide.Service, error) {
+	return decide.Service{}, fakenode.ErrDown
+}
+
+func (machine) Drain(context.Context) error { return nil }
+
+func (m machine) Run(_ context.Context, _ []string, argv ...string) ([]byte, error) {
+	err := fakenode.Coreutil(m.disk, argv)
+	if err != nil {
+		err = &hostexec.Error{Exit: &decide.Exit{Status: 1}, Stderr: strings.Replace(err.Error(), "no such", "No such", 1)}
+	}
+	return nil, err
+}
+
+func (m machine) ReadFile(_ context.Context, name string) ([]byte, bool, error) {
+	data, err := hostfile.Read(m.disk, name)
+	return data, data != nil, err
+}
+
+// mounts decides whether the daemon finds the kubelet's folder mounted.
+type mounts struct {
+	host.Disk
+	stat error
+}
+
+func (m mounts) Stat(string) (fs.FileInfo, error) { return nil, m.stat }
+
+// syncingKubelet starts the daemon's own loop. stat is nil if the folder is mounted.
+func syncingKubelet(secret string, stat error) func(*memdisk.Disk) func() error {
+	node := &v1alpha1.BootcNode{}
+	node.Spec.KubeletCredentials.Hash = pullsecret.Hash([]byte(secret))
+	pod := memdisk.New(state{path.Join(pullsecret.GlobalMountPath, pullsecret.GlobalKey): {Data: secret}})
+	return func(disk *memdisk.Disk) func() error {
+		m := machine{disk: mounts{disk, stat}}
+		syncer := kubeletauth.NewSyncer(kubeletauth.Config{
+			Host: m, Shell: m, Pod: pod, Dir: kubeletDir, Node: func() *v1alpha1.BootcNode { return node },
+			Report: func(_ context.Context, _ *v1alpha1.BootcNode, status v1alpha1.BootcNodeStatus, _ bool) error {
+				if message := status.KubeletCredentials.Message; message != "" {
+					return errors.New(message)
+				}
+				return nil
+			},
+		})
+		return func() error {
+			_, err := syncer.Pass(context.Background())
 			return err
 		}
-		plan := decide.NextForKubelet(facts)
-		switch plan.Action {
-		case decide.KubeletWait:
-			if plan.Status.Message != "" {
-				return errors.New(plan.Status.Message)
-			}
-			return nil
-		case decide.KubeletWrite:
-			if err := k.folder.Put(ctx, kubeletauth.ConfigName, plan.File); err != nil {
-				return err
-			}
-			plan.Record.Since, plan.Record.InUse = now, false
-		default:
-		}
-		if err := kubeletrecord.Save(ctx, k.folder, plan.Record); err != nil {
-			return err
-		}
-	}
-	return errors.New("it does not settle")
-}
-
-func (k keeper) observe(ctx context.Context) (facts decide.KubeletFacts, err error) {
-	facts = decide.KubeletFacts{Now: now, Node: &v1alpha1.BootcNode{}, Secret: k.secret, Systemd: &decide.KubeletSystemd{}}
-	facts.Node.Spec.KubeletCredentials.Hash = pullsecret.Hash(k.secret)
-	facts.Record, err = kubeletrecord.Load(ctx, k.folder)
-	if err == nil && (facts.Record.Exists() || k.secret != nil) {
-		facts.File, facts.ModifiedAt, err = k.folder.Read(ctx, kubeletauth.ConfigName)
-	}
-	return facts, err
-}
-
-func keeping(secret []byte) func(*powerloss.Disk) func() error {
-	return func(disk *powerloss.Disk) func() error {
-		files := hostfile.Files{Disk: disk}
-		k := keeper{kubeletauth.MountedOn(files, kubeletDir), secret}
-		return func() error { return errors.Join(k.pass(), kubeletauth.Unmounted{Files: files}.RemoveHandover()) }
 	}
 }
 
-var kubeletConfig = loan{
+var kubeletConfig = sharedFile{
 	path: kubeletDir + "/" + kubeletauth.ConfigName, empty: hostWith(nil, kubeletDir, host.RunDir),
-	lend:     func(ours logins) func(*powerloss.Disk) func() error { return keeping([]byte(ours.file().Data)) },
-	giveBack: keeping(nil),
+	write:   func(ours logins) func(*memdisk.Disk) func() error { return syncingKubelet(ours.file().Data, nil) },
+	restore: syncingKubelet("", nil),
 }
 
 func TestKubeletConfig(t *testing.T) {
@@ -89,17 +97,15 @@ func TestKubeletConfig(t *testing.T) {
 
 func TestKubeletConfigIsRestoredWithoutItsMount(t *testing.T) {
 	t.Parallel()
-	l := kubeletConfig
-	l.giveBack = func(disk *powerloss.Disk) func() error {
-		return keeper{folder: kubeletauth.Unmounted{
-			Dir: kubeletDir, Files: hostfile.Files{Disk: disk}, Shell: shell{disk},
-		}}.pass
-	}
-	lent, untouched := l.histories(t)
-	h := lent["own file"]
-	l.checkFrom(t, h, l.restoring(h.original))
-	h = untouched["no file"]
-	l.checkFrom(t, h, l.lending(first, h.own), l.restoring(h.original))
+	f := kubeletConfig
+	f.restore = syncingKubelet("", fs.ErrNotExist)
+	synctest.Test(t, func(t *testing.T) {
+		written, untouched := f.histories(t)
+		h := written["own file"]
+		f.checkFrom(t, h, f.restoring(h.original))
+		h = untouched["no file"]
+		f.checkFrom(t, h, f.writing(first, h.own), f.restoring(h.original))
+	})
 
-	require.NoError(t, l.giveBack(powerloss.NewDisk(emptyRun))(), "a host need not have the folder")
+	require.NoError(t, f.restore(memdisk.New(emptyRun))(), "a host need not have the folder")
 }

@@ -8,17 +8,17 @@ import (
 	"strings"
 	"time"
 
-	"bootlace/daemon/host"
+	"bootlace/daemon/decide"
 )
 
 // Boot implements host.Host.
-func (h *Host) Boot(ctx context.Context) (boot host.Boot, err error) {
+func (h *Host) Boot(ctx context.Context) (boot decide.Boot, err error) {
 	id, err := os.ReadFile(filepath.Join(h.root, bootIDPath))
 	if err != nil {
-		return host.Boot{}, err
+		return decide.Boot{}, err
 	}
 	if boot.ID = strings.TrimSpace(string(id)); boot.ID == "" {
-		return host.Boot{}, fmt.Errorf("the host's %s is empty", bootIDPath)
+		return decide.Boot{}, fmt.Errorf("the host's %s is empty", bootIDPath)
 	}
 	err = h.call(ctx, "reading systemd's state", func(ctx context.Context) error {
 		// logind is asked first: a shutdown passes from it to systemd.
@@ -65,7 +65,7 @@ func (h *Host) userspaceStart(ctx context.Context, softRebooted bool) (time.Time
 	return time.UnixMicro(int64(micros)), nil
 }
 
-// managerProperty stands in for go-systemd's, which takes no context and returns text.
+// managerProperty replaces go-systemd's, which takes no context and returns text.
 func (h *Host) managerProperty(ctx context.Context, name string, into any) error {
 	return h.bus.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1").
 		CallWithContext(ctx, "org.freedesktop.DBus.Properties.Get", 0, "org.freedesktop.systemd1.Manager", name).

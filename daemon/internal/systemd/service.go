@@ -4,11 +4,11 @@ import (
 	"context"
 	"time"
 
-	"bootlace/daemon/host"
+	"bootlace/daemon/decide"
 )
 
 // Service implements host.Host.
-func (h *Host) Service(ctx context.Context, name string) (service host.Service, err error) {
+func (h *Host) Service(ctx context.Context, name string) (service decide.Service, err error) {
 	err = h.call(ctx, "reading "+name, func(ctx context.Context) error {
 		status, err := h.status(ctx, name)
 		if err != nil || !unitOf(status).Exists {

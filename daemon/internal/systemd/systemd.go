@@ -57,6 +57,9 @@ func New(root string) (*Host, error) {
 	return &Host{root: root}, nil
 }
 
+// Disk implements host.Host.
+func (h *Host) Disk() host.Disk { return host.Dir(h.root) }
+
 // Close closes the connection. A later call opens another.
 func (h *Host) Close() {
 	h.mu.Lock()

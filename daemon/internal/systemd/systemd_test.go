@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 )
 
@@ -35,12 +36,12 @@ func TestHostWithoutASocketIsAnError(t *testing.T) {
 }
 
 func TestUnitStates(t *testing.T) {
-	running, ended := host.Unit{Exists: true, Active: true}, host.Unit{Exists: true}
+	running, ended := decide.Unit{Exists: true, Active: true}, decide.Unit{Exists: true}
 	for _, test := range []struct {
 		load, active, sub, job string
-		want                   host.Unit
+		want                   decide.Unit
 	}{
-		{"not-found", "inactive", "dead", "", host.Unit{}},
+		{"not-found", "inactive", "dead", "", decide.Unit{}},
 		{"loaded", "inactive", "dead", "start", running},
 		{"loaded", "activating", "start", "start", running},
 		{"loaded", "active", "running", "", running},
@@ -49,7 +50,7 @@ func TestUnitStates(t *testing.T) {
 		{"loaded", "active", "exited", "", ended},
 		{"loaded", "failed", "failed", "", ended},
 		{"not-found", "failed", "failed", "", ended},
-		{"masked", "inactive", "dead", "", host.Unit{Exists: true, Masked: true}},
+		{"masked", "inactive", "dead", "", decide.Unit{Exists: true, Masked: true}},
 	} {
 		got := unitOf(sd.UnitStatus{LoadState: test.load, ActiveState: test.active, SubState: test.sub, JobType: test.job})
 		assert.Equal(t, test.want, got, "%+v", test)

@@ -75,8 +75,7 @@ func (h *Host) remove(ctx context.Context, name string) error {
 	return err
 }
 
-// Schedule starts a transient timer that runs the commands in turn after a delay,
-// and then is gone. Remove calls it off.
+// Schedule implements host.Host.
 func (h *Host) Schedule(ctx context.Context, timer, description string, delay time.Duration, commands [][]string) error {
 	type monotonicTimer struct {
 		Base   string

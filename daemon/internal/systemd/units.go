@@ -8,7 +8,7 @@ import (
 
 	sd "github.com/coreos/go-systemd/v22/dbus"
 
-	"bootlace/daemon/host"
+	"bootlace/daemon/decide"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 )
 
 // Unit implements host.Host.
-func (h *Host) Unit(ctx context.Context, name string) (unit host.Unit, err error) {
+func (h *Host) Unit(ctx context.Context, name string) (unit decide.Unit, err error) {
 	err = h.call(ctx, "reading "+name, func(ctx context.Context) error {
 		status, err := h.status(ctx, name)
 		if err != nil {
@@ -33,9 +33,9 @@ func (h *Host) Unit(ctx context.Context, name string) (unit host.Unit, err error
 	return unit, err
 }
 
-func unitOf(status sd.UnitStatus) host.Unit {
+func unitOf(status sd.UnitStatus) decide.Unit {
 	ended := status.ActiveState == "inactive" || status.ActiveState == "failed" || status.SubState == "exited"
-	return host.Unit{
+	return decide.Unit{
 		Exists: status.LoadState != "not-found" || status.ActiveState != "inactive",
 		Masked: status.LoadState == "masked",
 		Active: !ended || status.JobType == "start",
@@ -43,7 +43,7 @@ func unitOf(status sd.UnitStatus) host.Unit {
 }
 
 // exit does not go by the unit's Result, which is "success" for some killed commands.
-func (h *Host) exit(ctx context.Context, name string) (*host.Exit, error) {
+func (h *Host) exit(ctx context.Context, name string) (*decide.Exit, error) {
 	var values [2]int32
 	for i, property := range []string{"ExecMainCode", "ExecMainStatus"} {
 		reply, err := h.manager.GetServicePropertyContext(ctx, name, property)
@@ -57,7 +57,7 @@ func (h *Host) exit(ctx context.Context, name string) (*host.Exit, error) {
 	if values[0] == 0 {
 		return nil, nil
 	}
-	return &host.Exit{Status: int(values[1]), Killed: values[0] != cldExited}, nil
+	return &decide.Exit{Status: int(values[1]), Killed: values[0] != cldExited}, nil
 }
 
 // Start implements host.Host.

@@ -1,7 +1,7 @@
-// Command bootc is the stand-in for bootc on the lab's nodes, and for ostree when
+// Command bootc is the fake bootc on the lab's nodes, and ostree when
 // it is run by that name. `bootc standin` holds the verbs of the lab itself.
 //
-// It refuses to run on a machine that is not a stand-in host, so that it can
+// It refuses to run on a machine that is not a fake bootc host, so that it can
 // never reboot a real one. It is not in the shipped image.
 package main
 

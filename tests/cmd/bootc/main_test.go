@@ -19,12 +19,12 @@ func shell(t *testing.T, host fakebootc.Host, line string) (status int, output s
 	return status, buffer.String()
 }
 
-func TestNothingRunsOnAMachineThatIsNoStandIn(t *testing.T) {
+func TestNothingRunsOnAMachineThatIsNoFake(t *testing.T) {
 	host := fakebootc.Host{Root: t.TempDir()}
 	for _, line := range []string{"bootc upgrade --apply", "ostree admin status", "bootc standin init", "bootc standin fault", "bootc standin finalize"} {
 		status, output := shell(t, host, line)
 		assert.Equal(t, 1, status, line)
-		assert.Contains(t, output, "not a stand-in host", line)
+		assert.Contains(t, output, "not a fake bootc host", line)
 	}
 	entries, err := os.ReadDir(host.Root)
 	require.NoError(t, err)

@@ -18,12 +18,12 @@ const bootIDPath = "/proc/sys/kernel/random/boot_id"
 func labVerbs(host fakebootc.Host) *cobra.Command {
 	root := &cobra.Command{
 		Use:          "standin",
-		Short:        "Play the parts of a bootc host that are not bootc's commands",
+		Short:        "Simulate the parts of a bootc host that are not bootc's commands",
 		SilenceUsage: true,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
 			// Only the lab makes this folder, so not even init works on a real machine.
 			if _, err := os.Stat(filepath.Join(host.Root, fakebootc.StateDir)); err != nil {
-				return fmt.Errorf("this machine is not a stand-in host: %w", err)
+				return fmt.Errorf("this machine is not a fake bootc host: %w", err)
 			}
 			return nil
 		},
@@ -78,6 +78,9 @@ func faultVerb(host fakebootc.Host) *cobra.Command {
 func boot(c *cobra.Command, host fakebootc.Host) error {
 	id, err := os.ReadFile(filepath.Join(host.Root, bootIDPath))
 	if err != nil {
+		return err
+	}
+	if err := host.DelayBoot(c.Context()); err != nil {
 		return err
 	}
 	boot, err := host.Boot(c.Context(), strings.TrimSpace(string(id)))

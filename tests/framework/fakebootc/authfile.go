@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,7 +23,7 @@ func lookUpCredentials(request PullRequest, repository name.Repository) (authn.A
 	if request.AuthFile == "" {
 		return authn.Anonymous, nil
 	}
-	file, err := readJSON[struct{ Auths map[string]authEntry }](filepath.Join(request.Root, request.AuthFile))
+	file, err := readJSON[struct{ Auths map[string]authEntry }](Dir(request.Root), request.AuthFile)
 	if err != nil {
 		return nil, err
 	}

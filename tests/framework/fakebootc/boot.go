@@ -3,7 +3,7 @@ package fakebootc
 import (
 	"context"
 	"errors"
-	"os"
+	"slices"
 	"time"
 
 	"bootlace/tests/framework/fixtures/osimage"
@@ -18,7 +18,7 @@ type Boot struct {
 	// Image, Digest and Version are those of the booted deployment.
 	Image, Digest, Version string
 	// Hung means that the boot never finished, and NoKubelet that the kubelet
-	// did not start. Whoever plays the machine makes that so.
+	// did not start. Whoever simulates the machine makes that so.
 	Hung, NoKubelet bool
 	// Ended is when the shutdown began. It is zero until then.
 	Began, Ended time.Time
@@ -28,15 +28,25 @@ type Boot struct {
 func (b Boot) Soft() bool { return b.SoftReboots > 0 }
 
 // Journal returns the host's boots, oldest first. The first follows no reboot.
-func (h Host) Journal() ([]Boot, error) { return readJSON[[]Boot](h.path(journalFile)) }
+func (h Host) Journal() ([]Boot, error) {
+	return load(h, journalFile, func(m *Memory) []Boot { return slices.Clone(m.journal) })
+}
 
 // SoftRebootPrepared reports whether `systemctl reboot` would now be soft.
 func (h Host) SoftRebootPrepared() bool { return h.exists(NextRootPath) }
 
+// NextBoot returns the deployment that `systemctl reboot` would enter now, if nothing failed.
+func (h Host) NextBoot() *Deployment {
+	state, _ := h.State() // A host that is not installed has none.
+	state.finalize(false, h.exists(StageLockPath))
+	state.boot(state.NextRoot != nil, false)
+	return state.Booted()
+}
+
 // Shutdown is the hook for an orderly shutdown: it finalizes the staged deployment.
 func (h Host) Shutdown(ctx context.Context) error {
 	return h.transition(ctx, func(state *State, journal []Boot, faults Faults) []Boot {
-		state.finalize(faults.FallsBack, h.exists(StageLockPath))
+		state.finalize(faults.FallsBack || state.Staged != nil && state.Staged.Defect == osimage.FallsBack, h.exists(StageLockPath))
 		return endBoot(journal)
 	})
 }
@@ -55,9 +65,6 @@ func (h Host) Boot(ctx context.Context, id string) (Boot, error) {
 	if id == "" {
 		return Boot{}, errors.New("a boot needs a boot ID")
 	}
-	if err := h.suffer(ctx, func(f Faults) time.Duration { return f.BootDelay }); err != nil {
-		return Boot{}, err
-	}
 	boot := Boot{ID: id}
 	err := h.transition(ctx, func(state *State, journal []Boot, faults Faults) []Boot {
 		journal = endBoot(journal)
@@ -74,7 +81,7 @@ func (h Host) Boot(ctx context.Context, id string) (Boot, error) {
 		return append(journal, boot)
 	})
 	if err == nil && boot.Image != "" {
-		err = errors.Join(h.writeFile(ostreeBootedPath, nil), os.RemoveAll(h.path(NextRootMarkerPath)))
+		err = errors.Join(h.disk().WriteFile(ostreeBootedPath, nil), h.disk().RemoveAll(NextRootMarkerPath))
 	}
 	return boot, err
 }
@@ -88,8 +95,8 @@ func endBoot(journal []Boot) []Boot {
 
 // transition changes the state and the journal under the sysroot lock.
 func (h Host) transition(ctx context.Context, change func(*State, []Boot, Faults) []Boot) error {
-	if !h.exists(stateFile) {
-		return ErrNotInstalled
+	if _, err := h.State(); err != nil {
+		return err
 	}
 	unlock, err := h.lock(ctx, func() {})
 	if err != nil {
@@ -106,5 +113,5 @@ func (h Host) transition(ctx context.Context, change func(*State, []Boot, Faults
 	if err := h.save(state); err != nil {
 		return err
 	}
-	return h.writeJSON(journalFile, journal)
+	return store(h, journalFile, journal, func(m *Memory) { m.journal = journal })
 }

@@ -3,13 +3,15 @@ package fakebootc
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 	"time"
 )
 
-const errNothingStaged = failure("No staged deployment found")
+const (
+	errNothingStaged = failure("No staged deployment found")
+	errArming        = failure("Input/output error")
+)
 
 // A change is a verb that alters the deployments. It reports whether there is
 // now something for --apply to reboot into.
@@ -130,11 +132,13 @@ func (p *process) upgrade(ctx context.Context, args arguments) (bool, error) {
 }
 
 func (p *process) rollback(_ context.Context, args arguments) (bool, error) {
-	if p.state.Rollback() == nil {
+	switch {
+	case p.state.Rollback() == nil:
 		return false, failure("No rollback available")
-	}
-	if p.state.Rollback().Incompatible {
+	case p.state.Rollback().Incompatible:
 		return false, failure("Rollback is not container image based")
+	case !p.state.RollbackQueued() && p.armingFails():
+		return false, errArming
 	}
 	if err := p.dropStage(); err != nil {
 		return false, err
@@ -184,11 +188,11 @@ func (p *process) dropStage() error {
 		return nil
 	}
 	p.state.discardStaged()
-	return os.RemoveAll(p.path(StageLockPath))
+	return p.disk().RemoveAll(StageLockPath)
 }
 
 func (p *process) pullBoundImages(ctx context.Context) error {
-	if err := p.suffer(ctx, func(f Faults) time.Duration { return f.BoundImageDelay }); err != nil {
+	if err := p.delay(ctx, func(f Faults) time.Duration { return f.BoundImageDelay }); err != nil {
 		return err
 	}
 	if p.state.Staged.BindsMissingImage {
@@ -217,12 +221,14 @@ func (p *process) setLock(locked bool) error {
 		return errNothingStaged
 	case p.state.Staged.Locked == locked:
 		return nil
+	case !locked && p.armingFails():
+		return errArming
 	}
 	p.state.Staged.Locked = locked
 	if locked {
-		return errors.Join(p.save(p.state), p.writeFile(StageLockPath, nil))
+		return errors.Join(p.save(p.state), p.disk().WriteFile(StageLockPath, nil))
 	}
-	return errors.Join(p.save(p.state), os.RemoveAll(p.path(StageLockPath)))
+	return errors.Join(p.save(p.state), p.disk().RemoveAll(StageLockPath))
 }
 
 // prepareSoftReboot comes last in a verb, so its failure undoes nothing.
@@ -236,7 +242,7 @@ func (p *process) prepareSoftReboot(target Deployment, args arguments) error {
 		return failure("Preparing soft reboot: soft reboot requires composefs")
 	}
 	p.state.NextRoot = &target
-	return errors.Join(p.save(p.state), p.writeFile(NextRootMarkerPath, nil))
+	return errors.Join(p.save(p.state), p.disk().WriteFile(NextRootMarkerPath, nil))
 }
 
 // reboot never returns after a request that was accepted, until it is killed.
@@ -253,6 +259,8 @@ func (p *process) reboot(ctx context.Context) error {
 			return err
 		}
 	}
-	<-ctx.Done()
-	return ctx.Err()
+	for err == nil {
+		err = p.pause(ctx, time.Time{})
+	}
+	return err
 }

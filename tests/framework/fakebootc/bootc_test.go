@@ -43,7 +43,7 @@ func TestWhatAHardRebootBoots(t *testing.T) {
 			}
 			assert.Equal(t, c.boots, m.reboot().Image)
 			assert.Nil(t, m.status().Staged)
-			assert.NoFileExists(t, m.path(StagedPath))
+			assert.NoFileExists(t, m.disk().Path(StagedPath))
 		})
 	}
 }
@@ -56,7 +56,7 @@ func TestAnIndexShowsThePlatformsDigestAndNeedsTheRegistryToLock(t *testing.T) {
 	assert.Equal(t, imageIndex, staged.Image.Image.Image)
 	assert.Equal(t, "sha256:platform", staged.Image.ImageDigest)
 	assert.True(t, *staged.DownloadOnly)
-	assert.FileExists(t, m.path(RebootRequiredPath))
+	assert.FileExists(t, m.disk().Path(RebootRequiredPath))
 	assert.Equal(t, 2, m.pulls)
 
 	m.run("bootc switch " + imageV2)
@@ -154,7 +154,7 @@ func TestASwitchWithoutTheFlagClearsTheSignature(t *testing.T) {
 	m.run("bootc switch " + imageV2)
 	assert.Empty(t, m.status().Staged.Image.Image.Signature)
 
-	require.NoError(t, m.writeFile("/etc/containers/policy.json", []byte(`{"default":[{"type":"insecureAcceptAnything"}]}`)))
+	require.NoError(t, m.disk().WriteFile("/etc/containers/policy.json", []byte(`{"default":[{"type":"insecureAcceptAnything"}]}`)))
 	m.fail("bootc switch --enforce-container-sigpolicy "+imageV2, 1, "insecureAcceptAnything")
 }
 
@@ -210,7 +210,7 @@ func TestFaultsAndDefectsShowInTheJournal(t *testing.T) {
 
 func TestAMachineWithoutStateIsLeftAlone(t *testing.T) {
 	m := &machine{t: t, Host: Host{Root: t.TempDir()}}
-	m.fail("bootc upgrade --apply", 1, "not a stand-in host")
+	m.fail("bootc upgrade --apply", 1, "not a fake bootc host")
 	assert.ErrorIs(t, m.Shutdown(t.Context()), ErrNotInstalled)
 	assert.ErrorIs(t, m.SetFaults(Faults{}), ErrNotInstalled)
 	_, err := os.Stat(filepath.Join(m.Root, "var"))

@@ -1,6 +1,7 @@
 package fakebootc
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -19,33 +20,57 @@ type Faults struct {
 	BoundImageDelay time.Duration
 	// IgnoresReboot accepts a request to reboot, and stays up.
 	IgnoresReboot bool
-	// PullDelay slows the download of layers that the host lacks, and BootDelay
-	// every boot. Lowering one also shortens a wait that is under way.
-	PullDelay, BootDelay time.Duration
+	// ArmingFails fails each command that would unlock a stage or queue a rollback.
+	ArmingFails bool
+	// PullDelay slows the download of layers that the host lacks, BootDelay every boot, and
+	// ShutdownDelay a fake node's shutdowns. Lowering one also shortens a wait that is under way.
+	PullDelay, BootDelay, ShutdownDelay time.Duration
 }
 
 // Faults returns the host's faults.
-func (h Host) Faults() (Faults, error) { return readJSON[Faults](h.path(faultsFile)) }
+func (h Host) Faults() (Faults, error) {
+	return load(h, faultsFile, func(m *Memory) Faults { return m.faults })
+}
 
 // SetFaults replaces the host's faults.
 func (h Host) SetFaults(faults Faults) error {
 	if _, err := h.State(); err != nil {
 		return err
 	}
-	return h.writeJSON(faultsFile, faults)
+	return store(h, faultsFile, faults, func(m *Memory) { m.faults = faults })
 }
 
-func (h Host) suffer(ctx context.Context, delay func(Faults) time.Duration) error {
+// FixImages takes the defects out of the images on a host that has Memory.
+func (m *Memory) FixImages() {
+	for i := range m.state.Deployments {
+		m.state.Deployments[i].Defect = ""
+	}
+	for _, d := range []*Deployment{m.state.Staged, m.state.NextRoot} {
+		if d != nil {
+			d.Defect = ""
+		}
+	}
+}
+
+// DelayBoot waits for the BootDelay.
+func (h Host) DelayBoot(ctx context.Context) error {
+	return h.delay(ctx, func(f Faults) time.Duration { return f.BootDelay })
+}
+
+func (h Host) delay(ctx context.Context, duration func(Faults) time.Duration) error {
 	for start := time.Now(); ; {
 		faults, err := h.Faults()
-		if err != nil {
-			return err
+		end := start.Add(duration(faults))
+		if err != nil || !time.Now().Before(end) {
+			return cmp.Or(err, ctx.Err())
 		}
-		if time.Since(start) >= delay(faults) {
-			return ctx.Err()
-		}
-		if err := pause(ctx); err != nil {
+		if err := h.pause(ctx, end); err != nil {
 			return err
 		}
 	}
+}
+
+func (h Host) armingFails() bool {
+	faults, _ := h.Faults() // A file that cannot be read fails the next boot.
+	return faults.ArmingFails
 }

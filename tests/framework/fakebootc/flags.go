@@ -164,7 +164,7 @@ func (a arguments) check(flags []flag) error {
 	return nil
 }
 
-func unmodelled(what string) error { return fmt.Errorf("the stand-in does not model %s", what) }
+func unmodelled(what string) error { return fmt.Errorf("the fake bootc does not model %s", what) }
 
 func helpFor(verb string, flags []flag) string {
 	lines := []string{"Usage: bootc " + verb + " [OPTIONS]", "", "Options:"}

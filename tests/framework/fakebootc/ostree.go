@@ -3,7 +3,6 @@ package fakebootc
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -100,7 +99,7 @@ func (p *process) resetSoftReboot() error {
 		return nil
 	}
 	p.state.NextRoot = nil
-	return errors.Join(p.save(p.state), os.RemoveAll(p.path(NextRootMarkerPath)))
+	return errors.Join(p.save(p.state), p.disk().RemoveAll(NextRootMarkerPath))
 }
 
 func (p *process) setDefault(words []string) error {

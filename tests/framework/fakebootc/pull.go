@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -14,7 +13,7 @@ import (
 	"bootlace/tests/framework/fixtures/osimage"
 )
 
-// Puller plays skopeo, which bootc runs to reach a registry.
+// Puller replaces skopeo, which bootc runs to reach a registry.
 type Puller interface {
 	// Pull downloads an image. Its errors are worded as containers/image words them.
 	Pull(ctx context.Context, request PullRequest) (Image, error)
@@ -62,7 +61,7 @@ func (p *process) pull(ctx context.Context, reference string, enforceSignature b
 			return Deployment{}, failure("Insufficient free space for " + reference)
 		}
 		p.progress.pulled(image.Digest, ImageBytes/2)
-		if err := p.suffer(ctx, func(f Faults) time.Duration { return f.PullDelay }); err != nil {
+		if err := p.delay(ctx, func(f Faults) time.Duration { return f.PullDelay }); err != nil {
 			return Deployment{}, err
 		}
 		p.progress.pulled(image.Digest, ImageBytes)
@@ -129,7 +128,7 @@ func (p *process) authFile() string {
 
 func (p *process) requireStrictPolicy() error {
 	type requirement struct{ Type string }
-	policy, err := readJSON[struct{ Default []requirement }](p.path("/etc/containers/policy.json"))
+	policy, err := readJSON[struct{ Default []requirement }](p.disk(), "/etc/containers/policy.json")
 	if err == nil && slices.Equal(policy.Default, []requirement{{Type: "insecureAcceptAnything"}}) {
 		return failure("containers-policy.json specifies a default of `insecureAcceptAnything`; refusing usage")
 	}
@@ -150,7 +149,7 @@ func (p *process) skopeoEnvironment() Environment {
 func (h Host) readableByAll(dir string) bool {
 	const read, search = 0o004, 0o001
 	allows := func(hostPath string, bits fs.FileMode) bool {
-		info, err := os.Stat(h.path(hostPath))
+		info, err := h.disk().Stat(hostPath)
 		return err == nil && info.Mode()&bits == bits
 	}
 	for parent := path.Join("/", dir); parent != "/"; parent = path.Dir(parent) {
@@ -158,7 +157,5 @@ func (h Host) readableByAll(dir string) bool {
 			return false
 		}
 	}
-	entries, err := os.ReadDir(h.path(dir))
-	return err == nil && allows(dir, read) &&
-		!slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return !allows(path.Join(dir, entry.Name()), read) })
+	return allows(dir, read) && !slices.ContainsFunc(h.disk().List(dir), func(name string) bool { return !allows(name, read) })
 }

@@ -72,10 +72,10 @@ func eachPuller(t *testing.T, test func(t *testing.T, m *machine, r privateRegis
 				if _, err := exec.LookPath("skopeo"); err != nil {
 					t.Skip("skopeo is not installed")
 				}
-				m.env = Environment{"SSL_CERT_DIR=" + m.path("/run/ca"), "HOME=" + m.Root}
+				m.env = Environment{"SSL_CERT_DIR=" + m.disk().Path("/run/ca"), "HOME=" + m.Root}
 			}
-			require.NoError(t, m.writeFile(caFile, r.ca))
-			require.NoError(t, m.writeFile(runAuthFile, []byte(auths(entry(r.host, "right")))))
+			require.NoError(t, m.disk().WriteFile(caFile, r.ca))
+			require.NoError(t, m.disk().WriteFile(runAuthFile, []byte(auths(entry(r.host, "right")))))
 			test(t, m, r)
 		})
 	}
@@ -86,7 +86,7 @@ func TestAuthFiles(t *testing.T) {
 	eachPuller(t, func(t *testing.T, m *machine, r privateRegistry) {
 		pushed, err := osimage.Push(t.Context(), r.host+"/team/os:2", osimage.Spec{Architecture: "arm64"}, r.options...)
 		require.NoError(t, err)
-		require.NoError(t, m.writeFile("/etc/ostree/auth.json", []byte(auths(entry(r.host, "right")))))
+		require.NoError(t, m.disk().WriteFile("/etc/ostree/auth.json", []byte(auths(entry(r.host, "right")))))
 		for _, c := range []struct{ file, failure string }{
 			{auths(entry(r.host+"/team", "right") + "," + entry(r.host, "wrong")), ""},
 			{auths(entry(r.host+"/team/os", "wrong") + "," + entry(r.host, "right")), refused},
@@ -96,7 +96,7 @@ func TestAuthFiles(t *testing.T) {
 			{"{}", refused},
 			{"", "unexpected end of JSON input"},
 		} {
-			require.NoError(t, m.writeFile(runAuthFile, []byte(c.file)))
+			require.NoError(t, m.disk().WriteFile(runAuthFile, []byte(c.file)))
 			if c.failure != "" {
 				failed := m.try(t.Context(), "bootc switch "+pushed.Reference)
 				require.Equal(t, 1, failed.status, c.file)
@@ -106,7 +106,7 @@ func TestAuthFiles(t *testing.T) {
 			m.run("bootc switch " + pushed.Reference)
 			m.run("ostree admin undeploy 0")
 		}
-		require.NoError(t, os.Remove(m.path(runAuthFile)))
+		require.NoError(t, os.Remove(m.disk().Path(runAuthFile)))
 		m.run("bootc switch " + pushed.Reference)
 	})
 }
@@ -133,7 +133,7 @@ func TestPullsFromARegistry(t *testing.T) {
 			m.fail("bootc switch "+r.host+"/os:"+tag, 1, fragment)
 		}
 
-		require.NoError(t, os.Remove(m.path(caFile)))
+		require.NoError(t, os.Remove(m.disk().Path(caFile)))
 		m.fail("bootc switch "+index.Reference, 1, "x509:")
 		m.fail("bootc switch "+index.Reference, 1,
 			"error: Switching: Switching (ostree): Preparing import: Fetching manifest: failed to invoke method OpenImage: ")
@@ -147,13 +147,13 @@ func TestOlderReleasesReadCertificatesAsNobody(t *testing.T) {
 	for release, works := range map[Release]bool{ReleaseFirstUpgradeLock: false, ReleaseUpgradeLock: true} {
 		m := newMachine(t, Setup{Release: release})
 		m.Puller, m.env = RegistryPuller{}, Environment{"SSL_CERT_DIR=/run/ca", "INVOCATION_ID=1"}
-		require.NoError(t, m.writeFile(runAuthFile, []byte(auths(entry(r.host, "right")))))
-		require.NoError(t, m.writeFile(caFile, r.ca))
-		require.NoError(t, os.Chmod(m.path("/run/ca"), 0o700))
+		require.NoError(t, m.disk().WriteFile(runAuthFile, []byte(auths(entry(r.host, "right")))))
+		require.NoError(t, m.disk().WriteFile(caFile, r.ca))
+		require.NoError(t, os.Chmod(m.disk().Path("/run/ca"), 0o700))
 		assert.Equal(t, works, m.try(t.Context(), "bootc switch "+pushed.Reference).status == 0, release)
 
-		require.NoError(t, os.Chmod(m.path("/run"), 0o755))
-		require.NoError(t, os.Chmod(m.path("/run/ca"), 0o755))
+		require.NoError(t, os.Chmod(m.disk().Path("/run"), 0o755))
+		require.NoError(t, os.Chmod(m.disk().Path("/run/ca"), 0o755))
 		m.run("bootc switch " + pushed.Reference)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -120,15 +119,14 @@ func trustedRoots(request PullRequest, registry string) *x509.CertPool {
 	host := Host{Root: request.Root}
 	roots := x509.NewCertPool()
 	add := func(hostPath string) {
-		if content, err := os.ReadFile(host.path(hostPath)); err == nil {
+		if content, err := host.disk().ReadFile(hostPath); err == nil {
 			roots.AppendCertsFromPEM(content)
 		}
 	}
 	addAll := func(dir, suffix string) {
-		entries, _ := os.ReadDir(host.path(dir))
-		for _, entry := range entries {
-			if strings.HasSuffix(entry.Name(), suffix) {
-				add(filepath.Join(dir, entry.Name()))
+		for _, name := range host.disk().List(dir) {
+			if strings.HasSuffix(name, suffix) {
+				add(name)
 			}
 		}
 	}

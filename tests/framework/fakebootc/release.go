@@ -1,6 +1,7 @@
 package fakebootc
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -63,15 +64,14 @@ func (r Release) ostreeVersion() string {
 
 func (r Release) ostreeSince(version string) bool { return atLeast(r.ostreeVersion(), version) }
 
-func atLeast(version, floor string) bool {
-	return slices.Compare(numbers(version), numbers(floor)) >= 0
-}
+func atLeast(version, first string) bool { return ordinal(version) >= ordinal(first) }
 
-func numbers(version string) []int {
-	var parts []int
-	for part := range strings.SplitSeq(version, ".") {
-		number, _ := strconv.Atoi(part) // Versions are this package's constants; "" is the oldest.
-		parts = append(parts, number)
+// ordinal orders versions of up to three numbers. They are this package's constants, and "" is the oldest.
+func ordinal(version string) (n int) {
+	for range 3 {
+		part, rest, _ := strings.Cut(version, ".")
+		number, _ := strconv.Atoi(cmp.Or(part, "0"))
+		n, version = n*10_000+number, rest
 	}
-	return parts
+	return n
 }

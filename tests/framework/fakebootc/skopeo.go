@@ -65,7 +65,7 @@ func readCopiedImage(dir string) (Image, error) {
 	if err := json.Unmarshal(content, &manifest); err != nil {
 		return Image{}, fmt.Errorf("parsing the manifest: %w", err)
 	}
-	config, err := readJSON[v1.ConfigFile](filepath.Join(dir, manifest.Config.Digest.Hex))
+	config, err := readJSON[v1.ConfigFile](Dir(dir), manifest.Config.Digest.Hex)
 	if err != nil {
 		return Image{}, err
 	}

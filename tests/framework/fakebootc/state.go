@@ -50,6 +50,17 @@ type State struct {
 	LastID int
 }
 
+func (s State) clone() State {
+	s.Deployments, s.Cached = slices.Clone(s.Deployments), slices.Clone(s.Cached)
+	if s.Staged != nil {
+		s.Staged = new(*s.Staged)
+	}
+	if s.NextRoot != nil {
+		s.NextRoot = new(*s.NextRoot)
+	}
+	return s
+}
+
 // Booted returns the running deployment, or nil on a host that bootc did not boot.
 func (s *State) Booted() *Deployment {
 	return s.find(func(d Deployment) bool { return d.ID == s.BootedID })
@@ -109,7 +120,7 @@ func (s *State) finalize(fails, lockFile bool) {
 	staged := s.Staged
 	switch {
 	case staged == nil:
-	case fails || staged.Defect == osimage.FallsBack:
+	case fails:
 		s.NextRoot = nil
 	case !staged.Locked && !lockFile:
 		s.Deployments = []Deployment{*staged, *s.Booted()}

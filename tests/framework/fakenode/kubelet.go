@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"bootlace/daemon/host"
+	"bootlace/daemon/decide"
 )
 
 // Where every host has its kubelet.
@@ -32,26 +32,21 @@ type KubeletStart struct {
 
 // KubeletStarts returns the kubelet's runs in all boots, oldest first.
 func (h *Host) KubeletStarts() []KubeletStart {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return slices.Clone(h.kubeletStarts)
+	return read(h, func() []KubeletStart { return slices.Clone(h.kubeletStarts) })
 }
 
 // CrashKubeletIf makes each later run of the kubelet crash if the function, given
-// the content of KubeletConfig, says so. It must not call the host. nil mends the kubelet.
+// the content of KubeletConfig, says so. It must not call the host. nil fixes the kubelet.
 func (h *Host) CrashKubeletIf(crashes func(config []byte) bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.kubeletCrashes = crashes
+	h.change(func() { h.kubeletCrashes = crashes })
 }
 
 // Service implements host.Host, for the kubelet alone.
-func (h *Host) Service(ctx context.Context, name string) (host.Service, error) {
-	var service host.Service
-	err := h.call(ctx, func() error {
+func (h *Host) Service(ctx context.Context, name string) (service decide.Service, err error) {
+	err = h.call(ctx, Call{Verb: "Service", Name: name}, func() error {
 		if name == KubeletUnit {
 			run := h.kubeletStarts[len(h.kubeletStarts)-1]
-			service = host.Service{StartedAt: run.At, Running: !run.Crashes || time.Since(run.At) < crashDelay}
+			service = decide.Service{StartedAt: run.At, Running: !run.Crashes || time.Since(run.At) < crashDelay}
 		}
 		return nil
 	})
@@ -61,7 +56,7 @@ func (h *Host) Service(ctx context.Context, name string) (host.Service, error) {
 // Restart implements host.Host, for the kubelet alone.
 func (h *Host) Restart(ctx context.Context, name string) error {
 	var run KubeletStart
-	err := h.call(ctx, func() error {
+	err := h.call(ctx, write("Restart", name), func() error {
 		switch {
 		case name != KubeletUnit:
 			return fmt.Errorf("unit %s not found", name)
@@ -74,7 +69,7 @@ func (h *Host) Restart(ctx context.Context, name string) error {
 	if err == nil && h.config.OnKubeletRestart != nil {
 		h.config.OnKubeletRestart(run)
 	}
-	return h.wrote("Restart "+name, err)
+	return err
 }
 
 // startKubelet needs the lock.

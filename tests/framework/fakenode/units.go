@@ -4,9 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 
-	"bootlace/daemon/host"
+	"bootlace/daemon/decide"
 	"bootlace/tests/framework/fakebootc"
 )
 
@@ -15,8 +14,24 @@ const (
 	TimerUnit  = "bootc-fetch-apply-updates.timer"
 	UpdateUnit = "bootc-fetch-apply-updates.service"
 
+	// These run in a boot, and check it or the shutdown before.
+	GreenbootUnit    = "greenboot-healthcheck.service"
+	BootCompleteUnit = "ostree-boot-complete.service"
+
 	nextRootUnit = "run-nextroot.mount"
 )
+
+// BootUnit is the state of a unit that checks a boot, and what it has logged in this boot and in the last.
+type BootUnit struct {
+	decide.Unit
+	Log, EarlierLog string
+}
+
+// SetBootUnit installs the unit in that state. It stays so through reboots.
+func (h *Host) SetBootUnit(name string, unit BootUnit) {
+	unit.Exists = true
+	h.change(func() { h.bootUnits[name] = unit })
+}
 
 type timer struct {
 	active bool
@@ -25,12 +40,11 @@ type timer struct {
 }
 
 // Unit implements host.Host.
-func (h *Host) Unit(ctx context.Context, name string) (host.Unit, error) {
-	var unit host.Unit
-	err := h.call(ctx, func() error {
-		switch s := h.services[name]; {
+func (h *Host) Unit(ctx context.Context, name string) (unit decide.Unit, err error) {
+	err = h.call(ctx, Call{Verb: "Unit", Name: name}, func() error {
+		switch s := h.service(name); {
 		case s != nil:
-			unit = s.unit()
+			unit = decide.Unit{Exists: true, Active: s.exit == nil, Exit: s.exit}
 		case h.bootUnits[name].Exists:
 			unit = h.bootUnits[name].Unit
 		case name == TimerUnit:
@@ -47,7 +61,7 @@ func (h *Host) Unit(ctx context.Context, name string) (host.Unit, error) {
 
 // Start implements host.Host. An overdue timer fires at once.
 func (h *Host) Start(ctx context.Context, name string) error {
-	return h.wrote("Start "+name, h.call(ctx, func() error {
+	return h.call(ctx, write("Start", name), func() error {
 		switch {
 		case h.masked[name]:
 			return fmt.Errorf("unit %s is masked", name)
@@ -63,52 +77,50 @@ func (h *Host) Start(ctx context.Context, name string) error {
 			h.timer = timer{active: true}
 		}
 		return nil
-	}))
+	})
 }
 
 // Stop implements host.Host.
 func (h *Host) Stop(ctx context.Context, name string) error {
-	var s *service
-	err := h.call(ctx, func() error {
-		switch s = h.services[name]; {
+	return h.call(ctx, write("Stop", name), func() error {
+		switch s := h.service(name); {
 		case s == nil && !h.installed(name) && !h.masked[name]:
 			return fmt.Errorf("unit %s not loaded", name)
 		case name == TimerUnit:
 			h.timer.active = false
 		case name == nextRootUnit:
-			return os.RemoveAll(h.path(fakebootc.NextRootPath))
+			return h.disk.RemoveAll(fakebootc.NextRootPath)
+		default:
+			h.kill(s)
 		}
 		return nil
 	})
-	if s != nil {
-		s.stop()
-	}
-	return h.wrote("Stop "+name, err)
 }
 
 // Mask implements host.Host. As in systemd, it stops nothing.
 func (h *Host) Mask(ctx context.Context, name string) error {
-	return h.wrote("Mask "+name, h.call(ctx, func() error {
+	return h.call(ctx, write("Mask", name), func() error {
 		h.masked[name] = true
 		return nil
-	}))
+	})
 }
 
 // Unmask implements host.Host.
 func (h *Host) Unmask(ctx context.Context, name string) error {
-	return h.wrote("Unmask "+name, h.call(ctx, func() error {
+	return h.call(ctx, write("Unmask", name), func() error {
 		delete(h.masked, name)
 		return nil
-	}))
+	})
 }
 
 // FireTimer makes the update timer's time come, and reports whether it fired:
 // then `bootc upgrade --apply` is running. A stopped timer becomes overdue.
-func (h *Host) FireTimer() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.timer.overdue = !h.timer.active
-	return h.phase == running && h.timer.active && h.startUpdate()
+func (h *Host) FireTimer() (fired bool) {
+	h.change(func() {
+		h.timer.overdue = !h.timer.active
+		fired = h.phase == running && h.timer.active && h.startUpdate()
+	})
+	return fired
 }
 
 // startUpdate needs the lock, as do the functions below it.
@@ -116,13 +128,12 @@ func (h *Host) startUpdate() bool {
 	if h.masked[UpdateUnit] {
 		return false
 	}
-	if s := h.services[UpdateUnit]; s == nil || !s.unit().Active {
-		h.startService(UpdateUnit, false, func(ctx context.Context) int {
-			return h.administer(ctx, fakebootc.Command{
-				Args: []string{"bootc", "upgrade", "--apply", "--quiet"}, Env: []string{"INVOCATION_ID=" + UpdateUnit},
-				Stdout: io.Discard, Stderr: io.Discard,
-			})
-		})
+	if s := h.service(UpdateUnit); s == nil || s.exit != nil {
+		h.unload(UpdateUnit)
+		h.start(UpdateUnit, false, h.administer(fakebootc.Command{
+			Args: []string{"bootc", "upgrade", "--apply", "--quiet"}, Env: []string{"INVOCATION_ID=" + UpdateUnit},
+			Stdout: io.Discard, Stderr: io.Discard,
+		}))
 	}
 	return true
 }

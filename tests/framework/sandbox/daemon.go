@@ -13,10 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 
-	"bootlace/controller/api/cabundle"
-	"bootlace/controller/api/proxy"
-	"bootlace/controller/api/pullsecret"
 	"bootlace/daemon/agent"
+	"bootlace/daemon/host"
 	"bootlace/daemon/options"
 	"bootlace/hack/chart"
 )
@@ -84,15 +82,11 @@ func (k *kubelet) daemonMain(pod *corev1.Pod, root string) entrypoint {
 			return err
 		}
 		opts.HostRoot = filepath.Join(root, opts.HostRoot)
-		return agent.Run(ctx, agent.Config{
-			REST:            config,
-			Options:         opts,
-			Host:            mortalHost{Host: k.node.Host, killed: killed},
-			PullSecretsDir:  filepath.Join(root, pullsecret.MountPath),
-			GlobalSecretDir: filepath.Join(root, pullsecret.GlobalMountPath),
-			TrustedCADir:    filepath.Join(root, cabundle.MountPath),
-			ProxyDir:        filepath.Join(root, proxy.MountPath),
-			Log:             k.node.Daemon.Log.logger(opts.Verbosity),
+		return agent.Run(ctx, config, agent.Config{
+			Options: opts,
+			Host:    mortalHost{Host: k.node.Host, mounts: host.Dir(opts.HostRoot), killed: killed},
+			Pod:     host.Dir(root),
+			Log:     k.node.Daemon.Log.logger(opts.Verbosity),
 		})
 	}
 }

@@ -10,8 +10,12 @@ import (
 // does no harm, since it can tell nobody.
 type mortalHost struct {
 	host.Host
+	// mounts has only the folders that the chart mounts.
+	mounts host.Disk
 	killed func() bool
 }
+
+func (h mortalHost) Disk() host.Disk { return h.mounts }
 
 func (h mortalHost) unlessKilled(change func() error) error {
 	if h.killed() {

@@ -14,19 +14,21 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"bootlace/daemon/host"
 )
 
-// borrowed returns a file to which we add a "+", and where it is.
-func borrowed(root string) (Borrowed, string) {
-	return Borrowed{
-		Root: root, Path: "file", Record: "record",
+// backedUp returns a file to which we add a "+", and where it is.
+func backedUp(root string) (BackedUp, string) {
+	return BackedUp{
+		Disk: host.Dir(root), Path: "file", Record: "record",
 		Disown: func(changed, _, _ []byte) ([]byte, error) {
 			return []byte(strings.ReplaceAll(string(changed), "+", "")), nil
 		},
 	}, filepath.Join(root, "file")
 }
 
-func lend(t require.TestingT, b Borrowed, label string) {
+func overwrite(t require.TestingT, b BackedUp, label string) {
 	state, err := b.State()
 	require.NoError(t, err)
 	require.NoError(t, b.Write(state, append(bytes.Clone(state.Original), bytes.Repeat([]byte("+"), len(label))...), label))
@@ -47,20 +49,20 @@ func modeOf(t require.TestingT, path string) fs.FileMode {
 	return info.Mode()
 }
 
-func TestReturnRestoresWhatTheHostLastWrote(t *testing.T) {
+func TestRestoreRestoresWhatTheHostLastWrote(t *testing.T) {
 	tempDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
 		root := tempDir()
-		b, path := borrowed(root)
+		b, path := backedUp(root)
 		var hosts []byte
 		label := rapid.SampledFrom([]string{"a", "bb", "ccc"})
-		giveBack := func(t *rapid.T) {
-			require.NoError(t, b.Return())
+		restore := func(t *rapid.T) {
+			require.NoError(t, b.Restore())
 			if hosts == nil {
 				require.Empty(t, names(t, root))
 				return
 			}
-			content, _ := Read(path)
+			content, _ := Read(b.Disk, b.Path)
 			require.Equal(t, string(hosts), string(content))
 			require.Equal(t, []string{"file"}, names(t, root))
 			require.Equal(t, fs.FileMode(0o640), modeOf(t, path))
@@ -68,82 +70,82 @@ func TestReturnRestoresWhatTheHostLastWrote(t *testing.T) {
 		events := map[string]func(*rapid.T){
 			"write": func(t *rapid.T) {
 				want := label.Draw(t, "label")
-				lend(t, b, want)
+				overwrite(t, b, want)
 				state, err := b.State()
 				require.NoError(t, err)
 				require.Equal(t, want, state.Label)
 				require.Equal(t, privateMode, modeOf(t, path))
 			},
 			"die before the rename": func(t *rapid.T) {
-				before, _ := b.Files.readState(path)
-				lend(t, b, label.Draw(t, "label"))
-				require.NoError(t, b.Files.put(path, before))
-				require.NoError(t, os.WriteFile(DraftOf(path), []byte("+"), 0o600))
-				lend(t, b, label.Draw(t, "next label"))
+				before, _ := readState(b.Disk, b.Path)
+				overwrite(t, b, label.Draw(t, "label"))
+				require.NoError(t, put(b.Disk, b.Path, before))
+				require.NoError(t, os.WriteFile(TempOf(path), []byte("+"), 0o600))
+				overwrite(t, b, label.Draw(t, "next label"))
 			},
 			"host replaces it": func(t *rapid.T) {
 				hosts = append([]byte{}, rapid.StringMatching(`[xy]?`).Draw(t, "content")...)
-				require.NoError(t, Write(path, hosts, 0o640))
+				require.NoError(t, Write(b.Disk, b.Path, hosts, 0o640))
 			},
 			"host removes it": func(t *rapid.T) {
 				hosts = nil
-				require.NoError(t, Remove(path))
+				require.NoError(t, Remove(b.Disk, b.Path))
 			},
-			"return": giveBack,
+			"return": restore,
 		}
 		for _, name := range rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(events))), 1, 6).Draw(t, "events") {
 			events[name](t)
 		}
-		giveBack(t)
+		restore(t)
 	})
 }
 
 func TestEditOfOurFileKeepsNothingOfOurs(t *testing.T) {
-	b, path := borrowed(t.TempDir())
-	lend(t, b, "a")
+	b, path := backedUp(t.TempDir())
+	overwrite(t, b, "a")
 	require.NoError(t, os.WriteFile(path, []byte("+edit"), 0o600))
-	lend(t, b, "bb")
-	require.NoError(t, b.Return())
-	content, _ := Read(path)
+	overwrite(t, b, "bb")
+	require.NoError(t, b.Restore())
+	content, _ := Read(b.Disk, b.Path)
 	assert.Equal(t, "edit", string(content))
 }
 
 func TestUnchangedContentIsNotWrittenAgain(t *testing.T) {
-	b, path := borrowed(t.TempDir())
-	lend(t, b, "a")
+	b, path := backedUp(t.TempDir())
+	overwrite(t, b, "a")
 	first, err := os.Open(path) // Held open, so that its inode is not used again.
 	require.NoError(t, err)
 	defer first.Close()
-	lend(t, b, "a")
+	overwrite(t, b, "a")
 	before, _ := first.Stat()
 	after, _ := os.Stat(path)
 	assert.True(t, os.SameFile(before, after))
 }
 
-func TestReturnCommandsDoWhatReturnDoes(t *testing.T) {
+func TestRestoreCommandsDoWhatRestoreDoes(t *testing.T) {
 	for _, original := range [][]byte{nil, []byte("host")} {
-		b, path := borrowed(t.TempDir())
-		require.NoError(t, b.Files.put(path, State{Original: original, mode: 0o644}))
-		before := names(t, b.Root)
-		lend(t, b, "a")
-		commands, err := b.ReturnCommands()
+		b, _ := backedUp(t.TempDir())
+		require.NoError(t, put(b.Disk, b.Path, State{Original: original, mode: 0o644}))
+		before := names(t, b.Disk.Path("/"))
+		overwrite(t, b, "a")
+		commands, err := b.RestoreCommands()
 		require.NoError(t, err)
 		for _, argv := range commands {
 			command := exec.Command(argv[0], argv[1:]...)
-			command.Dir = b.Root
+			command.Dir = b.Disk.Path("/")
 			require.NoError(t, command.Run())
 		}
-		content, _ := Read(path)
+		content, _ := Read(b.Disk, b.Path)
 		assert.Equal(t, original, content)
-		assert.Equal(t, before, names(t, b.Root))
+		assert.Equal(t, before, names(t, b.Disk.Path("/")))
 	}
 }
 
-func TestLinkIsNotBorrowed(t *testing.T) {
-	b, path := borrowed(t.TempDir())
+func TestLinkIsNotBackedUp(t *testing.T) {
+	b, path := backedUp(t.TempDir())
 	require.NoError(t, os.Symlink("elsewhere", path))
 	_, err := b.State()
 	assert.ErrorContains(t, err, "not a regular file")
-	assert.NoError(t, b.Return())
-	assert.Equal(t, []string{"file"}, names(t, b.Root))
+	assert.NoError(t, b.Restore())
+	assert.Equal(t, []string{"file"}, names(t, b.Disk.Path("/")))
 }

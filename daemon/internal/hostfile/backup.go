@@ -5,18 +5,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"slices"
+
+	"bootlace/daemon/host"
 )
 
 const privateMode fs.FileMode = 0o600
 
-// Borrowed is a file of the host's that holds our content for a while. Its undo
-// record is written first, so Return works after any crash.
-type Borrowed struct {
-	Files Files
-	// Root is where the host is mounted. Path and Record are as the host names them.
-	Root, Path string
+// BackedUp is a host's file that is backed up, and holds our content for a while.
+// Its undo record is written first, so Restore works after any crash.
+type BackedUp struct {
+	Disk host.Disk
+	Path string
 	// Record is the undo record. The host's own file is kept beside it.
 	Record string
 	// Disown takes our part out of a file that someone else has changed since we
@@ -25,7 +25,7 @@ type Borrowed struct {
 	Disown func(changed, written, original []byte) ([]byte, error)
 }
 
-// State is whose content a Borrowed file holds.
+// State is whose content a BackedUp file holds.
 type State struct {
 	// Original is what the file would hold without us: nil if it would not exist.
 	Original []byte
@@ -49,8 +49,8 @@ type version struct {
 }
 
 // State reads the file and its record.
-func (b Borrowed) State() (State, error) {
-	file, err := b.Files.readState(b.local(b.Path))
+func (b BackedUp) State() (State, error) {
+	file, err := readState(b.Disk, b.Path)
 	if err != nil {
 		return State{}, err
 	}
@@ -58,22 +58,22 @@ func (b Borrowed) State() (State, error) {
 	if err != nil || len(record.Versions) == 0 || file.Original == nil {
 		return file, err
 	}
-	kept, err := b.Files.readState(b.local(b.keptPath()))
+	backup, err := readState(b.Disk, b.backupPath())
 	if err != nil {
 		return State{}, err
 	}
 	for _, written := range slices.Backward(record.Versions) {
 		if bytes.Equal(written.Data, file.Original) {
-			kept.Label, kept.current = written.Label, &written
-			return kept, nil
+			backup.Label, backup.current = written.Label, &written
+			return backup, nil
 		}
 	}
-	if kept.Original != nil && bytes.Equal(kept.Original, file.Original) {
+	if backup.Original != nil && bytes.Equal(backup.Original, file.Original) {
 		return file, nil
 	}
 	changed := file.Original
 	for _, written := range slices.Backward(record.Versions) {
-		if file.Original, err = b.Disown(file.Original, written.Data, kept.Original); err != nil {
+		if file.Original, err = b.Disown(file.Original, written.Data, backup.Original); err != nil {
 			return State{}, err
 		}
 	}
@@ -85,10 +85,10 @@ func (b Borrowed) State() (State, error) {
 
 // Write puts data in the file, for root alone to read. from is the State that
 // data was made from. It writes nothing if all is as it should be.
-func (b Borrowed) Write(from State, data []byte, label string) error {
+func (b BackedUp) Write(from State, data []byte, label string) error {
 	record := undoRecord{Versions: []version{{Label: label, Data: data}}}
 	if from.current == nil {
-		if err := b.Files.put(b.local(b.keptPath()), from); err != nil {
+		if err := put(b.Disk, b.backupPath(), from); err != nil {
 			return err
 		}
 		if from.edited != nil {
@@ -105,15 +105,15 @@ func (b Borrowed) Write(from State, data []byte, label string) error {
 	if err != nil {
 		return err
 	}
-	if err := b.Files.Write(b.local(b.Record), encoded, privateMode); err != nil {
+	if err := Write(b.Disk, b.Record, encoded, privateMode); err != nil {
 		return err
 	}
-	return b.Files.Write(b.local(b.Path), data, privateMode)
+	return Write(b.Disk, b.Path, data, privateMode)
 }
 
-// Return gives the file back as the host would have it, and forgets the loan. It
-// does not touch a file that is not borrowed.
-func (b Borrowed) Return() error {
+// Restore gives the file back as the host would have it, and removes the backup. It
+// does not touch a file that has no backup.
+func (b BackedUp) Restore() error {
 	record, err := b.readRecord()
 	if err != nil {
 		return err
@@ -123,24 +123,24 @@ func (b Borrowed) Return() error {
 		if err != nil {
 			return err
 		}
-		if err := b.Files.put(b.local(b.Path), state); err != nil {
+		if err := put(b.Disk, b.Path, state); err != nil {
 			return err
 		}
 	}
-	if err := b.Files.Remove(b.local(b.Record)); err != nil {
+	if err := Remove(b.Disk, b.Record); err != nil {
 		return err
 	}
-	return b.Files.Remove(b.local(b.keptPath()))
+	return Remove(b.Disk, b.backupPath())
 }
 
-// Recover is Files.Recover for the file and its record.
-func (b Borrowed) Recover() error {
-	return b.Files.Recover(b.local(b.keptPath()), b.local(b.Record), b.local(b.Path))
+// Recover is the function Recover, for the file and its record.
+func (b BackedUp) Recover() error {
+	return Recover(b.Disk, b.backupPath(), b.Record, b.Path)
 }
 
-// ReturnCommands returns commands that do Return's work on the host, for when no
+// RestoreCommands returns commands that do Restore's work on the host, for when no
 // daemon is left. There are none unless the file holds our content.
-func (b Borrowed) ReturnCommands() ([][]string, error) {
+func (b BackedUp) RestoreCommands() ([][]string, error) {
 	state, err := b.State()
 	switch {
 	case err != nil || state.current == nil:
@@ -148,18 +148,16 @@ func (b Borrowed) ReturnCommands() ([][]string, error) {
 	case state.Original == nil:
 		return [][]string{{"rm", "-f", b.Path, b.Record}}, nil
 	default:
-		// The kept file goes last: a record without it says that all entries are ours.
-		return append(CopyCommands(b.keptPath(), b.Path, state.mode), []string{"rm", "-f", b.Record, b.keptPath()}), nil
+		// The backup goes last: a record without it says that all entries are ours.
+		return append(CopyCommands(b.backupPath(), b.Path, state.mode), []string{"rm", "-f", b.Record, b.backupPath()}), nil
 	}
 }
 
-func (b Borrowed) keptPath() string { return b.Record + ".original" }
+func (b BackedUp) backupPath() string { return b.Record + ".original" }
 
-func (b Borrowed) local(path string) string { return filepath.Join(b.Root, path) }
-
-func (b Borrowed) readRecord() (undoRecord, error) {
+func (b BackedUp) readRecord() (undoRecord, error) {
 	var record undoRecord
-	data, err := b.Files.Read(b.local(b.Record))
+	data, err := Read(b.Disk, b.Record)
 	if err != nil || data == nil {
 		return record, err
 	}
@@ -171,23 +169,23 @@ func (b Borrowed) readRecord() (undoRecord, error) {
 }
 
 // readState takes a file for the host's own.
-func (f Files) readState(path string) (State, error) {
-	info, err := f.Lstat(path)
+func readState(disk host.Disk, path string) (State, error) {
+	info, err := disk.Lstat(path)
 	if err != nil {
 		return State{}, ignoreMissing(err)
 	}
 	if !info.Mode().IsRegular() {
 		// A link would be followed in the pod's file tree, and could not be put back.
-		return State{}, fmt.Errorf("%s is not a regular file", path)
+		return State{}, fmt.Errorf("%s is not a regular file", disk.Path(path))
 	}
-	data, err := f.Read(path)
+	data, err := Read(disk, path)
 	return State{Original: data, mode: info.Mode().Perm()}, err
 }
 
 // put makes path hold the host's own content, or not exist if there is none.
-func (f Files) put(path string, state State) error {
+func put(disk host.Disk, path string, state State) error {
 	if state.Original == nil {
-		return f.Remove(path)
+		return Remove(disk, path)
 	}
-	return f.Write(path, state.Original, state.mode)
+	return Write(disk, path, state.Original, state.mode)
 }

@@ -1,10 +1,11 @@
-package bootcauth
+package decide
 
 import (
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"maps"
-	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -14,13 +15,27 @@ const minSecret = 4
 
 type object = map[string]json.RawMessage
 
+// parseAuths does not pass on the errors of encoding/json, which quote their input.
+func parseAuths(data []byte) (fields, entries object, err error) {
+	if json.Unmarshal(data, &fields) != nil || fields == nil {
+		return nil, nil, errors.New("it is not a JSON object")
+	}
+	if auths := fields["auths"]; auths != nil && json.Unmarshal(auths, &entries) != nil {
+		return nil, nil, errors.New(`its "auths" is not a JSON object`)
+	}
+	if entries == nil {
+		entries = object{}
+	}
+	return fields, entries, nil
+}
+
 // Disown takes our entries out of an auth file that someone changed after
 // we wrote it, as "podman login --authfile" does. Their changes stay, and entries
 // of base that ours had displaced come back. What is no auth file is not ours.
 func Disown(changed, written, base []byte) []byte {
-	fields, entries := split(changed)
-	_, ours := split(written)
-	_, hosts := split(base)
+	fields, entries, _ := parseAuths(changed)
+	_, ours, _ := parseAuths(written)
+	_, hosts, _ := parseAuths(base)
 
 	before := len(entries)
 	maps.DeleteFunc(entries, func(key string, entry json.RawMessage) bool {
@@ -39,14 +54,6 @@ func Disown(changed, written, base []byte) []byte {
 	return result
 }
 
-// split returns an auth file's top-level fields and its entries, or nil for either.
-func split(file []byte) (fields, entries object) {
-	if json.Unmarshal(file, &fields) != nil || json.Unmarshal(fields["auths"], &entries) != nil {
-		return nil, nil
-	}
-	return fields, entries
-}
-
 // secret is the part of an entry that signs in. Tools that rewrite a file keep
 // it, though not the entry's bytes.
 type secret struct {
@@ -62,20 +69,15 @@ func secretOf(entry json.RawMessage) secret {
 
 func sameSecret(a, b json.RawMessage) bool { return a != nil && b != nil && secretOf(a) == secretOf(b) }
 
-// Secrets returns the passwords and tokens in AuthFile, to be kept out of messages.
-func (s *Store) Secrets() []string {
-	file, _ := s.Files.Read(filepath.Join(s.Root, AuthFile)) // What we cannot read, we did not write.
-	_, entries := split(file)
+// SecretsIn returns the passwords and tokens in an auth file, to be kept out of messages.
+func SecretsIn(file []byte) []string {
+	_, entries, _ := parseAuths(file)
 	var secrets []string
 	for _, entry := range entries {
 		found := secretOf(entry)
 		pair, _ := base64.StdEncoding.DecodeString(found.Auth)
 		_, password, _ := strings.Cut(string(pair), ":")
-		for _, text := range []string{found.Auth, found.IdentityToken, strings.TrimSpace(password)} {
-			if len(text) >= minSecret {
-				secrets = append(secrets, text)
-			}
-		}
+		secrets = append(secrets, found.Auth, found.IdentityToken, strings.TrimSpace(password))
 	}
-	return secrets
+	return slices.DeleteFunc(secrets, func(text string) bool { return len(text) < minSecret })
 }

@@ -1,6 +1,6 @@
 // Package fakebootc is the one model of bootc, and of the `ostree admin` verbs
 // beside it, that all tests use. It keeps bootc's traps on purpose: change it to
-// match bootc, never to suit the daemon. It is no library for others.
+// match bootc, never to suit the daemon.
 //
 // It models the ostree backend, without signature verification. Recordings of the
 // real programs, in tests/framework/recording, hold it to them.
@@ -14,21 +14,33 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
 	"bootlace/tests/framework/fixtures/osimage"
 )
 
-// Host is a machine whose files are under Root. All its state is in those files,
-// so any number of values and processes may stand for the same machine.
+// Host is a machine whose files are under Root. Without Memory all its state is in
+// those files, so any number of values and processes may stand for the same machine.
 type Host struct {
 	Root   string
+	Memory *Memory
 	Puller Puller
 	// Reboot asks the host's systemd to reboot, for --apply.
 	Reboot func(ctx context.Context, soft bool) error
+	// Pause, unless nil, replaces polling. It returns at that time, unless it is zero, or when the faults or the lock change.
+	Pause func(ctx context.Context, until time.Time) error
+}
+
+// Memory holds the state of a machine that only this process knows. It is not safe for concurrent use.
+type Memory struct {
+	Disk    Disk
+	state   State
+	faults  Faults
+	journal []Boot
+	locked  bool
 }
 
 // Setup describes a newly installed host. The zero value is a sound one.
@@ -57,7 +69,7 @@ func (h Host) Init(setup Setup) error {
 	if err != nil {
 		return err
 	}
-	if h.exists(stateFile) {
+	if _, err := h.State(); !errors.Is(err, ErrNotInstalled) {
 		return fmt.Errorf("%s is already installed", h.Root)
 	}
 	state := State{Release: release, Architecture: cmp.Or(setup.Architecture, runtime.GOARCH), NoComposefs: setup.NoComposefs}
@@ -69,11 +81,11 @@ func (h Host) Init(setup Setup) error {
 		initial.Digest = cmp.Or(initial.Digest, fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(initial.Image))))
 		initial = state.number(initial)
 		state.Deployments, state.BootedID = []Deployment{initial}, initial.ID
-		if err := h.touch(notifyPath); err != nil {
+		if err := h.notify(); err != nil {
 			return err
 		}
 	}
-	return h.writeJSON(stateFile, state)
+	return h.save(state)
 }
 
 // Command is one run of bootc or ostree.
@@ -141,7 +153,7 @@ func (p *process) run(ctx context.Context) error {
 	case "ostree":
 		return p.ostree(ctx, p.Args[1:])
 	default:
-		return fmt.Errorf("the stand-in is bootc or ostree, not %q", program)
+		return fmt.Errorf("the fake is bootc or ostree, not %q", program)
 	}
 }
 
@@ -170,10 +182,8 @@ func (p *process) inContainer() bool {
 	return p.Env.Get("container") != "" || p.exists("/run/.containerenv") || p.exists("/.dockerenv")
 }
 
-func (h Host) path(hostPath string) string { return filepath.Join(h.Root, hostPath) }
-
 func (h Host) exists(hostPath string) bool {
-	_, err := os.Stat(h.path(hostPath))
+	_, err := h.disk().Stat(hostPath)
 	return err == nil
 }
 

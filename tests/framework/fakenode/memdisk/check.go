@@ -1,4 +1,4 @@
-package powerloss
+package memdisk
 
 import (
 	"fmt"
@@ -38,13 +38,13 @@ type Coverage struct {
 // and what is reported as done must outlast one more cut.
 func Check(s Scenario) (Coverage, error) {
 	c := checker{Scenario: s, goals: append([]Goal{s.Change}, s.Instead...), tried: map[string]bool{}, survived: map[string]bool{}}
-	moments, err := c.pursue(s.Change, NewDisk(s.Before), "", never)
+	moments, err := c.pursue(s.Change, New(s.Before), "", never)
 	if err != nil {
 		return Coverage{}, err
 	}
 	killed := map[string]bool{}
 	for call, m := range moments {
-		if _, err := c.pursue(s.Change, NewDisk(s.Before), "ENOSPC "+m.when+", ", call); err != nil {
+		if _, err := c.pursue(s.Change, New(s.Before), "ENOSPC "+m.when+", ", call); err != nil {
 			return Coverage{}, err
 		}
 		if !firstTime(killed, m.fingerprint) {
@@ -75,10 +75,10 @@ type moment struct {
 }
 
 // pursue runs a goal to its end with one call failing, and cuts the power at each call.
-func (c *checker) pursue(goal Goal, disk *Disk, story string, failing int) (moments []moment, _ error) {
+func (c *checker) pursue(goal Goal, disk *Disk, prefix string, failing int) (moments []moment, _ error) {
 	var calls int
 	var last moment
-	disk.beforeCall = func(call string) error {
+	disk.before = func(verb, name string, _ bool) error {
 		if calls++; calls-1 == failing {
 			return syscall.ENOSPC
 		}
@@ -86,7 +86,7 @@ func (c *checker) pursue(goal Goal, disk *Disk, story string, failing int) (mome
 			if last.disk == nil || disk.changedSince(last.disk) {
 				last = moment{fingerprint: disk.fingerprint(), disk: disk.clone()}
 			}
-			last.when = "at call " + strconv.Itoa(calls) + " (" + call + ")"
+			last.when = "at call " + strconv.Itoa(calls) + " (" + verb + " " + name + ")"
 			moments = append(moments, last)
 		}
 		return nil
@@ -97,11 +97,11 @@ func (c *checker) pursue(goal Goal, disk *Disk, story string, failing int) (mome
 		err = pass()
 	}
 	if err := checkDone(goal, disk, err); err != nil {
-		return nil, fmt.Errorf("%s%w", story, err)
+		return nil, fmt.Errorf("%s%w", prefix, err)
 	}
 	for _, m := range moments {
 		if err := c.cutPower(m); err != nil {
-			return nil, fmt.Errorf("%sa power cut %s: %w", story, m.when, err)
+			return nil, fmt.Errorf("%sa power cut %s: %w", prefix, m.when, err)
 		}
 	}
 	return moments, nil
@@ -119,7 +119,7 @@ func (c *checker) cutPower(m moment) error {
 			return fmt.Errorf("%w, in:%v", err, state)
 		}
 		for _, goal := range c.goals {
-			disk := NewDisk(state)
+			disk := New(state)
 			if err := checkDone(goal, disk, goal.Start(disk)()); err != nil {
 				return fmt.Errorf("%w\nafter starting from:%v", err, state)
 			}

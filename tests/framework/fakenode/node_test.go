@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fakenode"
@@ -23,7 +24,7 @@ const (
 	image    = "registry.example/os@sha256:v2"
 	unitName = "job.service"
 	output   = host.RunDir + "/out"
-	patience = time.Minute
+	timeout  = time.Minute
 )
 
 type machine struct {
@@ -58,7 +59,7 @@ func (m *machine) nextBoot() fakebootc.Boot {
 	select {
 	case boot := <-m.ups:
 		return boot
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		require.FailNow(m.t, "the host did not come up")
 		return fakebootc.Boot{}
 	}
@@ -68,26 +69,20 @@ func (m *machine) launch(ctx context.Context, line string) error {
 	return m.Launch(ctx, host.Command{Unit: unitName, Argv: strings.Fields(line), Stdout: output})
 }
 
-func (m *machine) unit(name string) host.Unit {
+func (m *machine) unit(name string) decide.Unit {
 	unit, err := m.Unit(m.t.Context(), name)
 	assert.NoError(m.t, err)
 	return unit
 }
 
-func (m *machine) exit() host.Exit {
-	require.Eventually(m.t, func() bool { return m.unit(unitName).Exit != nil }, patience, time.Millisecond)
+func (m *machine) exit() decide.Exit {
+	require.Eventually(m.t, func() bool { return m.unit(unitName).Exit != nil }, timeout, time.Millisecond)
 	return *m.unit(unitName).Exit
 }
 
 func (m *machine) exec(line string) {
 	_, err := m.Exec(m.t.Context(), strings.Fields(line)...)
 	require.NoError(m.t, err)
-}
-
-func (m *machine) marks() []string {
-	marks, err := m.Marks()
-	require.NoError(m.t, err)
-	return marks
 }
 
 func TestAUnitOutlivesItsCallerAndKeepsItsName(t *testing.T) {
@@ -99,12 +94,13 @@ func TestAUnitOutlivesItsCallerAndKeepsItsName(t *testing.T) {
 	assert.ErrorIs(t, m.Remove(caller, unitName), context.Canceled)
 	assert.Equal(t, []string{unitName}, m.RunningUnits())
 
-	require.NoError(t, m.KillUnit(unitName))
+	require.NoError(t, m.Stop(t.Context(), unitName))
 	assert.True(t, m.exit().Killed)
 	assert.ErrorContains(t, m.launch(t.Context(), "bootc --version"), "already loaded")
 	require.NoError(t, m.Remove(t.Context(), unitName))
 	assert.Zero(t, m.unit(unitName))
 
+	require.NoError(t, m.Disk().RemoveAll(output))
 	require.NoError(t, m.launch(t.Context(), "bootc --version"))
 	assert.Zero(t, m.exit())
 	content, err := m.ReadFile(output)
@@ -134,12 +130,12 @@ func TestOnlyAFullRebootWipesRun(t *testing.T) {
 	assert.Equal(t, first.ID, soft.ID)
 	assert.True(t, soft.Soft())
 	assert.FileExists(t, filepath.Join(m.Root(), "run/note"))
-	assert.Equal(t, host.Unit{Exists: true, Masked: true}, m.unit(fakenode.TimerUnit))
+	assert.Equal(t, decide.Unit{Exists: true, Masked: true}, m.unit(fakenode.TimerUnit))
 
 	require.NoError(t, m.Reboot(t.Context()))
 	assert.NotEqual(t, first.ID, m.nextBoot().ID)
 	assert.NoFileExists(t, filepath.Join(m.Root(), "run/note"))
-	assert.Equal(t, host.Unit{Exists: true, Active: true}, m.unit(fakenode.TimerUnit))
+	assert.Equal(t, decide.Unit{Exists: true, Active: true}, m.unit(fakenode.TimerUnit))
 }
 
 func TestAnOverdueTimerRebootsIntoALockedStage(t *testing.T) {
@@ -185,7 +181,7 @@ func TestRebootFaults(t *testing.T) {
 	require.Eventually(t, func() bool {
 		journal, err := m.Journal()
 		return err == nil && len(journal) == 2 && journal[1].Hung
-	}, patience, time.Millisecond)
+	}, timeout, time.Millisecond)
 	assert.False(t, m.Up())
 
 	require.NoError(t, m.SetFaults(fakebootc.Faults{}))
@@ -194,11 +190,11 @@ func TestRebootFaults(t *testing.T) {
 	assert.False(t, m.nextBoot().Hung)
 }
 
-func TestMarksAreWhatTheHostDidNotDoItself(t *testing.T) {
+func TestLeftoversAreWhatTheHostDidNotDoItself(t *testing.T) {
 	m := newMachine(t, fakenode.Config{})
 	require.NoError(t, m.WriteFile("/run/ostree/auth.json", []byte("{}")))
 	m.exec("bootc switch registry.example/os:own")
-	assert.Empty(t, m.marks())
+	assert.Empty(t, m.Leftovers())
 
 	require.NoError(t, m.launch(t.Context(), "bootc switch "+image))
 	require.Zero(t, m.exit())
@@ -208,7 +204,7 @@ func TestMarksAreWhatTheHostDidNotDoItself(t *testing.T) {
 	assert.ElementsMatch(t, []string{
 		"change to /run/ostree/auth.json", "file " + output, "unit " + unitName, "staged image " + image,
 		"mask on " + fakenode.TimerUnit, fakenode.TimerUnit + " left with active=false",
-	}, m.marks())
+	}, m.Leftovers())
 }
 
 func TestAnythingMayHappenAtOnce(t *testing.T) {
@@ -230,7 +226,7 @@ func TestAnythingMayHappenAtOnce(t *testing.T) {
 		})
 	}
 	actors.Wait()
-	assert.Eventually(t, m.Up, patience, time.Millisecond)
+	assert.Eventually(t, m.Up, timeout, time.Millisecond)
 }
 
 func TestAFolderInUseIsRefused(t *testing.T) {
