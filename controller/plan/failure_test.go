@@ -32,6 +32,7 @@ func TestAFallBackHaltsThePool(t *testing.T) {
 	assert.Empty(t, w.takeSteps(), "the spent permit outlives the ledger")
 
 	w.retry("1")
+	w.elapse(time.Hour) // For a while, n2 lets n1 go first.
 	assert.Equal(t, []string{"n1 Stage", "n2 Cordon"}, sorted(w.takeSteps()))
 	assert.Empty(t, w.failures())
 }

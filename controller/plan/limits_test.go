@@ -66,8 +66,8 @@ func BenchmarkGrowth(b *testing.B) {
 
 func TestABurstOfRoutineChangesIsSpreadOverPasses(t *testing.T) {
 	w := newWorld(t, 1, nil)
-	w.settle()
-	w.report("n1", v1alpha1.ReasonStaged, func(status *v1alpha1.BootcNodeStatus) { status.Staged = deployment(newDigest) })
+	w.elapse(time.Hour) // Early in a rollout, n1 would let the joining nodes go first.
+	w.runDaemon("n1", v1alpha1.ReasonStaged)
 	w.maxRoutine = 3
 	for i := range 10 {
 		w.addNode(fmt.Sprint("joining-", i))

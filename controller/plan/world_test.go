@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/dryrun"
 	"bootlace/controller/plan"
 )
 
@@ -47,7 +48,7 @@ type world struct {
 	steps []string
 }
 
-// newWorld has one pool that aims at newDigest, and the nodes n1, n2, ... on
+// newWorld has one pool whose target is newDigest, and the nodes n1, n2, ... on
 // oldDigest. They have joined and reported.
 func newWorld(t require.TestingT, nodes int, edit func(*v1alpha1.BootcNodePoolSpec)) *world {
 	w := &world{t: t, now: time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC), nodes: map[string]*plan.Node{}}
@@ -117,40 +118,28 @@ func (w *world) snapshot() plan.Snapshot {
 	return snapshot
 }
 
-// apply carries out a plan as the API server would, and reports whether it changed anything.
+// apply carries out a plan, and reports whether it changed the ledger or a node.
 func (w *world) apply(next plan.Plan) bool {
-	for _, assumption := range next.Assumptions {
-		if node := w.nodes[assumption.Node].Object; node != nil && node.ResourceVersion != assumption.ResourceVersion {
-			return false
-		}
+	cluster := w.snapshot()
+	done, err := dryrun.Execute(&cluster, &next)
+	if err != nil {
+		return false // An assumption no longer holds.
 	}
-	for _, pool := range next.Pools {
-		status := &pool.Object.Status
-		status.RejectedDigests, status.LastHandledRetry = pool.RejectedDigests, pool.Retry
-		if pool.Target.Digest != "" && pool.Object.Spec.Image != nil {
-			status.TargetRef, status.TargetDigest = pool.Object.Spec.Image.Ref, pool.Target.Digest
-		}
+	changed := done.Writes() || !cluster.Ledger.Equal(w.ledger)
+	w.last, w.ledger = next, cluster.Ledger
+	for i, pool := range cluster.Pools {
+		*w.pools[i] = pool
 	}
-	steps, sameLedger := len(w.steps), next.Ledger.Equal(w.ledger)
-	w.last, w.ledger = next, next.Ledger
-	for _, change := range next.Nodes {
-		if node := w.nodes[change.Before.Name]; node.Object == change.Before {
-			node.Object, change.After.ResourceVersion = change.After, w.nextVersion()
-			w.steps = append(w.steps, node.Name+" "+string(change.Step))
-		}
+	for _, node := range cluster.Nodes {
+		*w.nodes[node.Name] = node
 	}
-	for _, change := range next.BootcNodes {
-		if node := w.nodes[change.Node]; node.Bootc == change.Before {
-			if node.Bootc = change.After; change.After != nil {
-				change.After.Generation++
-				if change.Before == nil {
-					change.After.CreationTimestamp = metav1.NewTime(w.now)
-				}
-			}
-			w.steps = append(w.steps, node.Name+" "+string(change.Step))
-		}
+	for _, change := range done.Nodes {
+		w.steps = append(w.steps, change.Before.Name+" "+string(change.Step))
 	}
-	return !sameLedger || len(w.steps) > steps
+	for _, change := range done.BootcNodes {
+		w.steps = append(w.steps, change.Node+" "+string(change.Step))
+	}
+	return changed
 }
 
 // settle plans until nothing more changes.
@@ -243,13 +232,20 @@ func (w *world) report(name, activity string, edit func(*v1alpha1.BootcNodeStatu
 	w.nodes[name].Bootc = node
 }
 
+// runDaemon has a faultless daemon work until it reports that activity.
+func (w *world) runDaemon(name, until string) {
+	node := w.nodes[name].Bootc.DeepCopy()
+	for news := dryrun.Report(node, w.now); meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionIdle).Reason != until; news = dryrun.Report(node, w.now) {
+		require.True(w.t, news, "%s never reported %s: %+v", name, until, node.Spec)
+	}
+	w.nodes[name].Bootc = node
+}
+
 // finishDownloads settles, and has those nodes stage what they were asked for.
 func (w *world) finishDownloads(names ...string) {
 	for _, name := range names {
 		w.settle()
-		desired := v1alpha1.DigestOf(w.nodes[name].Bootc.Spec.DesiredImage)
-		require.NotEmpty(w.t, desired, "%s was not asked to download", name)
-		w.report(name, v1alpha1.ReasonStaged, func(status *v1alpha1.BootcNodeStatus) { status.Staged = deployment(desired) })
+		w.runDaemon(name, v1alpha1.ReasonStaged)
 	}
 	w.settle()
 }
@@ -267,8 +263,7 @@ func (w *world) reportDrain(name string, report plan.DrainReport) {
 func (w *world) permit(name string) {
 	w.reportDrain(name, plan.DrainReport{Done: true})
 	w.settle()
-	require.NotNil(w.t, w.nodes[name].Bootc.Spec.Permit, "%s got no permit", name)
-	w.report(name, v1alpha1.ReasonRebooting, nil)
+	w.runDaemon(name, v1alpha1.ReasonRebooting)
 }
 
 // hostBoots is the daemon's first report from a new boot.

@@ -2,9 +2,6 @@
 package events
 
 import (
-	"slices"
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,13 +14,13 @@ import (
 // marks that moment, so only the process that cordoned the node emits it, and a restart cannot repeat it.
 func (r *Recorder) Committed(snapshot *plan.Snapshot, next *plan.Plan) {
 	for _, slot := range next.Orphaned {
-		if pool := poolNamed(snapshot, slot.Pool); pool != nil {
+		if pool := snapshot.Pool(slot.Pool).Object; pool != nil {
 			gone := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: slot.Node, UID: slot.NodeUID}}
 			r.emit(pool, gone, status.NodeDeleted(slot))
 		}
 	}
 	for _, failure := range status.NewFailures(snapshot.Ledger, next.Ledger) {
-		if node, pool := nodeNamed(snapshot, failure.Node).Object, poolNamed(snapshot, failure.Pool); node != nil && pool != nil {
+		if node, pool := snapshot.Node(failure.Node).Object, snapshot.Pool(failure.Pool).Object; node != nil && pool != nil {
 			r.emit(node, pool, status.UpdateFailed(failure))
 		}
 	}
@@ -31,7 +28,7 @@ func (r *Recorder) Committed(snapshot *plan.Snapshot, next *plan.Plan) {
 		for _, node := range next.Pools[i].Nodes {
 			if node.Wait == plan.WaitDrainBlocked && r.unblocked[node.Name] {
 				delete(r.unblocked, node.Name)
-				r.emit(nodeNamed(snapshot, node.Name).Object, nil, status.DrainBlocked(node))
+				r.emit(snapshot.Node(node.Name).Object, nil, status.DrainBlocked(node))
 			}
 		}
 	}
@@ -41,7 +38,7 @@ func (r *Recorder) Committed(snapshot *plan.Snapshot, next *plan.Plan) {
 func (r *Recorder) NodesChanged(snapshot *plan.Snapshot, nodes []plan.NodeChange, bootcNodes []plan.BootcNodeChange) {
 	for _, change := range nodes {
 		name := change.After.Name
-		r.emit(change.After, nil, status.NodeEvents(change, nodeNamed(snapshot, name).Bootc, snapshot.ReleaseTimeout)...)
+		r.emit(change.After, nil, status.NodeEvents(change, snapshot.Node(name).Bootc, snapshot.ReleaseTimeout)...)
 		switch change.Step {
 		case plan.StepCordon:
 			r.unblocked[name] = true
@@ -56,7 +53,7 @@ func (r *Recorder) NodesChanged(snapshot *plan.Snapshot, nodes []plan.NodeChange
 			written = change.Before
 			delete(r.unblocked, change.Node)
 		}
-		if node := nodeNamed(snapshot, change.Node).Object; node != nil && node.UID == written.Spec.NodeUID {
+		if node := snapshot.Node(change.Node).Object; node != nil && node.UID == written.Spec.NodeUID {
 			r.emit(node, written, status.BootcNodeEvents(change)...)
 		}
 	}
@@ -65,22 +62,4 @@ func (r *Recorder) NodesChanged(snapshot *plan.Snapshot, nodes []plan.NodeChange
 // StatusChanged emits a pool's progress.
 func (r *Recorder) StatusChanged(before, after *v1alpha1.BootcNodePool) {
 	r.emit(after, nil, status.PoolEvents(&before.Status, &after.Status)...)
-}
-
-// nodeNamed has no objects for an unknown name.
-func nodeNamed(snapshot *plan.Snapshot, name string) plan.Node {
-	i, found := slices.BinarySearchFunc(snapshot.Nodes, name, func(node plan.Node, name string) int { return strings.Compare(node.Name, name) })
-	if !found {
-		return plan.Node{}
-	}
-	return snapshot.Nodes[i]
-}
-
-func poolNamed(snapshot *plan.Snapshot, name string) *v1alpha1.BootcNodePool {
-	for i := range snapshot.Pools {
-		if pool := snapshot.Pools[i].Object; pool.Name == name {
-			return pool
-		}
-	}
-	return nil
 }

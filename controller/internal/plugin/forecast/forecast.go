@@ -110,7 +110,7 @@ func Of(cluster Cluster, pools []*v1alpha1.BootcNodePool) []Pool {
 		forecast.readOutcome(w, cluster.Snapshot.Nodes)
 		for j := range forecast.Reboots {
 			reboot := &forecast.Reboots[j]
-			reboot.Domain = w.nodes[reboot.Node].Object.Labels[object.Spec.Rollout.TopologyKey]
+			reboot.Domain = w.snapshot.Node(reboot.Node).Object.Labels[object.Spec.Rollout.TopologyKey]
 			reboot.Canary, reboot.Assumed = w.canaries[reboot.Node], w.assumed[reboot.Node]
 			if report := drain.Preview(drainOf(reboot.Node, object), cluster.Namespace, pods[reboot.Node], cluster.Budgets); report.Blocked {
 				reboot.Blocked = report.Detail
@@ -158,7 +158,7 @@ func (p *Pool) readOutcome(w *world, before []plan.Node) {
 	}
 	p.Nodes, p.Reboots = []string{}, append([]Reboot{}, w.reboots[p.Name]...)
 	for _, node := range before {
-		was, is := poolOf(&node) == p.Name, poolOf(w.nodes[node.Name]) == p.Name
+		was, is := poolOf(&node) == p.Name, poolOf(w.snapshot.Node(node.Name)) == p.Name
 		if is {
 			p.Nodes = append(p.Nodes, node.Name)
 		}

@@ -1,20 +1,19 @@
 package forecast
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/dryrun"
 	"bootlace/controller/plan"
 )
 
-// lastingFaults are those of a host that no new image or credentials mend.
+// lastingFaults are those of a host that no new image or credentials fix.
 var lastingFaults = []string{v1alpha1.ReasonNotBootc, v1alpha1.ReasonIncompatible, v1alpha1.ReasonHostError}
 
 // disk is what a host keeps on its way from one pool to another.
@@ -23,7 +22,7 @@ type disk struct {
 	booted *v1alpha1.Deployment
 }
 
-// answer plays a node's daemon and host, which do at once what the spec asks.
+// answer simulates a node's daemon and host, which do at once what the spec asks.
 func (w *world) answer(node *plan.Node) {
 	if node.Bootc == nil || node.Object == nil || !node.DaemonRunning {
 		return
@@ -33,35 +32,19 @@ func (w *world) answer(node *plan.Node) {
 	if status.ObservedGeneration == 0 {
 		w.firstReport(node)
 	}
-	status.ObservedGeneration, status.KubeletCredentials = node.Bootc.Generation, v1alpha1.KubeletCredentialsStatus{}
+	status.KubeletCredentials = v1alpha1.KubeletCredentialsStatus{} // A forecast leaves out kubelet restarts.
 	if spec.RestartPermit != nil {
 		status.KubeletCredentials.HandledPermit = spec.RestartPermit.ID
 	}
-	degraded := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionDegraded)
-	broken := degraded != nil && slices.Contains(lastingFaults, degraded.Reason)
-	if !broken {
-		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionDegraded)
+	status.Conditions = slices.DeleteFunc(status.Conditions, func(condition metav1.Condition) bool {
+		return condition.Type == v1alpha1.ConditionDegraded && !slices.Contains(lastingFaults, condition.Reason)
+	})
+	for boot := status.Boot; dryrun.Report(node.Bootc, w.snapshot.Now); boot = status.Boot {
+		if status.Boot != boot {
+			w.kubeletReports(node)
+			w.recordReboot(node.Name, spec.Pool, spec.Permit.ID)
+		}
 	}
-
-	digest, activity := v1alpha1.DigestOf(spec.DesiredImage), v1alpha1.ReasonIdle
-	desired := &v1alpha1.Deployment{Image: spec.DesiredImage, ImageDigest: cmp.Or(spec.PlatformDigest, digest)}
-	switch {
-	case spec.ReleaseRequestedAt != nil:
-		activity = v1alpha1.ReasonReleased
-	case broken, digest == "", status.Booted.Is(digest, spec.PlatformDigest):
-	case w.valid(spec) && spec.Permit.Boot == status.Boot:
-		status.Booted, status.Staged, status.Rollback = desired, nil, status.Booted
-		status.Boot = v1alpha1.Boot{ID: "after-" + spec.Permit.ID}
-		w.kubeletReports(node)
-		w.recordReboot(node.Name, spec.Pool, spec.Permit.ID)
-	default:
-		status.Staged, activity = desired, v1alpha1.ReasonStaged
-	}
-	meta.SetStatusCondition(&status.Conditions, metav1.Condition{Type: v1alpha1.ConditionIdle, Reason: activity})
-}
-
-func (w *world) valid(spec *v1alpha1.BootcNodeSpec) bool {
-	return spec.Permit != nil && spec.Permit.ID != spec.RevokedPermit && w.snapshot.Now.Before(spec.Permit.Deadline.Time)
 }
 
 // firstReport has a host that was never heard from run some other image.
@@ -78,8 +61,8 @@ func (w *world) firstReport(node *plan.Node) {
 // finishReboots brings back the nodes that are rebooting now, and not yet late.
 func (w *world) finishReboots() {
 	for _, slot := range w.snapshot.Ledger.Slots {
-		node := w.nodes[slot.Node]
-		if node != nil && node.Object != nil && node.Bootc != nil && w.valid(&node.Bootc.Spec) && node.Bootc.Spec.Permit.ID == slot.ID {
+		node := w.snapshot.Node(slot.Node)
+		if node.Object != nil && node.Bootc != nil && dryrun.PermitInForce(&node.Bootc.Spec, w.snapshot.Now) && node.Bootc.Spec.Permit.ID == slot.ID {
 			node.DaemonRunning = true
 			w.kubeletReports(node)
 		}
@@ -92,11 +75,4 @@ func (w *world) kubeletReports(node *plan.Node) {
 	node.Object.Status.Conditions = []corev1.NodeCondition{{
 		Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.NewTime(w.snapshot.Now.Add(time.Second)),
 	}}
-}
-
-func detachVolumes(node *plan.Node) {
-	if len(node.Object.Status.VolumesAttached) > 0 {
-		node.Object = node.Object.DeepCopy()
-		node.Object.Status.VolumesAttached = nil
-	}
 }

@@ -5,10 +5,8 @@ import (
 	"strconv"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"bootlace/controller/dryrun"
 	"bootlace/controller/plan"
-	"bootlace/controller/plan/status"
 )
 
 const (
@@ -22,8 +20,6 @@ const (
 // world is a copy of the cluster, in which plans are carried out.
 type world struct {
 	snapshot plan.Snapshot
-	// nodes points into the snapshot. Their objects are replaced, never changed.
-	nodes map[string]*plan.Node
 	// reports and reboots are by pool.
 	reports map[string]*plan.PoolReport
 	reboots map[string][]Reboot
@@ -38,15 +34,12 @@ type world struct {
 func newWorld(snapshot plan.Snapshot) *world {
 	snapshot.Nodes, snapshot.Pools = slices.Clone(snapshot.Nodes), slices.Clone(snapshot.Pools)
 	w := &world{
-		snapshot: snapshot, nodes: map[string]*plan.Node{}, reports: map[string]*plan.PoolReport{},
+		snapshot: snapshot, reports: map[string]*plan.PoolReport{},
 		reboots: map[string][]Reboot{}, rounds: map[string][]string{}, disks: map[string]disk{},
 		rebooted: map[string]bool{}, canaries: map[string]bool{}, assumed: map[string]bool{},
 	}
 	for i := range snapshot.Pools {
 		snapshot.Pools[i].Object = unhindered(snapshot.Pools[i].Object)
-	}
-	for i := range snapshot.Nodes {
-		w.nodes[snapshot.Nodes[i].Name] = &snapshot.Nodes[i]
 	}
 	return w
 }
@@ -58,7 +51,7 @@ func (w *world) run() {
 		w.answer(&w.snapshot.Nodes[i])
 	}
 	quiet := 0
-	for pass := range max(maxWork/max(len(w.nodes), 1), minPasses) {
+	for pass := range max(maxWork/max(len(w.snapshot.Nodes), 1), minPasses) {
 		w.snapshot.Nonce = "forecast-" + strconv.Itoa(pass)
 		w.resolveTags()
 		next := plan.Next(w.snapshot)
@@ -87,50 +80,35 @@ func (w *world) resolveTags() {
 	}
 }
 
-// carryOut plays the API server, the drainer and the hooks, and reports whether anything changed.
+// carryOut also simulates the daemons, the drains and the hooks. It reports whether anything changed.
 func (w *world) carryOut(next *plan.Plan) bool {
-	changed := !next.Ledger.Equal(w.snapshot.Ledger) || len(next.Nodes) > 0 || len(next.BootcNodes) > 0
-	w.snapshot.Ledger = next.Ledger
+	changed := next.Writes() || !next.Ledger.Equal(w.snapshot.Ledger)
+	_, _ = dryrun.Execute(&w.snapshot, next) // A plan from this very snapshot meets no conflict.
 	for _, canary := range next.Ledger.Canaries {
 		w.canaries[canary.Node] = true
 	}
 	for i := range next.Pools {
-		pool := &next.Pools[i]
-		pool.Object.Status = status.Of(pool, w.snapshot.Now)
-		w.reports[pool.Object.Name] = pool
-	}
-	for _, change := range next.Nodes {
-		w.nodes[change.After.Name].Object = change.After
+		w.reports[next.Pools[i].Object.Name] = &next.Pools[i]
 	}
 	for _, change := range next.BootcNodes {
-		w.store(change)
+		node := w.snapshot.Node(change.Node)
+		if change.After == nil {
+			w.disks[node.Name] = disk{change.Before.Spec.NodeUID, change.Before.Status.Booted}
+		}
+		node.DaemonRunning = node.DaemonRunning || change.Before == nil
+		w.answer(node)
 	}
 	for _, drain := range next.Drains {
-		done := plan.DrainReport{SlotID: drain.SlotID, Done: true}
-		changed = changed || w.nodes[drain.Node].Drain != done
-		w.nodes[drain.Node].Drain = done
-		detachVolumes(w.nodes[drain.Node])
+		node, done := w.snapshot.Node(drain.Node), plan.DrainReport{SlotID: drain.SlotID, Done: true}
+		changed, node.Drain = changed || node.Drain != done, done
+		node.Object = node.Object.DeepCopy()
+		node.Object.Status.VolumesAttached = nil
 	}
 	for _, run := range next.Hooks {
-		done := plan.HookReport{Run: run, State: plan.HookSucceeded}
-		changed = changed || w.nodes[run.Node].Hook != done
-		w.nodes[run.Node].Hook = done
+		node, done := w.snapshot.Node(run.Node), plan.HookReport{Run: run, State: plan.HookSucceeded}
+		changed, node.Hook = changed || node.Hook != done, done
 	}
 	return changed
-}
-
-func (w *world) store(change plan.BootcNodeChange) {
-	node := w.nodes[change.Node]
-	node.Bootc = change.After
-	if change.After == nil {
-		w.disks[node.Name] = disk{change.Before.Spec.NodeUID, change.Before.Status.Booted}
-		return
-	}
-	if change.Before == nil {
-		node.Bootc.CreationTimestamp, node.DaemonRunning = metav1.NewTime(w.snapshot.Now), true
-	}
-	node.Bootc.Generation++
-	w.answer(node)
 }
 
 func (w *world) recordReboot(node, pool, slotID string) {
