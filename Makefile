@@ -29,7 +29,7 @@ else
 GO_TEST := go test
 endif
 
-.PHONY: help generate verify build demo sandbox lab test pure-test tools helm-test e2e upgrade-test vm-test bench bench-lab soak simulate chaos fuzz lint vet image release
+.PHONY: help generate verify build demo sandbox lab test pure-test tools helm-test e2e lifecycle-test upgrade-test vm-test bench bench-lab soak simulate chaos fuzz lint vet image release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
@@ -60,8 +60,11 @@ helm-test: ## Test the chart, with no cluster and no Helm program
 e2e: ## Run the lab's tests; needs root on Linux
 	go test -tags e2e -count 1 -timeout 45m -v ./tests/e2e/...
 
-upgrade-test: ## Upgrade from the last release in the lab: [RELEASED_CHART=oci://... RELEASED_VERSION=1.2.3]
-	go test -tags e2e -count 1 -p 1 -timeout 45m -v ./tests/lifecycle/... ./tests/upgrade/...
+lifecycle-test: ## Take a release from install to uninstall with Helm 3 and Helm 4, in the sandbox
+	go test -tags e2e -count 1 -timeout 30m -run '^TestHelm' ./tests/integration
+
+upgrade-test: lifecycle-test ## Upgrade from the last release in the lab: [RELEASED_CHART=oci://... RELEASED_VERSION=1.2.3]
+	go test -tags e2e -count 1 -timeout 45m -v ./tests/upgrade/...
 
 vm-test: ## Run the tests on virtual machines with real bootc; needs root on Linux: BOOTC=folder SELINUX_POLICY=folder [RUN=regexp]
 	go test -tags e2e -count 1 -timeout 0 -parallel 2 -v -run "$$RUN" ./tests/vm \

@@ -24,36 +24,36 @@ const daemonAccount = "bootlace-daemon"
 
 // clientAs returns a client with a real token of one of the chart's ServiceAccounts,
 // bound to pod unless that is nil. Its writes go through admission, and are not stored.
-func (s *scene) clientAs(account string, pod *corev1.Pod) client.Client {
-	s.t.Helper()
+func (f *fixture) clientAs(account string, pod *corev1.Pod) client.Client {
+	f.t.Helper()
 	var request authenticationv1.TokenRequest
 	if pod != nil {
 		request.Spec.BoundObjectRef = &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}
 	}
 	owner := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: account}}
-	require.NoError(s.t, s.Client.SubResource("token").Create(s.ctx, owner, &request))
-	config := rest.AnonymousClientConfig(s.Config)
+	require.NoError(f.t, f.Client.SubResource("token").Create(f.ctx, owner, &request))
+	config := rest.AnonymousClientConfig(f.Config)
 	config.BearerToken = request.Status.Token
-	as, err := client.New(config, client.Options{Scheme: s.Client.Scheme(), Mapper: s.Client.RESTMapper(), DryRun: new(true)})
-	require.NoError(s.t, err)
+	as, err := client.New(config, client.Options{Scheme: f.Client.Scheme(), Mapper: f.Client.RESTMapper(), DryRun: new(true)})
+	require.NoError(f.t, err)
 	return as
 }
 
 // awaitRefusal repeats a write until a policy refuses it, since a new policy takes a moment to apply.
-func (s *scene) awaitRefusal(message string, write func() error) {
-	s.t.Helper()
+func (f *fixture) awaitRefusal(message string, write func() error) {
+	f.t.Helper()
 	var err error
-	s.eventually("a policy says: "+message, func() bool { err = write(); return err != nil })
-	require.ErrorContains(s.t, err, message)
+	f.eventually("a policy says: "+message, func() bool { err = write(); return err != nil })
+	require.ErrorContains(f.t, err, message)
 }
 
 func (n *node) awaitDaemonPod() *corev1.Pod {
-	n.s.t.Helper()
+	n.f.t.Helper()
 	n.awaitActivity(v1alpha1.ReasonIdle)
 	var pods corev1.PodList
-	require.NoError(n.s.t, n.s.Client.List(n.s.ctx, &pods, client.MatchingFields{"spec.nodeName": n.Name},
+	require.NoError(n.f.t, n.f.Client.List(n.f.ctx, &pods, client.MatchingFields{"spec.nodeName": n.Name},
 		client.MatchingLabels{v1alpha1.ComponentLabel: v1alpha1.ComponentDaemon}))
-	require.Len(n.s.t, pods.Items, 1)
+	require.Len(n.f.t, pods.Items, 1)
 	return &pods.Items[0]
 }
 
@@ -62,70 +62,70 @@ func mergePatch(document string) client.Patch {
 }
 
 func TestAdmissionKeepsADaemonToItsOwnNode(t *testing.T) {
-	s := newScene(t)
-	own, other := s.addNode(), s.addNode()
-	s.createPool(withoutImage)
-	daemon := s.clientAs(daemonAccount, own.awaitDaemonPod())
+	f := newFixture(t)
+	own, other := f.addNode(), f.addNode()
+	f.createPool(withoutImage)
+	daemon := f.clientAs(daemonAccount, own.awaitDaemonPod())
 	other.awaitActivity(v1alpha1.ReasonIdle)
 	report := func(as client.Client, n *node) error {
-		return as.Status().Patch(s.ctx, n.bootcNode(), mergePatch(`{"status": {"observedGeneration": 99}}`))
+		return as.Status().Patch(f.ctx, n.bootcNode(), mergePatch(`{"status": {"observedGeneration": 99}}`))
 	}
 
 	const message = "only the status of its own node"
-	s.awaitRefusal(message, func() error { return report(daemon, other) })
-	assert.ErrorContains(t, report(s.clientAs(daemonAccount, nil), own), message, "a token that names no node")
+	f.awaitRefusal(message, func() error { return report(daemon, other) })
+	assert.ErrorContains(t, report(f.clientAs(daemonAccount, nil), own), message, "a token that names no node")
 	assert.NoError(t, report(daemon, own))
-	assert.NoError(t, report(client.NewDryRunClient(s.Client), other), "an administrator")
+	assert.NoError(t, report(client.NewDryRunClient(f.Client), other), "an administrator")
 }
 
 func TestAdmissionKeepsTheControllerFromMakingTokens(t *testing.T) {
-	s := newScene(t)
+	f := newFixture(t)
 	// The controller may create only a Secret that exists already, so it is lent another namespace.
-	s.letControllerCreateSecrets(allowedNamespace)
-	controller := s.clientAs(controllerName, nil)
+	f.letControllerCreateSecrets(allowedNamespace)
+	controller := f.clientAs(controllerName, nil)
 	create := func(as client.Client, kind corev1.SecretType) error {
-		return as.Create(s.ctx, &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
+		return as.Create(f.ctx, &corev1.Secret{Type: kind, ObjectMeta: metav1.ObjectMeta{
 			Namespace: allowedNamespace, Name: pullsecret.SecretName,
 			Annotations: map[string]string{corev1.ServiceAccountNameKey: daemonAccount},
 		}})
 	}
 
-	s.eventually("an Opaque Secret passes", func() bool { return create(controller, corev1.SecretTypeOpaque) == nil })
-	s.awaitRefusal("may not make a ServiceAccount token Secret", func() error { return create(controller, corev1.SecretTypeServiceAccountToken) })
-	assert.NoError(t, create(client.NewDryRunClient(s.Client), corev1.SecretTypeServiceAccountToken), "an administrator")
+	f.eventually("an Opaque Secret passes", func() bool { return create(controller, corev1.SecretTypeOpaque) == nil })
+	f.awaitRefusal("may not make a ServiceAccount token Secret", func() error { return create(controller, corev1.SecretTypeServiceAccountToken) })
+	assert.NoError(t, create(client.NewDryRunClient(f.Client), corev1.SecretTypeServiceAccountToken), "an administrator")
 }
 
-func (s *scene) letControllerCreateSecrets(namespace string) {
-	s.t.Helper()
-	name := metav1.ObjectMeta{Namespace: namespace, Name: s.name}
-	s.create(&rbacv1.Role{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
+func (f *fixture) letControllerCreateSecrets(namespace string) {
+	f.t.Helper()
+	name := metav1.ObjectMeta{Namespace: namespace, Name: f.name}
+	f.create(&rbacv1.Role{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"create"}},
 	}})
-	s.create(&rbacv1.RoleBinding{
+	f.create(&rbacv1.RoleBinding{
 		ObjectMeta: name,
-		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: s.name},
+		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: f.name},
 		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: sandbox.Namespace, Name: controllerName}},
 	})
 }
 
 func TestAdmissionLetsTheControllerChangeOneAnnotationOfDaemonPods(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	s.createPool(withoutImage)
+	f := newFixture(t)
+	n := f.addNode()
+	f.createPool(withoutImage)
 	pod := n.awaitDaemonPod()
-	require.NoError(t, s.Client.Patch(s.ctx, pod, mergePatch(`{"metadata": {"annotations": {"theirs": "1"}}}`)))
+	require.NoError(t, f.Client.Patch(f.ctx, pod, mergePatch(`{"metadata": {"annotations": {"theirs": "1"}}}`)))
 	bystander := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: s.name},
-		Spec:       fixtures.Workload(sandbox.Namespace, s.name, 1, map[string]string{sceneLabel: "nowhere"}).Spec.Template.Spec,
+		ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: f.name},
+		Spec:       fixtures.Workload(sandbox.Namespace, f.name, 1, map[string]string{fixtureLabel: "nowhere"}).Spec.Template.Spec,
 	}
-	s.create(bystander)
-	controller := s.clientAs(controllerName, nil)
+	f.create(bystander)
+	controller := f.clientAs(controllerName, nil)
 	change := func(pod *corev1.Pod, patch string) error {
-		return controller.Patch(s.ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, []byte(patch)))
+		return controller.Patch(f.ctx, pod.DeepCopy(), client.RawPatch(types.StrategicMergePatchType, []byte(patch)))
 	}
 
 	const remount = `{"metadata": {"annotations": {"` + v1alpha1.RemountAnnotation + `": "now"}}}`
-	s.awaitRefusal("no pod but a daemon's", func() error { return change(bystander, remount) })
+	f.awaitRefusal("no pod but a daemon's", func() error { return change(bystander, remount) })
 	assert.ErrorContains(t, change(bystander, `{"metadata": {"labels": {"bootc.dev/component": "daemon"}}}`), "no pod but a daemon's")
 	for _, patch := range []string{
 		`{"spec": {"containers": [{"name": "daemon", "image": "registry.example/other"}]}}`,
@@ -140,5 +140,5 @@ func TestAdmissionLetsTheControllerChangeOneAnnotationOfDaemonPods(t *testing.T)
 		assert.ErrorContains(t, change(pod, patch), "nothing of a daemon's pod but the annotation", patch)
 	}
 	assert.NoError(t, change(pod, remount))
-	assert.NoError(t, controller.SubResource("eviction").Create(s.ctx, bystander, &policyv1.Eviction{}))
+	assert.NoError(t, controller.SubResource("eviction").Create(f.ctx, bystander, &policyv1.Eviction{}))
 }

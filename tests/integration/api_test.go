@@ -21,20 +21,20 @@ import (
 )
 
 // tryPool shows a pool's spec to the API server, which stores nothing, and returns what it would have stored.
-func (s *scene) tryPool(spec string) (v1alpha1.BootcNodePool, error) {
-	s.t.Helper()
-	document := fmt.Sprintf("apiVersion: %s\nkind: BootcNodePool\nmetadata: {name: %s}\nspec: {%s}", v1alpha1.GroupVersion, s.name, spec)
+func (f *fixture) tryPool(spec string) (v1alpha1.BootcNodePool, error) {
+	f.t.Helper()
+	document := fmt.Sprintf("apiVersion: %s\nkind: BootcNodePool\nmetadata: {name: %s}\nspec: {%s}", v1alpha1.GroupVersion, f.name, spec)
 	var object unstructured.Unstructured
-	require.NoError(s.t, yaml.Unmarshal([]byte(document), &object))
+	require.NoError(f.t, yaml.Unmarshal([]byte(document), &object))
 	var stored v1alpha1.BootcNodePool
-	if err := s.Client.Create(s.ctx, &object, client.DryRunAll); err != nil {
+	if err := f.Client.Create(f.ctx, &object, client.DryRunAll); err != nil {
 		return stored, err
 	}
 	return stored, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &stored)
 }
 
 func TestTheAPIServerRefusesNonsense(t *testing.T) {
-	s := newScene(t)
+	f := newFixture(t)
 	nonsense := map[string][]string{
 		"rollout.maxUnavailable":       {`0`, `-1`, `"abc"`, `"150%"`, `"0%"`, `"-5%"`, `"2"`, `""`, `1.5`, `4294967297`},
 		"rollout.maxStaging":           {`0`, `-1`},
@@ -53,7 +53,7 @@ func TestTheAPIServerRefusesNonsense(t *testing.T) {
 		"image.ref":                    {`""`, `"https://registry.example/os"`, `"registry.example/os stable"`, `"--apply"`, `"registry.example/os@sha256:abc"`},
 	}
 	refuses := func(field, spec string) {
-		_, err := s.tryPool(spec)
+		_, err := f.tryPool(spec)
 		if assert.True(t, apierrors.IsInvalid(err), "%s: got %v", spec, err) {
 			assert.ErrorContains(t, err, "spec."+field)
 		}
@@ -66,7 +66,7 @@ func TestTheAPIServerRefusesNonsense(t *testing.T) {
 	}
 	refuses("nodeSelector", "")
 	refuses("image.approvedDigest", "nodeSelector: {}, image: {ref: registry.example/os, approvedDigest: latest}")
-	_, err := s.tryPool("nodeSelector: {}, disruption: {drain: {onBlocked: Force}}")
+	_, err := f.tryPool("nodeSelector: {}, disruption: {drain: {onBlocked: Force}}")
 	assert.ErrorContains(t, err, "needs rollout.drainTimeoutSeconds")
 	refuses("image.ref", "nodeSelector: {}, image: {}")
 	refuses("pullSecretRef.namespace", "nodeSelector: {}, pullSecretRef: {namespace: Team_A, name: os-pull}")
@@ -75,7 +75,7 @@ func TestTheAPIServerRefusesNonsense(t *testing.T) {
 }
 
 func TestTheAPIServerAcceptsEveryFormThatMakesSense(t *testing.T) {
-	s := newScene(t)
+	f := newFixture(t)
 	digest := "@sha256:" + strings.Repeat("a", 64)
 	for _, field := range []string{
 		`rollout: {maxUnavailable: 3}`, `rollout: {maxUnavailable: "1%"}`, `rollout: {maxUnavailable: "100%"}`,
@@ -83,14 +83,14 @@ func TestTheAPIServerAcceptsEveryFormThatMakesSense(t *testing.T) {
 		`image: {ref: "registry.example:5000/team/os:v1.2_rc-1"}`, `image: {ref: "[2001:db8::1]:5000/os:stable"}`,
 		`image: {ref: "registry.example/os` + digest + `"}`, `image: {ref: "registry.example/os:stable` + digest + `"}`,
 	} {
-		_, err := s.tryPool("nodeSelector: {}, " + field)
+		_, err := f.tryPool("nodeSelector: {}, " + field)
 		assert.NoError(t, err, field)
 	}
 }
 
 func TestAPoolsDefaults(t *testing.T) {
-	s := newScene(t)
-	stored, err := s.tryPool("nodeSelector: {}")
+	f := newFixture(t)
+	stored, err := f.tryPool("nodeSelector: {}")
 	require.NoError(t, err)
 	assert.Equal(t, v1alpha1.BootcNodePoolSpec{
 		GlobalPullSecret: v1alpha1.GlobalPullSecretSpec{KubeletRestart: v1alpha1.KubeletRestartRolling},
@@ -104,45 +104,45 @@ func TestAPoolsDefaults(t *testing.T) {
 }
 
 func TestEverySampleApplies(t *testing.T) {
-	s := newScene(t)
+	f := newFixture(t)
 	root, err := tools.Root()
 	require.NoError(t, err)
 
 	// The samples name registries that are not ours to contact, so nothing is stored.
-	output, err := s.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", filepath.Join(root, "config", "samples"))
+	output, err := f.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", filepath.Join(root, "config", "samples"))
 	require.NoError(t, err, output)
 	assert.Contains(t, output, "bootcnodepool.node.bootc.dev/")
 }
 
 func TestASelectorThatMakesNoSenseChangesNothing(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	pool := s.createPool(withoutImage)
-	n.awaitCredentials(s.passwords[0])
+	f := newFixture(t)
+	n := f.addNode()
+	pool := f.createPool(withoutImage)
+	n.awaitCredentials(f.passwords[0])
 
 	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) {
 		spec.NodeSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: "role", Operator: metav1.LabelSelectorOpIn}}
 	})
 	pool.awaitHealth(v1alpha1.ReasonInvalidSpec, "spec.nodeSelector")
-	s.consistently("the node stays in the pool", func() bool { return n.bootcNode() != nil && n.credentials() != "" })
+	f.consistently("the node stays in the pool", func() bool { return n.bootcNode() != nil && n.credentials() != "" })
 }
 
 func TestKubectlShowsWhatMatters(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	s.push("2.0")
-	pool := s.createPool(paused)
+	f := newFixture(t)
+	n := f.addNode()
+	f.push("2.0")
+	pool := f.createPool(paused)
 	pool.awaitState(v1alpha1.ReasonPaused, "staged, but")
 
-	pools, err := s.kubectl("get", "bnp", pool.name)
+	pools, err := f.kubectl("get", "bnp", pool.name)
 	require.NoError(t, err, pools)
 	assert.Regexp(t, `NAME +NODES +UPDATED +UPDATING +DEGRADED +STATE +HEALTH +AGE\n\S+ +1 +0 +1 +0 +Paused +Healthy `, pools)
 
-	nodes, err := s.kubectl("get", "bn", n.Name)
+	nodes, err := f.kubectl("get", "bn", n.Name)
 	require.NoError(t, err, nodes)
 	assert.Regexp(t, `NAME +POOL +STATE +HEALTH +BOOTED +STAGED +AGE\n\S+ +`+pool.name+` +Staged +Healthy +1.0 +2.0 `, nodes)
 
-	explained, err := s.kubectl("explain", "bootcnodepool.spec.rollout.maxUnavailable")
+	explained, err := f.kubectl("explain", "bootcnodepool.spec.rollout.maxUnavailable")
 	require.NoError(t, err, explained)
 	assert.Contains(t, explained, "out of service")
 }

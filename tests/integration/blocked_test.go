@@ -21,53 +21,53 @@ func onBlocked(policy v1alpha1.BlockedPolicy) setting {
 }
 
 func TestTwoBudgetsOnOnePodAreBothNamedAndForceGoesPastThem(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	first := s.runWorkload(1, 0)
+	f := newFixture(t)
+	n := f.addNode()
+	first := f.runWorkload(1, 0)
 	second := &policyv1.PodDisruptionBudget{ObjectMeta: metav1.ObjectMeta{Namespace: first.Namespace, Name: first.Name + "-too"}, Spec: first.Spec}
-	s.create(second)
-	image := s.push("2.0")
-	pool := s.createPool()
+	f.create(second)
+	image := f.push("2.0")
+	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, "more than one PodDisruptionBudget", "default/"+first.Name+" and default/"+second.Name)
 	assert.Equal(t, "true", n.object().Labels[corev1.LabelNodeExcludeBalancers])
 
-	s.rules.Excused[n.Name] = []invariants.Kind{invariants.DisruptionBudget}
+	f.rules.Excused[n.Name] = []invariants.Kind{invariants.DisruptionBudget}
 	pool.set(onBlocked(v1alpha1.BlockedForce))
 	pool.awaitDeployed(image)
 	assert.NotContains(t, n.object().Labels, corev1.LabelNodeExcludeBalancers)
 }
 
 func TestSkipUpdatesTheOtherNodesAndComesBack(t *testing.T) {
-	s := newScene(t)
-	blocked := s.addNode()
-	pod := s.runPod(blocked, func(pod *corev1.Pod) {
+	f := newFixture(t)
+	blocked := f.addNode()
+	pod := f.runPod(blocked, func(pod *corev1.Pod) {
 		pod.OwnerReferences = nil
 		pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 	})
-	image := s.push("2.0")
-	pool := s.createPool(func(spec *v1alpha1.BootcNodePoolSpec) {
+	image := f.push("2.0")
+	pool := f.createPool(func(spec *v1alpha1.BootcNodePoolSpec) {
 		spec.Disruption.Drain = v1alpha1.DrainSpec{DeleteEmptyDirData: new(false), DeleteUnmanagedPods: true}
 	})
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, "pod default/"+pod.Name+" has an emptyDir")
 
-	other := s.addNode()
+	other := f.addNode()
 	other.awaitActivity(v1alpha1.ReasonStaged)
 	pool.set(onBlocked(v1alpha1.BlockedSkip))
-	s.eventually("the other node is updated", func() bool { return other.reboots() == 1 })
+	f.eventually("the other node is updated", func() bool { return other.reboots() == 1 })
 	assert.Zero(t, blocked.reboots())
 
 	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) {
 		spec.Rollout.DrainTimeoutSeconds, spec.Disruption.Drain.DeleteEmptyDirData = 60, nil
 	})
 	pool.awaitDeployed(image)
-	assert.Nil(t, s.pod(pod))
+	assert.Nil(t, f.pod(pod))
 }
 
 func TestAForbiddenEvictionIsNamedAndLeadsToNoReboot(t *testing.T) {
-	s := newPrivateScene(t)
-	n := s.addNode()
-	pod := s.runPod(n, func(*corev1.Pod) {})
-	s.create(&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Spec: admissionv1.ValidatingAdmissionPolicySpec{
+	f := newPrivateFixture(t)
+	n := f.addNode()
+	pod := f.runPod(n, func(*corev1.Pod) {})
+	f.create(&admissionv1.ValidatingAdmissionPolicy{ObjectMeta: metav1.ObjectMeta{Name: f.name}, Spec: admissionv1.ValidatingAdmissionPolicySpec{
 		MatchConstraints: &admissionv1.MatchResources{ResourceRules: []admissionv1.NamedRuleWithOperations{{
 			ResourceNames: []string{pod.Name},
 			RuleWithOperations: admissionv1.RuleWithOperations{
@@ -77,15 +77,15 @@ func TestAForbiddenEvictionIsNamedAndLeadsToNoReboot(t *testing.T) {
 		}}},
 		Validations: []admissionv1.Validation{{Expression: "false", Message: "not on my watch", Reason: new(metav1.StatusReasonForbidden)}},
 	}})
-	s.create(&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
-		PolicyName: s.name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
+	f.create(&admissionv1.ValidatingAdmissionPolicyBinding{ObjectMeta: metav1.ObjectMeta{Name: f.name}, Spec: admissionv1.ValidatingAdmissionPolicyBindingSpec{
+		PolicyName: f.name, ValidationActions: []admissionv1.ValidationAction{admissionv1.Deny},
 	}})
-	s.eventually("the policy is in force", func() bool {
+	f.eventually("the policy is in force", func() bool {
 		trial := &policyv1.Eviction{DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}}
-		return apierrors.IsForbidden(s.Client.SubResource("eviction").Create(s.ctx, pod, trial))
+		return apierrors.IsForbidden(f.Client.SubResource("eviction").Create(f.ctx, pod, trial))
 	})
 
-	s.push("2.0")
-	s.createPool().awaitState(v1alpha1.ReasonDrainBlocked, "pod default/"+pod.Name+" cannot be evicted", "not on my watch")
-	s.consistently("the pod runs on", func() bool { return s.pod(pod) != nil && n.reboots() == 0 })
+	f.push("2.0")
+	f.createPool().awaitState(v1alpha1.ReasonDrainBlocked, "pod default/"+pod.Name+" cannot be evicted", "not on my watch")
+	f.consistently("the pod runs on", func() bool { return f.pod(pod) != nil && n.reboots() == 0 })
 }

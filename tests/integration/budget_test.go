@@ -16,159 +16,156 @@ import (
 // endlessDownload lasts until the fault is lifted.
 var endlessDownload = fakebootc.Faults{PullDelay: time.Hour}
 
+// The planner's TestBudget has the other forms of maxUnavailable.
 func TestTheBudgetIsUsedAndNotExceeded(t *testing.T) {
-	t.Parallel()
-	for budget, want := range map[string]int{"2": 2, "74%": 2, "10%": 1} {
-		t.Run(budget+" of 4", func(t *testing.T) {
-			s := newScene(t)
-			s.addNodes(4)
-			s.rules.MaxUnavailable = want
-			release := s.holdShutdowns()
-			image := s.push("2.0")
-			pool := s.createPool(maxUnavailable(budget))
+	f := newFixture(t)
+	f.addNodes(4)
+	f.rules.MaxUnavailable = 2
+	release := f.holdShutdowns()
+	image := f.push("2.0")
+	pool := f.createPool(maxUnavailable("74%"))
 
-			for _, n := range s.nodes {
-				s.eventually(n.Name+" has the image", func() bool { return n.staged() != nil })
-			}
-			s.awaitCordoned(want)
-			s.consistently("the others wait", func() bool { return len(s.cordoned()) == want })
-
-			release()
-			pool.awaitDeployed(image)
-			s.requireOneRebootEach("2.0")
-		})
+	for _, n := range f.nodes {
+		f.eventually(n.Name+" has the image", func() bool { return n.staged() != nil })
 	}
+	f.awaitCordoned(2)
+	pool.awaitState(v1alpha1.ReasonRolloutInProgress, "waiting for room in maxUnavailable")
+	pool.holdsThroughPasses("the others wait", func() bool { return len(f.cordoned()) == 2 })
+
+	release()
+	pool.awaitDeployed(image)
+	f.requireOneRebootEach("2.0")
 }
 
 func TestANodeThatIsNotReadyUsesTheBudget(t *testing.T) {
-	s := newScene(t)
-	sick := s.addNodes(2)[0]
+	f := newFixture(t)
+	sick := f.addNodes(2)[0]
 	sick.setReady(false)
-	image := s.push("2.0")
-	pool := s.createPool()
+	image := f.push("2.0")
+	pool := f.createPool()
 
 	pool.awaitState(v1alpha1.ReasonWaitingForBudget, "used up by "+sick.Name)
-	s.consistently("no node is taken out", s.undisturbed)
+	pool.holdsThroughPasses("no node is taken out", f.undisturbed)
 
 	sick.setReady(true)
 	pool.awaitDeployed(image)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 }
 
 func TestMaxStagingLimitsDownloads(t *testing.T) {
-	s := newScene(t)
-	for _, n := range s.addNodes(4) {
+	f := newFixture(t)
+	for _, n := range f.addNodes(4) {
 		n.setFaults(endlessDownload)
 	}
-	s.push("2.0")
-	pool := s.createPool(paused, func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.MaxStaging = new(int32(2)) })
+	f.push("2.0")
+	pool := f.createPool(paused, func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.MaxStaging = new(int32(2)) })
 	downloading := func() []*node {
-		return s.nodesWhere(func(n *node) bool { return n.activity() == v1alpha1.ReasonStaging })
+		return f.nodesWhere(func(n *node) bool { return n.activity() == v1alpha1.ReasonStaging })
 	}
 
 	pool.awaitState(v1alpha1.ReasonPaused, "waiting for room in maxStaging")
-	s.eventually("two nodes download", func() bool { return len(downloading()) == 2 })
-	s.consistently("no third does", func() bool { return len(downloading()) == 2 })
+	f.eventually("two nodes download", func() bool { return len(downloading()) == 2 })
+	pool.holdsThroughPasses("no third does", func() bool { return len(f.nodesWhere((*node).hasDesiredImage)) == 2 && len(downloading()) == 2 })
 
 	first := downloading()[0]
 	first.setFaults(fakebootc.Faults{})
 	first.awaitActivity(v1alpha1.ReasonStaged)
-	s.eventually("the next takes its place", func() bool { return len(downloading()) == 2 })
+	f.eventually("the next takes its place", func() bool { return len(downloading()) == 2 })
 }
 
 func TestAPausedPoolDownloadsButDrainsNothing(t *testing.T) {
-	s := newScene(t)
-	s.addNodes(2)
-	image := s.push("2.0")
-	pool := s.createPool(paused)
+	f := newFixture(t)
+	f.addNodes(2)
+	image := f.push("2.0")
+	pool := f.createPool(paused)
 
-	for _, n := range s.nodes {
+	for _, n := range f.nodes {
 		n.awaitActivity(v1alpha1.ReasonStaged)
 	}
 	assert.True(t, pool.awaitState(v1alpha1.ReasonPaused).UpdateAvailable)
-	s.consistently("no node is taken out", s.undisturbed)
+	pool.holdsThroughPasses("no node is taken out", f.undisturbed)
 
 	pool.set(resumed)
 	pool.awaitDeployed(image)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 }
 
 func TestPausingLetsTheNodeInFlightFinish(t *testing.T) {
-	s := newScene(t)
-	s.addNodes(2)
-	release := s.holdShutdowns()
-	s.push("2.0")
-	pool := s.createPool()
-	s.awaitCordoned(1)
+	f := newFixture(t)
+	f.addNodes(2)
+	release := f.holdShutdowns()
+	f.push("2.0")
+	pool := f.createPool()
+	f.awaitCordoned(1)
 
 	pool.set(paused)
 	pool.awaitState(v1alpha1.ReasonPaused)
 	release()
 	pool.awaitState(v1alpha1.ReasonPaused, "1 of 2 nodes", "staged, but the pool is paused")
-	s.consistently("the other node waits", func() bool { return s.reboots() == 1 && len(s.cordoned()) == 0 })
+	pool.holdsThroughPasses("the other node waits", func() bool { return f.reboots() == 1 && len(f.cordoned()) == 0 })
 }
 
 func TestAHeldNodeIsLeftAloneAndUsesNoBudget(t *testing.T) {
-	s := newScene(t)
-	held, other := s.addNode(), s.addNode()
+	f := newFixture(t)
+	held, other := f.addNode(), f.addNode()
 	held.setHold("true")
 	held.setReady(false)
-	image := s.push("2.0")
-	pool := s.createPool()
+	image := f.push("2.0")
+	pool := f.createPool()
 
 	pool.awaitDeployed(image)
 	assert.Equal(t, 1, other.reboots())
 	held.setReady(true)
-	s.consistently("the held node is as it was", func() bool { return held.staged() == nil && !held.cordoned() })
+	pool.holdsThroughPasses("the held node is as it was", func() bool { return !held.hasDesiredImage() && held.staged() == nil && !held.cordoned() })
 
 	held.setHold("false")
 	pool.awaitState(v1alpha1.ReasonAllUpdated, "2 of 2 nodes")
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 }
 
 func TestAHoldUndoesADrain(t *testing.T) {
-	s := newScene(t)
-	blocked := s.addNode()
-	s.runWorkload(1, 1)
-	image := s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	blocked := f.addNode()
+	f.runWorkload(1, 1)
+	image := f.push("2.0")
+	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
-	next := s.addNode()
+	next := f.addNode()
 
 	blocked.setHold("true")
 	pool.awaitDeployed(image)
 	assert.Equal(t, 1, next.reboots(), "the slot went to the next node")
 	assert.Zero(t, blocked.reboots())
-	assert.Empty(t, s.cordoned())
+	assert.Empty(t, f.cordoned())
 	assert.True(t, blocked.staged() == nil || blocked.staged().Locked)
 }
 
 func TestAHoldCallsOffARebootThatHasNotBegun(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	pod := s.runUnownedPod(n)
-	s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	n := f.addNode()
+	pod := f.runUnownedPod(n)
+	f.push("2.0")
+	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
 	n.Daemon.Suspend()
-	s.remove(pod)
-	s.eventually("the permit is given", func() bool { return n.bootcNode().Spec.Permit != nil })
+	f.remove(pod)
+	f.eventually("the permit is given", func() bool { return n.bootcNode().Spec.Permit != nil })
 
 	n.setHold("true")
-	s.eventually("the permit is revoked", func() bool { return n.bootcNode().Spec.RevokedPermit != "" })
-	s.consistently("the node stays out until its daemon confirms", n.cordoned)
+	f.eventually("the permit is revoked", func() bool { return n.bootcNode().Spec.RevokedPermit != "" })
+	pool.holdsThroughPasses("the node stays out until its daemon confirms", n.cordoned)
 
 	n.Daemon.Resume()
-	s.awaitCordoned(0)
-	s.consistently("the permit is not used", s.undisturbed)
+	f.awaitCordoned(0)
+	f.consistently("the permit is not used", f.undisturbed)
 }
 
 func TestSomeoneElsesCordonStays(t *testing.T) {
-	s := newScene(t)
-	theirs := s.addNodes(2)[0]
+	f := newFixture(t)
+	theirs := f.addNodes(2)[0]
 	theirs.edit(func(object *corev1.Node) { object.Spec.Unschedulable = true })
-	image := s.push("2.0")
-	pool := s.createPool()
+	image := f.push("2.0")
+	pool := f.createPool()
 
 	pool.awaitDeployed(image)
 	assert.Equal(t, []string{oldVersion, "2.0"}, theirs.versions())
@@ -176,5 +173,5 @@ func TestSomeoneElsesCordonStays(t *testing.T) {
 
 	pool.delete()
 	pool.awaitGone()
-	assert.Empty(t, invariants.Marks(s.nodeObjects(), theirs.Name))
+	assert.Empty(t, invariants.Marks(f.nodeObjects(), theirs.Name))
 }

@@ -24,57 +24,57 @@ import (
 func unwrapped(text string) string { return strings.Join(strings.Fields(text), " ") }
 
 func TestCleanupAfterAnUninstallDuringADrain(t *testing.T) {
-	s := newPrivateScene(t)
-	s.rules.MaxUnavailable = 2
-	ours, theirs := s.addNode(), s.addNode()
-	s.runUnownedPod(ours)
-	s.runUnownedPod(theirs)
+	f := newPrivateFixture(t)
+	f.rules.MaxUnavailable = 2
+	ours, theirs := f.addNode(), f.addNode()
+	f.runUnownedPod(ours)
+	f.runUnownedPod(theirs)
 	theirs.edit(func(node *corev1.Node) { node.Spec.Unschedulable = true })
-	s.push("2.0")
-	pool := s.createPool(maxUnavailable("2"))
+	f.push("2.0")
+	pool := f.createPool(maxUnavailable("2"))
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, ours.Name, theirs.Name)
-	marks := func() []string { return invariants.Marks(s.nodeObjects(), theirs.Name) }
-	s.eventually("both have a slot's marks", func() bool {
+	marks := func() []string { return invariants.Marks(f.nodeObjects(), theirs.Name) }
+	f.eventually("both have a slot's marks", func() bool {
 		return ours.cordoned() && theirs.object().Annotations[v1alpha1.SlotAnnotation] != ""
 	})
 	marked := marks()
 
-	_, stderr, exit := s.plugin("cleanup")
+	_, stderr, exit := f.plugin("cleanup")
 	assert.Equal(t, 1, exit)
 	assert.Contains(t, stderr, "the controller is installed")
 
 	// The sandbox's controller has no pod by which to see it stop.
-	s.Controller().Suspend()
-	// An earlier scene with leader election may have left its Lease held, for up to 15 s more.
-	require.NoError(t, s.Client.DeleteAllOf(s.ctx, &coordinationv1.Lease{}, client.InNamespace(sandbox.Namespace)))
+	f.Controller().Suspend()
+	// An earlier fixture with leader election may have left its Lease held, for up to 15 s more.
+	require.NoError(t, f.Client.DeleteAllOf(f.ctx, &coordinationv1.Lease{}, client.InNamespace(sandbox.Namespace)))
 	reinstall := sync.OnceFunc(func() {
-		assert.NoError(t, s.Install(s.ctx, s.values))
-		s.Controller().Resume()
+		assert.NoError(t, f.Install(f.ctx, f.values))
+		f.Controller().Resume()
 	})
 	t.Cleanup(reinstall)
-	require.NoError(t, chart.Uninstall(s.Config, sandbox.Release))
+	require.NoError(t, chart.Uninstall(f.Config, sandbox.Release))
 	// Nor has it a garbage collector, for what the daemon's ServiceAccount owned.
 	for _, kind := range []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}} {
 		owned := client.MatchingLabels{"app.kubernetes.io/managed-by": "bootlace"}
-		require.NoError(t, s.Client.DeleteAllOf(s.ctx, kind, client.InNamespace(sandbox.Namespace), owned))
+		require.NoError(t, f.Client.DeleteAllOf(f.ctx, kind, client.InNamespace(sandbox.Namespace), owned))
 	}
 	pool.delete()
-	stdout, stderr, exit := s.plugin("cleanup", "--dry-run")
+	stdout, stderr, exit := f.plugin("cleanup", "--dry-run")
 	require.Zero(t, exit, stderr)
 	assert.Contains(t, unwrapped(stdout), "Node "+ours.Name+": uncordon")
 	assert.ElementsMatch(t, marked, marks(), "neither a refusal nor a dry run changes anything")
 	assert.True(t, pool.exists())
 
-	stdout, stderr, exit = s.plugin("cleanup")
+	stdout, stderr, exit = f.plugin("cleanup")
 	require.Zero(t, exit, stderr)
 	assert.Contains(t, unwrapped(stdout), "/run/ostree/auth.json: "+ours.Name+", "+theirs.Name)
 	assert.Empty(t, marks())
 	assert.True(t, theirs.cordoned(), "someone else's cordon stays")
 	assert.NotContains(t, ours.object().Labels, corev1.LabelNodeExcludeBalancers)
-	assert.NotContains(t, s.ledger(), s.name+"-")
+	assert.NotContains(t, f.ledger(), f.name+"-")
 	assert.False(t, pool.exists())
 
-	stdout, _, _ = s.plugin("cleanup", "-o", "json")
+	stdout, _, _ = f.plugin("cleanup", "-o", "json")
 	assert.JSONEq(t, `{"dryRun": false, "changes": [], "hosts": {"pullSecret": ["`+ours.Name+`", "`+theirs.Name+`"]}}`, stdout)
 
 	// A later install still finds the hosts, and cleans them.
@@ -83,35 +83,35 @@ func TestCleanupAfterAnUninstallDuringADrain(t *testing.T) {
 	theirs.edit(func(node *corev1.Node) { node.Spec.Unschedulable = false })
 	ours.requireNoMarks()
 	theirs.requireNoMarks()
-	assert.Zero(t, s.reboots())
+	assert.Zero(t, f.reboots())
 
-	s.createPool(withoutImage).awaitHealth(v1alpha1.ReasonHealthy)
-	ours.awaitCredentials(s.passwords[0])
+	f.createPool(withoutImage).awaitHealth(v1alpha1.ReasonHealthy)
+	ours.awaitCredentials(f.passwords[0])
 }
 
 func TestDoctorFindsRolesThatDisagreeAndAnotherUpdater(t *testing.T) {
-	s := newPrivateScene(t)
-	n := s.addNode()
-	s.push("2.0")
-	s.createPool(paused).awaitState(v1alpha1.ReasonPaused)
+	f := newPrivateFixture(t)
+	n := f.addNode()
+	f.push("2.0")
+	f.createPool(paused).awaitState(v1alpha1.ReasonPaused)
 	n.awaitActivity(v1alpha1.ReasonStaged)
-	stdout, stderr, exit := s.plugin("doctor")
+	stdout, stderr, exit := f.plugin("doctor")
 	require.Zero(t, exit, stdout+stderr)
 
-	stray := metav1.ObjectMeta{Namespace: workloadNamespace, Name: s.name + "-stray"}
-	s.create(&rbacv1.Role{ObjectMeta: stray, Rules: []rbacv1.PolicyRule{
+	stray := metav1.ObjectMeta{Namespace: workloadNamespace, Name: f.name + "-stray"}
+	f.create(&rbacv1.Role{ObjectMeta: stray, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"get"}},
 		{APIGroups: []string{"batch"}, Resources: []string{"jobs"}, Verbs: []string{"create"}},
 	}})
-	s.create(&rbacv1.RoleBinding{
+	f.create(&rbacv1.RoleBinding{
 		ObjectMeta: stray, RoleRef: rbacv1.RoleRef{Kind: "Role", Name: stray.Name},
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: sandbox.Namespace, Name: controllerName}},
 	})
-	s.createDaemonSet("kured")
-	s.addControllerArgs("--pull-secret-namespaces=kube-public,gone", "--hook-namespaces=kube-public")
+	f.createDaemonSet("kured")
+	f.addControllerArgs("--pull-secret-namespaces=kube-public,gone", "--hook-namespaces=kube-public")
 	n.awaitReadyPod("kured")
 
-	stdout, _, exit = s.plugin("doctor")
+	stdout, _, exit = f.plugin("doctor")
 	assert.Equal(t, 1, exit)
 	for _, finding := range []string{
 		"namespace default is not in --pull-secret-namespaces, but there the controller can get secrets",
@@ -119,13 +119,13 @@ func TestDoctorFindsRolesThatDisagreeAndAnotherUpdater(t *testing.T) {
 		"namespace kube-public is in --pull-secret-namespaces, but there the controller cannot get secrets, list secrets, watch secrets",
 		"namespace kube-public is in --hook-namespaces, but there the controller cannot get cronjobs",
 		"namespace gone is in --pull-secret-namespaces, but does not exist",
-		"kured (DaemonSet default/" + s.name + "-kured) acts on " + n.Name,
+		"kured (DaemonSet default/" + f.name + "-kured) acts on " + n.Name,
 	} {
 		assert.Contains(t, unwrapped(stdout), finding)
 	}
 
 	// A user with no permissions learns nothing, and is not told that all is well.
-	stdout, _, exit = s.plugin("doctor", "--as=visitor", "-o", "json")
+	stdout, _, exit = f.plugin("doctor", "--as=visitor", "-o", "json")
 	assert.Equal(t, 1, exit)
 	var report struct {
 		Checks []struct{ Name, Result string }

@@ -16,23 +16,23 @@ import (
 	"bootlace/tests/framework/sandbox"
 )
 
-// wholeLife takes the scene's nodes into a pool, through an update and out again,
+// wholeLife takes the fixture's nodes into a pool, through an update and out again,
 // and checks the state after each.
-func wholeLife(s *scene, settings ...setting) {
-	s.t.Helper()
-	image := s.push("2.0")
-	pool := s.createPool(settings...)
+func wholeLife(f *fixture, settings ...setting) {
+	f.t.Helper()
+	image := f.push("2.0")
+	pool := f.createPool(settings...)
 	status := pool.awaitDeployed(image)
-	s.requireOneRebootEach("2.0")
-	require.EqualValues(s.t, len(s.nodes), status.UpdatedCount)
+	f.requireOneRebootEach("2.0")
+	require.EqualValues(f.t, len(f.nodes), status.UpdatedCount)
 	pool.awaitHealth(v1alpha1.ReasonHealthy)
-	for _, n := range s.nodes {
-		n.awaitCredentials(s.passwords[0])
+	for _, n := range f.nodes {
+		n.awaitCredentials(f.passwords[0])
 	}
 
 	pool.delete()
-	s.requireNoTrace()
-	s.requireOneRebootEach("2.0")
+	f.requireNoTrace()
+	f.requireOneRebootEach("2.0")
 }
 
 func acceptedWrites(program *sandbox.Program) int {
@@ -43,35 +43,33 @@ func acceptedWrites(program *sandbox.Program) int {
 
 // controllerLife is wholeLife for two nodes that share a budget and a workload.
 // It returns how many writes the controller made, and how often it was killed.
-func controllerLife(s *scene, planKills func(*sandbox.Program)) (writes, kills int) {
-	s.t.Helper()
-	s.addNodes(2)
-	s.runWorkload(2, 1)
-	controller := s.Controller()
+func controllerLife(f *fixture, firstKill, killEvery int) (writes, kills int) {
+	f.t.Helper()
+	f.addNodes(2)
+	f.runWorkload(2, 1)
+	controller := f.Controller()
 	writesBefore, killsBefore := acceptedWrites(controller), controller.Kills()
-	planKills(controller)
+	controller.PlanKills(firstKill, killEvery)
 	defer controller.KillAfter(0)
-	wholeLife(s)
+	wholeLife(f)
 	return acceptedWrites(controller) - writesBefore, controller.Kills() - killsBefore
 }
 
+// Each run kills the controller after every fifth write, and starts one write later than the last.
 func TestKillingTheControllerAfterEachWriteInTurn(t *testing.T) {
 	t.Parallel()
-	var usual int
-	t.Run("never", func(t *testing.T) { usual, _ = controllerLife(setScene(t, private), func(*sandbox.Program) {}) })
-	require.Positive(t, usual)
-
-	for n := 1; n <= usual; n++ {
-		t.Run(fmt.Sprintf("write %d", n), func(t *testing.T) {
-			writes, kills := controllerLife(newPrivateScene(t), func(controller *sandbox.Program) { controller.KillAfter(n) })
-			// Writes are batched, so a run may need a few less than another.
-			assert.True(t, kills == 1 || writes < n, "%d kills in %d writes", kills, writes)
+	const stride = 5
+	for first := 1; first <= stride; first++ {
+		t.Run(fmt.Sprintf("from write %d", first), func(t *testing.T) {
+			writes, kills := controllerLife(newPrivateFixture(t), first, stride)
+			require.Greater(t, writes, 2*stride)
+			assert.InDelta(t, (writes-first)/stride+1, kills, 1, "the kills in %d writes", writes)
 		})
 	}
 }
 
 func TestAControllerThatDiesAfterEveryWriteStillFinishes(t *testing.T) {
-	writes, kills := controllerLife(newPrivateScene(t), func(controller *sandbox.Program) { controller.KillAfterEvery(1) })
+	writes, kills := controllerLife(newPrivateFixture(t), 1, 1)
 	assert.InDelta(t, writes, kills, 1)
 }
 
@@ -82,9 +80,9 @@ func sweepDaemons(t *testing.T, plan func(n *node, killAfter int) (steps func() 
 	t.Helper()
 	var usual int
 	t.Run("never", func(t *testing.T) {
-		s := setScene(t, shared)
-		steps := plan(s.addNode(), 0)
-		wholeLife(s, settings...)
+		f := newFixtureIn(t, borrow(t, shared))
+		steps := plan(f.addNode(), 0)
+		wholeLife(f, settings...)
 		usual = steps()
 	})
 	require.Positive(t, usual)
@@ -93,14 +91,14 @@ func sweepDaemons(t *testing.T, plan func(n *node, killAfter int) (steps func() 
 	for first := 1; first <= usual; first += nodesAtOnce {
 		count := min(nodesAtOnce, usual-first+1)
 		t.Run(fmt.Sprintf("%d to %d", first, first+count-1), func(t *testing.T) {
-			s := newScene(t)
-			s.rules.MaxUnavailable = count
+			f := newFixture(t)
+			f.rules.MaxUnavailable = count
 			var steps []func() int
-			for i, n := range s.addNodes(count) {
+			for i, n := range f.addNodes(count) {
 				steps = append(steps, plan(n, first+i))
 			}
-			wholeLife(s, append([]setting{maxUnavailable("100%")}, settings...)...)
-			for i, n := range s.nodes {
+			wholeLife(f, append([]setting{maxUnavailable("100%")}, settings...)...)
+			for i, n := range f.nodes {
 				assert.True(t, n.Daemon.Kills() == 1 || steps[i]() < first+i, "the daemon on %s was not killed", n.Name)
 			}
 		})
@@ -134,12 +132,12 @@ func TestKillingADaemonAfterEachCallToItsHostInTurn(t *testing.T) {
 }
 
 func TestARestartedDaemonFindsItsDownloadAgain(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
+	f := newFixture(t)
+	n := f.addNode()
 	release := make(chan struct{})
 	var pulls atomic.Int32
-	image := s.push("2.0")
-	s.repository.Intercept(func(w http.ResponseWriter, request *http.Request) bool {
+	image := f.push("2.0")
+	f.repository.Intercept(func(w http.ResponseWriter, request *http.Request) bool {
 		// Only hosts ask for blobs.
 		if !strings.Contains(request.URL.Path, "/blobs/") {
 			return false
@@ -147,27 +145,27 @@ func TestARestartedDaemonFindsItsDownloadAgain(t *testing.T) {
 		pulls.Add(1)
 		return sandbox.Hang(release)(w, request)
 	})
-	pool := s.createPool()
-	s.eventually("the download is under way", func() bool { return pulls.Load() == 1 })
+	pool := f.createPool()
+	f.eventually("the download is under way", func() bool { return pulls.Load() == 1 })
 
 	old := n.pods()[0]
-	s.remove(&old)
-	s.eventually("a new daemon runs", func() bool { return s.pod(&old) == nil && len(n.pods()) == 1 })
-	s.consistently("the download is not started again", func() bool { return pulls.Load() == 1 && n.activity() == v1alpha1.ReasonStaging })
+	f.remove(&old)
+	f.eventually("a new daemon runs", func() bool { return f.pod(&old) == nil && len(n.pods()) == 1 })
+	f.consistently("the download is not started again", func() bool { return pulls.Load() == 1 && n.activity() == v1alpha1.ReasonStaging })
 
 	close(release)
 	pool.awaitDeployed(image)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 }
 
 func TestARestartedControllerRemembersAHalt(t *testing.T) {
-	s := newPrivateScene(t)
-	s.push("2.0")
-	pool, _ := haltOnFirstNode(s, fakebootc.Faults{FallsBack: true})
-	s.awaitCordoned(0)
+	f := newPrivateFixture(t)
+	f.push("2.0")
+	pool, _ := haltOnFirstNode(f, fakebootc.Faults{FallsBack: true})
+	f.awaitCordoned(0)
 
-	s.Controller().Kill()
+	f.Controller().Kill()
 	pool.awaitRefresh()
-	s.consistently("no host is rebooted again", func() bool { return s.reboots() == 1 && len(s.cordoned()) == 0 })
+	pool.holdsThroughPasses("no host is rebooted again", func() bool { return f.reboots() == 1 && len(f.cordoned()) == 0 })
 	pool.awaitHealth(v1alpha1.ReasonRolloutHalted)
 }

@@ -20,137 +20,139 @@ import (
 
 const workloadNamespace = metav1.NamespaceDefault
 
-// runWorkload starts a Deployment on the scene's nodes, and returns its disruption budget.
-func (s *scene) runWorkload(replicas, minAvailable int32) *policyv1.PodDisruptionBudget {
-	s.t.Helper()
-	workload := fixtures.Workload(workloadNamespace, s.name+"-web", replicas, s.labels())
+// runWorkload starts a Deployment on the fixture's nodes, and returns its disruption budget.
+func (f *fixture) runWorkload(replicas, minAvailable int32) *policyv1.PodDisruptionBudget {
+	f.t.Helper()
+	workload := fixtures.Workload(workloadNamespace, f.name+"-web", replicas, f.labels())
 	budget := fixtures.DisruptionBudget(workload, minAvailable)
-	s.create(workload)
-	s.create(budget)
-	s.eventually("the workload is up", func() bool {
-		return read[policyv1.PodDisruptionBudget](s, budget.Namespace, budget.Name).Status.CurrentHealthy == replicas
+	f.create(workload)
+	f.create(budget)
+	f.eventually("the workload is up", func() bool {
+		return read[policyv1.PodDisruptionBudget](f, budget.Namespace, budget.Name).Status.CurrentHealthy == replicas
 	})
 	return budget
 }
 
 // runPod starts a pod on a node, with an owner that does not replace it.
-func (s *scene) runPod(n *node, edit func(*corev1.Pod)) *corev1.Pod {
-	s.t.Helper()
-	owner := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: s.name, UID: "1"}}
+func (f *fixture) runPod(n *node, edit func(*corev1.Pod)) *corev1.Pod {
+	f.t.Helper()
+	owner := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: f.name, UID: "1"}}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: workloadNamespace, Name: fmt.Sprintf("%s-pod%d", s.name, len(s.objects)),
+			Namespace: workloadNamespace, Name: fmt.Sprintf("%s-pod%d", f.name, len(f.objects)),
 			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))},
 		},
 		Spec: corev1.PodSpec{NodeName: n.Name, Containers: []corev1.Container{{Name: "main", Image: "registry.example/app"}}},
 	}
 	edit(pod)
-	s.create(pod)
-	s.eventually(pod.Name+" runs", func() bool { return s.pod(pod).Status.Phase == corev1.PodRunning })
+	f.create(pod)
+	f.eventually(pod.Name+" runs", func() bool { return f.pod(pod).Status.Phase == corev1.PodRunning })
 	return pod
 }
 
 // runUnownedPod starts a pod that blocks the node's drain until it is removed.
-func (s *scene) runUnownedPod(n *node) *corev1.Pod {
-	s.t.Helper()
-	return s.runPod(n, func(pod *corev1.Pod) { pod.OwnerReferences = nil })
+func (f *fixture) runUnownedPod(n *node) *corev1.Pod {
+	f.t.Helper()
+	return f.runPod(n, func(pod *corev1.Pod) { pod.OwnerReferences = nil })
 }
 
 // pod returns a pod as it is now, or nil.
-func (s *scene) pod(pod *corev1.Pod) *corev1.Pod { return read[corev1.Pod](s, pod.Namespace, pod.Name) }
+func (f *fixture) pod(pod *corev1.Pod) *corev1.Pod {
+	return read[corev1.Pod](f, pod.Namespace, pod.Name)
+}
 
 func TestABlockedDrainNamesThePodAndItsBudget(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	budget := s.runWorkload(1, 1)
+	f := newFixture(t)
+	n := f.addNode()
+	budget := f.runWorkload(1, 1)
 	pod := n.pods()[0]
-	image := s.push("2.0")
-	pool := s.createPool()
+	image := f.push("2.0")
+	pool := f.createPool()
 
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, n.Name, "pod default/"+pod.Name, "PodDisruptionBudget default/"+budget.Name)
-	s.consistently("the pod runs on", func() bool { return s.pod(&pod) != nil && n.reboots() == 0 })
+	f.consistently("the pod runs on", func() bool { return f.pod(&pod) != nil && n.reboots() == 0 })
 
-	s.remove(budget)
+	f.remove(budget)
 	pool.awaitDeployed(image)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 }
 
 func TestAPodWithoutAnOwnerBlocksTheDrain(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	pod := s.runUnownedPod(n)
-	image := s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	n := f.addNode()
+	pod := f.runUnownedPod(n)
+	image := f.push("2.0")
+	pool := f.createPool()
 
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, "pod default/"+pod.Name, "no owner")
-	s.consistently("the pod runs on", func() bool { return s.pod(pod) != nil && n.reboots() == 0 })
+	f.consistently("the pod runs on", func() bool { return f.pod(pod) != nil && n.reboots() == 0 })
 
-	s.remove(pod)
+	f.remove(pod)
 	pool.awaitDeployed(image)
 }
 
 func TestADrainEvictsEmptyDirPodsAndSkipsThoseThatStay(t *testing.T) {
-	s := newScene(t)
-	n := s.addHost(fakenode.Config{}, staticPod("static"))
+	f := newFixture(t)
+	n := f.addHost(fakenode.Config{}, staticPod("static"))
 	mirror := n.awaitReadyPod("static")
-	scratch := s.runPod(n, func(pod *corev1.Pod) {
+	scratch := f.runPod(n, func(pod *corev1.Pod) {
 		pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 	})
-	perNode := s.runPod(n, func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "DaemonSet" })
-	finished := s.pod(s.runUnownedPod(n))
+	perNode := f.runPod(n, func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "DaemonSet" })
+	finished := f.pod(f.runUnownedPod(n))
 	finished.Status.Phase = corev1.PodSucceeded
-	require.NoError(t, s.Client.Status().Update(s.ctx, finished))
-	image := s.push("2.0")
+	require.NoError(t, f.Client.Status().Update(f.ctx, finished))
+	image := f.push("2.0")
 
-	s.createPool().awaitDeployed(image)
-	assert.Nil(t, s.pod(scratch))
+	f.createPool().awaitDeployed(image)
+	assert.Nil(t, f.pod(scratch))
 	for _, pod := range []*corev1.Pod{perNode, mirror, finished} {
-		assert.Equal(t, pod.UID, s.pod(pod).UID, pod.Name)
+		assert.Equal(t, pod.UID, f.pod(pod).UID, pod.Name)
 	}
 }
 
 func TestADrainWaitsUntilPodsAreGone(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	slow := s.runPod(n, func(pod *corev1.Pod) { pod.Finalizers = []string{"test.example/slow"} })
-	image := s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	n := f.addNode()
+	slow := f.runPod(n, func(pod *corev1.Pod) { pod.Finalizers = []string{"test.example/slow"} })
+	image := f.push("2.0")
+	pool := f.createPool()
 
 	pool.awaitState(v1alpha1.ReasonRolloutInProgress, slow.Name+" is shutting down")
-	s.consistently("the node has no permit", func() bool { return n.bootcNode().Spec.Permit == nil })
+	f.consistently("the node has no permit", func() bool { return n.bootcNode().Spec.Permit == nil })
 
-	update(s, slow.Namespace, slow.Name, func(pod *corev1.Pod) { pod.Finalizers = nil })
+	update(f, slow.Namespace, slow.Name, func(pod *corev1.Pod) { pod.Finalizers = nil })
 	pool.awaitDeployed(image)
 }
 
 func TestADrainPastItsTimeoutIsDegradedAndNeverReboots(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	budget := s.runWorkload(1, 1)
-	image := s.push("2.0")
-	pool := s.createPool(func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.DrainTimeoutSeconds = 1 })
+	f := newFixture(t)
+	n := f.addNode()
+	budget := f.runWorkload(1, 1)
+	image := f.push("2.0")
+	pool := f.createPool(func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.DrainTimeoutSeconds = 1 })
 
 	assert.Contains(t, n.awaitDegraded(v1alpha1.ReasonDrainTimeout), budget.Name)
 	assert.EqualValues(t, 1, pool.awaitHealth(v1alpha1.ReasonNodeDegraded, n.Name, budget.Name).DegradedCount)
-	s.consistently("the node is cordoned and up", func() bool { return n.cordoned() && n.reboots() == 0 })
+	f.consistently("the node is cordoned and up", func() bool { return n.cordoned() && n.reboots() == 0 })
 
-	s.remove(budget)
+	f.remove(budget)
 	pool.awaitDeployed(image)
 	pool.awaitHealth(v1alpha1.ReasonHealthy)
 }
 
 func TestANewTargetEndsADrainForTheOldOne(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	pod := s.runUnownedPod(n)
-	s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	n := f.addNode()
+	pod := f.runUnownedPod(n)
+	f.push("2.0")
+	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
 
 	n.setFaults(endlessDownload)
-	pool.set(imageRef(s.push("3.0").Reference))
-	s.awaitCordoned(0)
-	s.remove(pod)
-	s.consistently("the node serves while it downloads", s.undisturbed)
+	pool.set(imageRef(f.push("3.0").Reference))
+	f.awaitCordoned(0)
+	f.remove(pod)
+	pool.holdsThroughPasses("the node serves while it downloads", f.undisturbed)
 	assert.True(t, slices.ContainsFunc(n.pods(), func(pod corev1.Pod) bool { return pod.Namespace == sandbox.Namespace }), "its daemon's pod stays")
 }

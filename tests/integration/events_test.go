@@ -13,46 +13,46 @@ import (
 	"bootlace/tests/framework/invariants"
 )
 
-// awaitTold waits for the last of the reasons, and requires that an object's events have just these.
-func (s *scene) awaitTold(kind string, reasons ...string) {
-	s.t.Helper()
-	var told []string
-	s.eventually("the events of the "+kind+" have come", func() bool {
-		told = nil
-		for _, event := range s.events() {
+// awaitEvents waits for the last of the reasons, and requires that an object's events have just these.
+func (f *fixture) awaitEvents(kind string, reasons ...string) {
+	f.t.Helper()
+	var emitted []string
+	f.eventually("the events of the "+kind+" have come", func() bool {
+		emitted = nil
+		for _, event := range f.events() {
 			if event.InvolvedObject.Kind == kind && event.Reason != v1alpha1.ReasonNodeDegraded {
-				require.Nil(s.t, event.Series, "%s was sent again", event.Reason)
-				told = append(told, event.Reason)
+				require.Nil(f.t, event.Series, "%s was sent again", event.Reason)
+				emitted = append(emitted, event.Reason)
 			}
 		}
-		return len(told) >= len(reasons) && slices.Contains(told, reasons[len(reasons)-1])
+		return len(emitted) >= len(reasons) && slices.Contains(emitted, reasons[len(reasons)-1])
 	})
-	require.ElementsMatch(s.t, reasons, told)
+	require.ElementsMatch(f.t, reasons, emitted)
 }
 
-func TestEventsTellEachStepOnce(t *testing.T) {
-	s := newPrivateScene(t)
-	n := s.addNode()
-	budget := s.runWorkload(1, 1)
-	s.push("2.0")
-	pool := s.createPool()
+func TestEachStepEmitsOneEvent(t *testing.T) {
+	f := newPrivateFixture(t)
+	n := f.addNode()
+	budget := f.runWorkload(1, 1)
+	f.push("2.0")
+	pool := f.createPool()
 	story := []string{"JoinedPool", "Downloading", "Draining", "DrainBlocked"}
-	s.awaitTold("Node", story...)
-	s.awaitTold("BootcNodePool", "NewTarget", "CredentialsSynced")
+	f.awaitEvents("Node", story...)
+	f.awaitEvents("BootcNodePool", "NewTarget", "CredentialsSynced")
 
-	s.Controller().Kill()
+	f.Controller().Kill()
 	pool.awaitRefresh()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
 	n.setFaults(fakebootc.Faults{FallsBack: true})
 	pool.set(onBlocked(v1alpha1.BlockedForce))
-	s.rules.Excused[n.Name] = []invariants.Kind{invariants.DisruptionBudget}
+	f.rules.Excused[n.Name] = []invariants.Kind{invariants.DisruptionBudget}
 	story = append(story, "Rebooting", "UpdateFailed", "BackInService")
-	s.awaitTold("Node", story...)
-	s.awaitTold("BootcNodePool", "NewTarget", "CredentialsSynced", "RolloutHalted")
+	f.awaitEvents("Node", story...)
+	f.awaitEvents("BootcNodePool", "NewTarget", "CredentialsSynced", "RolloutHalted")
 
 	pool.delete()
-	s.awaitTold("Node", append(story, "LeftPool")...)
-	described, err := s.kubectl("describe", "node", n.Name)
+	f.awaitEvents("Node", append(story, "LeftPool")...)
+	described, err := f.kubectl("describe", "node", n.Name)
 	require.NoError(t, err, described)
 	assert.Regexp(t, corev1.EventTypeWarning+` +DrainBlocked .* bootlace .*default/`+budget.Name, described)
 	assert.Regexp(t, `BackInService .* It runs 1\.0 `, described)

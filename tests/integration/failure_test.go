@@ -16,98 +16,98 @@ import (
 const shortReboot = 15
 
 // haltOnFirstNode runs a rollout over two nodes with the same fault, and returns the one that failed.
-func haltOnFirstNode(s *scene, faults fakebootc.Faults, settings ...setting) (p *pool, failed *node) {
-	s.t.Helper()
-	for _, n := range s.addNodes(2) {
+func haltOnFirstNode(f *fixture, faults fakebootc.Faults, settings ...setting) (p *pool, failed *node) {
+	f.t.Helper()
+	for _, n := range f.addNodes(2) {
 		n.setFaults(faults)
 	}
-	p = s.createPool(settings...)
+	p = f.createPool(settings...)
 	status := p.awaitHealth(v1alpha1.ReasonRolloutHalted)
-	require.True(s.t, meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled))
-	named := s.nodesWhere(func(n *node) bool { return mentions(status, n.Name) })
-	require.Len(s.t, named, 1)
+	require.True(f.t, meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled))
+	named := f.nodesWhere(func(n *node) bool { return mentions(status, n.Name) })
+	require.Len(f.t, named, 1)
 	return p, named[0]
 }
 
-func (s *scene) liftFaults() {
-	for _, n := range s.nodes {
+func (f *fixture) liftFaults() {
+	for _, n := range f.nodes {
 		n.setFaults(fakebootc.Faults{})
 	}
 }
 
 func TestAHostThatFallsBackHaltsThePoolUntilARetry(t *testing.T) {
-	s := newScene(t)
-	image := s.push("2.0")
-	pool, failed := haltOnFirstNode(s, fakebootc.Faults{FallsBack: true})
+	f := newFixture(t)
+	image := f.push("2.0")
+	pool, failed := haltOnFirstNode(f, fakebootc.Faults{FallsBack: true})
 
 	failed.awaitDegraded(v1alpha1.ReasonFellBack)
-	s.awaitCordoned(0)
-	s.liftFaults()
+	f.awaitCordoned(0)
+	f.liftFaults()
 	failed.Daemon.Kill()
-	s.consistently("no host is rebooted again", func() bool { return s.reboots() == 1 && len(s.cordoned()) == 0 && failed.staged() == nil })
+	f.consistently("no host is rebooted again", func() bool { return f.reboots() == 1 && len(f.cordoned()) == 0 && failed.staged() == nil })
 
 	pool.retry()
 	pool.awaitDeployed(image)
 	pool.awaitHealth(v1alpha1.ReasonHealthy)
 	assert.Equal(t, []string{oldVersion, oldVersion, "2.0"}, failed.versions())
-	assert.Equal(t, 3, s.reboots())
+	assert.Equal(t, 3, f.reboots())
 }
 
 func TestANewTargetResumesAHaltedPool(t *testing.T) {
-	s := newScene(t)
-	s.pushImage(osimage.Spec{Version: "2.0", Defect: osimage.FallsBack})
-	pool, failed := haltOnFirstNode(s, fakebootc.Faults{})
+	f := newFixture(t)
+	f.pushImage(osimage.Spec{Version: "2.0", Defect: osimage.FallsBack})
+	pool, failed := haltOnFirstNode(f, fakebootc.Faults{})
 
-	fixed := s.push("2.1")
+	fixed := f.push("2.1")
 	pool.refresh()
 	pool.awaitDeployed(fixed)
 	assert.Equal(t, []string{oldVersion, oldVersion, "2.1"}, failed.versions())
-	assert.Equal(t, 3, s.reboots())
+	assert.Equal(t, 3, f.reboots())
 }
 
 func TestAHostThatStaysDownKeepsItsSlot(t *testing.T) {
-	s := newScene(t)
-	image := s.push("2.0")
-	pool, failed := haltOnFirstNode(s, fakebootc.Faults{FailsToBoot: true}, rebootTimeout(shortReboot))
+	f := newFixture(t)
+	image := f.push("2.0")
+	pool, failed := haltOnFirstNode(f, fakebootc.Faults{FailsToBoot: true}, rebootTimeout(shortReboot))
 
 	pool.set(rebootTimeout(1800))
 	pool.retry()
 	pool.awaitState(v1alpha1.ReasonWaitingForBudget, "used up by "+failed.Name)
-	s.consistently("no other node is taken out", func() bool { return s.reboots() == 1 && len(s.cordoned()) == 1 })
+	pool.holdsThroughPasses("no other node is taken out", func() bool { return f.reboots() == 1 && len(f.cordoned()) == 1 })
 
-	s.liftFaults()
+	f.liftFaults()
 	failed.powerCycle()
 	pool.awaitDeployed(image)
-	assert.Empty(t, s.cordoned())
+	assert.Empty(t, f.cordoned())
 }
 
 func TestAHostThatIgnoresItsRebootIsLockedAgainAndServes(t *testing.T) {
-	s := newScene(t)
-	image := s.push("2.0")
-	pool, failed := haltOnFirstNode(s, fakebootc.Faults{IgnoresReboot: true}, rebootTimeout(shortReboot))
+	f := newFixture(t)
+	image := f.push("2.0")
+	pool, failed := haltOnFirstNode(f, fakebootc.Faults{IgnoresReboot: true}, rebootTimeout(shortReboot))
 
-	s.awaitCordoned(0)
+	f.awaitCordoned(0)
 	assert.True(t, failed.staged() == nil || failed.staged().Locked, "a stray reboot would apply the image")
-	s.consistently("no node is taken out", s.undisturbed)
+	f.consistently("no node is taken out", f.undisturbed)
 
-	s.liftFaults()
+	f.liftFaults()
 	pool.set(rebootTimeout(1800))
 	pool.retry()
 	pool.awaitDeployed(image)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 }
 
 func TestAnImageThatBootcRefusesIsExplainedAndDrainsNothing(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	s.pushImage(osimage.Spec{Version: "2.0", NotBootable: true})
-	pool := s.createPool()
+	f := newFixture(t)
+	n := f.addNode()
+	f.pushImage(osimage.Spec{Version: "2.0", NotBootable: true})
+	pool := f.createPool()
 
 	assert.Contains(t, n.awaitDegraded(v1alpha1.ReasonStagingFailed), "ostree.bootable")
 	pool.awaitHealth(v1alpha1.ReasonNodeDegraded, n.Name)
-	s.consistently("the node is in service", s.undisturbed)
+	pool.holdsThroughPasses("the node is in service", f.undisturbed)
 
-	fixed := s.push("2.1")
+	fixed := f.push("2.1")
 	pool.refresh()
 	pool.awaitDeployed(fixed)
 }

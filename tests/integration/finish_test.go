@@ -17,54 +17,54 @@ import (
 	"bootlace/tests/framework/invariants"
 )
 
-// finish makes the checks that hold for every test, explains a failure, and clears the scene away.
-func (s *scene) finish() {
-	defer s.clear()
-	assert.Empty(s.t, invariants.Check(s.history(), s.rules), "broken promises")
-	for _, n := range s.nodes {
-		assert.Empty(s.t, n.Daemon.Refusals(), "the chart's RBAC lacks what the daemon asked for")
+// finish makes the checks that hold for every test, explains a failure, and clears the fixture away.
+func (f *fixture) finish() {
+	defer f.clear()
+	assert.Empty(f.t, invariants.Check(f.history(), f.rules), "broken promises")
+	for _, n := range f.nodes {
+		assert.Empty(f.t, n.Daemon.Refusals(), "the chart's RBAC lacks what the daemon asked for")
 	}
-	account := s.account()
-	for _, password := range s.passwords {
-		assert.False(s.t, strings.Contains(account, password) || strings.Contains(account, login(password)), "a credential is in a status, an event or a log")
+	account := f.account()
+	for _, password := range f.passwords {
+		assert.False(f.t, strings.Contains(account, password) || strings.Contains(account, login(password)), "a credential is in a status, an event or a log")
 	}
-	if s.t.Failed() {
-		s.t.Log(account)
+	if f.t.Failed() {
+		f.t.Log(account)
 	}
 }
 
-// history returns all that has happened to the scene's nodes and workloads.
-func (s *scene) history() invariants.History {
-	s.t.Helper()
+// history returns all that has happened to the fixture's nodes and workloads.
+func (f *fixture) history() invariants.History {
+	f.t.Helper()
 	// The hosts come first, so that the API's history has the permit of every reboot.
 	hosts := map[string]invariants.HostRecord{}
-	for _, n := range s.nodes {
+	for _, n := range f.nodes {
 		readAt := time.Now()
 		hosts[n.Name] = invariants.HostRecord{Boots: n.boots(), ReadAt: readAt}
 	}
-	history, err := s.watcher.History(s.ctx)
-	require.NoError(s.t, err)
+	history, err := f.watcher.History(f.ctx)
+	require.NoError(f.t, err)
 	history.Hosts = hosts
 	history.Changes = slices.DeleteFunc(history.Changes, func(change invariants.Change) bool {
 		if pod, isPod := change.Object.(*corev1.Pod); isPod {
-			return !s.owns(pod.Spec.NodeName)
+			return !f.owns(pod.Spec.NodeName)
 		}
-		return !s.owns(change.Object.GetName())
+		return !f.owns(change.Object.GetName())
 	})
 	return history
 }
 
-// account tells all that Bootlace has said about the scene.
-func (s *scene) account() string {
+// account tells all that Bootlace has said about the fixture.
+func (f *fixture) account() string {
 	var text strings.Builder
 	section := func(title, body string) { fmt.Fprintf(&text, "\n=== %s\n%s", title, body) }
-	for _, p := range s.pools {
-		if object := read[v1alpha1.BootcNodePool](s, "", p.name); object != nil {
+	for _, p := range f.pools {
+		if object := read[v1alpha1.BootcNodePool](f, "", p.name); object != nil {
 			section("pool "+p.name, describe(object))
 		}
 	}
-	for _, n := range s.nodes {
-		if object := read[corev1.Node](s, "", n.Name); object != nil {
+	for _, n := range f.nodes {
+		if object := read[corev1.Node](f, "", n.Name); object != nil {
 			section("Node "+n.Name, fmt.Sprintf("ready: %t, cordoned: %t, %v\n", fixtures.IsReady(object), object.Spec.Unschedulable, object.Annotations))
 		}
 		if object := n.bootcNode(); object != nil {
@@ -73,10 +73,10 @@ func (s *scene) account() string {
 		section("daemon on "+n.Name, n.Daemon.Log.String())
 	}
 	section("events", "")
-	for _, event := range s.events() {
+	for _, event := range f.events() {
 		fmt.Fprintf(&text, "%s %s %s: %s\n", event.Type, event.Reason, event.InvolvedObject.Name, event.Message)
 	}
-	section("controller", s.ownLines(s.Controller().Log.String()[s.logStart:]))
+	section("controller", f.ownLines(f.Controller().Log.String()[f.logStart:]))
 	return text.String()
 }
 
@@ -89,25 +89,25 @@ func describe(object client.Object) string {
 	return string(text)
 }
 
-// ownLines leaves out the lines that are about other scenes alone.
-func (s *scene) ownLines(log string) string {
+// ownLines leaves out the lines that are about other fixtures alone.
+func (f *fixture) ownLines(log string) string {
 	var own strings.Builder
 	for line := range strings.Lines(log) {
-		if strings.Contains(line, s.name) || !sceneName.MatchString(line) {
+		if strings.Contains(line, f.name) || !fixtureName.MatchString(line) {
 			own.WriteString(line)
 		}
 	}
 	return own.String()
 }
 
-func (s *scene) clear() {
-	for _, n := range s.nodes {
-		assert.NoError(s.t, s.RemoveNode(s.ctx, n.Node))
+func (f *fixture) clear() {
+	for _, n := range f.nodes {
+		assert.NoError(f.t, f.RemoveNode(f.ctx, n.Node))
 	}
-	for _, object := range slices.Backward(s.objects) {
-		assert.NoError(s.t, client.IgnoreNotFound(s.Client.Delete(s.ctx, object, client.GracePeriodSeconds(0), inBackground)))
+	for _, object := range slices.Backward(f.objects) {
+		assert.NoError(f.t, client.IgnoreNotFound(f.Client.Delete(f.ctx, object, client.GracePeriodSeconds(0), inBackground)))
 	}
-	for _, p := range s.pools {
+	for _, p := range f.pools {
 		p.awaitGone()
 	}
 }

@@ -21,35 +21,35 @@ const trackingMarks = `{"metadata": {
     "kubectl.kubernetes.io/last-applied-configuration": "{}"}}}`
 
 func TestWhatTheControllerMakesInheritsNoTrackingMarks(t *testing.T) {
-	s := newPrivateScene(t)
-	image := s.push("2.0")
-	pool := s.createPool()
+	f := newPrivateFixture(t)
+	image := f.push("2.0")
+	pool := f.createPool()
 	pool.awaitHealth(v1alpha1.ReasonHealthy)
 	generation := pool.object().Generation
 	for _, source := range []client.Object{
-		pool.object(), s.secret,
-		read[corev1.ConfigMap](s, sandbox.Namespace, sandbox.RegistryCA),
-		read[corev1.ServiceAccount](s, sandbox.Namespace, daemonAccount),
+		pool.object(), f.secret,
+		read[corev1.ConfigMap](f, sandbox.Namespace, sandbox.RegistryCA),
+		read[corev1.ServiceAccount](f, sandbox.Namespace, daemonAccount),
 	} {
-		require.NoError(t, s.Client.Patch(s.ctx, source, mergePatch(trackingMarks)))
+		require.NoError(t, f.Client.Patch(f.ctx, source, mergePatch(trackingMarks)))
 	}
 
 	// The copies are older than the marks, so they are made again.
-	secret := func() *corev1.Secret { return read[corev1.Secret](s, sandbox.Namespace, pullsecret.SecretName) }
-	bundle := func() *corev1.ConfigMap { return read[corev1.ConfigMap](s, sandbox.Namespace, cabundle.ConfigMapName) }
+	secret := func() *corev1.Secret { return read[corev1.Secret](f, sandbox.Namespace, pullsecret.SecretName) }
+	bundle := func() *corev1.ConfigMap { return read[corev1.ConfigMap](f, sandbox.Namespace, cabundle.ConfigMapName) }
 	copied := func() bool { return secret() != nil && bundle() != nil }
-	s.eventually("the copies are made", copied)
-	s.remove(secret())
-	s.remove(bundle())
-	s.eventually("the copies are made again", copied)
-	n := s.addNode()
+	f.eventually("the copies are made", copied)
+	f.remove(secret())
+	f.remove(bundle())
+	f.eventually("the copies are made again", copied)
+	n := f.addNode()
 	pool.awaitState(v1alpha1.ReasonAllUpdated, "1 of 1 nodes")
 	pool.awaitDeployed(image)
 
 	// A copy has one label of its own, which tells it from someone else's object of that name.
 	own := map[string]string{"app.kubernetes.io/managed-by": "bootlace"}
 	for made, labels := range map[client.Object]map[string]string{
-		secret(): own, bundle(): own, n.bootcNode(): nil, read[corev1.ConfigMap](s, sandbox.Namespace, ledgerName): nil,
+		secret(): own, bundle(): own, n.bootcNode(): nil, read[corev1.ConfigMap](f, sandbox.Namespace, ledgerName): nil,
 	} {
 		assert.Equal(t, labels, made.GetLabels(), made.GetName())
 		assert.Empty(t, made.GetAnnotations(), made.GetName())

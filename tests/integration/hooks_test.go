@@ -24,22 +24,22 @@ const (
 	postReboot = "postReboot"
 )
 
-// hooked is a scene with a namespace of its own for hooks, which enforces the restricted level.
+// hooked is a fixture with a namespace of its own for hooks, which enforces the restricted level.
 type hooked struct {
-	*scene
+	*fixture
 	namespace string
 }
 
-func newHookedScene(t *testing.T) hooked {
-	s := newPrivateScene(t)
-	h := hooked{s, s.name + "-hooks"}
-	require.NoError(t, s.Client.Create(s.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+func newHookedFixture(t *testing.T) hooked {
+	f := newPrivateFixture(t)
+	h := hooked{f, f.name + "-hooks"}
+	require.NoError(t, f.Client.Create(f.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name: h.namespace, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"},
 	}}))
-	values := s.values
+	values := f.values
 	values.HookNamespaces = []string{h.namespace}
-	require.NoError(t, s.Upgrade(s.ctx, values))
-	t.Cleanup(func() { assert.NoError(t, s.Upgrade(s.ctx, s.values)) })
+	require.NoError(t, f.Upgrade(f.ctx, values))
+	t.Cleanup(func() { assert.NoError(t, f.Upgrade(f.ctx, f.values)) })
 	return h
 }
 
@@ -88,9 +88,9 @@ func (h hooked) fail(job *batchv1.Job) { h.endJob(job, "1") }
 // endJob has the Job's pod exit, and waits until the Job has ended or is gone.
 func (h hooked) endJob(job *batchv1.Job, exitCode string) {
 	h.t.Helper()
-	update(h.scene, job.Namespace, h.awaitJobPod(job).Name, func(pod *corev1.Pod) { pod.Annotations[sandbox.ExitAnnotation] = exitCode })
+	update(h.fixture, job.Namespace, h.awaitJobPod(job).Name, func(pod *corev1.Pod) { pod.Annotations[sandbox.ExitAnnotation] = exitCode })
 	h.eventually(job.Name+" has ended", func() bool {
-		now := read[batchv1.Job](h.scene, job.Namespace, job.Name)
+		now := read[batchv1.Job](h.fixture, job.Namespace, job.Name)
 		return now == nil || len(now.Status.Conditions) > 0
 	})
 }
@@ -103,7 +103,7 @@ func (h hooked) jobsMade() int {
 }
 
 func (h hooked) caCopy() *corev1.ConfigMap {
-	return read[corev1.ConfigMap](h.scene, h.namespace, cabundle.ConfigMapName)
+	return read[corev1.ConfigMap](h.fixture, h.namespace, cabundle.ConfigMapName)
 }
 
 func variables(job *batchv1.Job) map[string]string {
@@ -115,7 +115,7 @@ func variables(job *batchv1.Job) map[string]string {
 }
 
 func TestHooksRunOnceEachThoughTheControllerDiesAfterEveryWrite(t *testing.T) {
-	h := newHookedScene(t)
+	h := newHookedFixture(t)
 	n := h.addNode()
 	image := h.push("2.0")
 	h.Controller().KillAfterEvery(1)
@@ -146,7 +146,7 @@ func TestHooksRunOnceEachThoughTheControllerDiesAfterEveryWrite(t *testing.T) {
 }
 
 func TestFailedHooksWaitForARetry(t *testing.T) {
-	h := newHookedScene(t)
+	h := newHookedFixture(t)
 	h.addNodes(2)
 	image := h.push("2.0")
 	pool := h.createPool(h.hook(preDrain), h.hook(postReboot))
@@ -182,7 +182,7 @@ func TestFailedHooksWaitForARetry(t *testing.T) {
 }
 
 func TestAHookThatCannotRunSaysWhyAndDisturbsNothing(t *testing.T) {
-	h := newHookedScene(t)
+	h := newHookedFixture(t)
 	h.addNode()
 	h.push("2.0")
 	pool := h.createPool(hookAt(preDrain, "elsewhere", "check"))
@@ -206,7 +206,7 @@ func TestAHookThatCannotRunSaysWhyAndDisturbsNothing(t *testing.T) {
 	pool.set(h.hook(preDrain))
 	pool.retry()
 	says(cabundle.ConfigMapName)
-	update(h.scene, h.namespace, h.jobs()[0].Name, func(job *batchv1.Job) { job.Spec.ActiveDeadlineSeconds = new(int64(1)) })
+	update(h.fixture, h.namespace, h.jobs()[0].Name, func(job *batchv1.Job) { job.Spec.ActiveDeadlineSeconds = new(int64(1)) })
 	failsWith("did not finish within 1s")
 	assert.Equal(t, theirs.Data, h.caCopy().Data)
 	h.remove(theirs)

@@ -21,87 +21,91 @@ func (n *node) kubeletRestarts() int {
 	return len(slices.DeleteFunc(n.Host.KubeletStarts(), func(run fakenode.KubeletStart) bool { return !run.Restart }))
 }
 
-// kubeletRestarts counts those of all the scene's hosts.
-func (s *scene) kubeletRestarts() int {
+// kubeletRestarts counts those of all the fixture's hosts.
+func (f *fixture) kubeletRestarts() int {
 	total := 0
-	for _, n := range s.nodes {
+	for _, n := range f.nodes {
 		total += n.kubeletRestarts()
 	}
 	return total
 }
 
+func (n *node) mayRestart() bool { return n.bootcNode().Spec.RestartPermit != nil }
+
+func (f *fixture) anyMayRestart() bool { return slices.ContainsFunc(f.nodes, (*node).mayRestart) }
+
 // rotate gives the platform's Secret a new password, and waits for it to be in every kubelet's file.
 func (src source) rotate() (version string) {
-	src.s.t.Helper()
-	next := src.s.newLogins(someRegistry)
+	src.f.t.Helper()
+	next := src.f.newLogins(someRegistry)
 	version = src.set(next.config())
-	src.s.eventually("every file has the new password", src.s.kubeletsHave(next))
+	src.f.eventually("every file has the new password", src.f.kubeletsHave(next))
 	return version
 }
 
 func TestKubeletRestartsWaitForPauseHoldAndTheBudget(t *testing.T) {
-	s := newPrivateScene(t)
-	platform, _ := s.nameGlobalSecrets()
-	held := s.addNodes(3)[0]
-	pool := s.createPool(withGlobalSecret, withoutImage, paused)
+	f := newPrivateFixture(t)
+	platform, _ := f.nameGlobalSecrets()
+	held := f.addNodes(3)[0]
+	pool := f.createPool(withGlobalSecret, withoutImage, paused)
 
 	version := platform.rotate()
 	pool.awaitCredentials(v1alpha1.ReasonSyncing, "0 of 3 nodes", "has not read them")
-	s.consistently("a paused pool restarts nothing", func() bool { return s.kubeletRestarts() == 0 })
+	pool.holdsThroughPasses("a paused pool restarts nothing", func() bool { return !f.anyMayRestart() && f.kubeletRestarts() == 0 })
 
 	held.setHold("true")
 	pool.set(resumed)
 	status := pool.awaitCredentials(v1alpha1.ReasonSyncing, "2 of 3 nodes", held.Name)
 	assert.Zero(t, status.SyncedSecrets.Platform, "one node does not use it yet")
-	s.consistently("a held node is not restarted", func() bool { return held.kubeletRestarts() == 0 })
+	pool.holdsThroughPasses("a held node is not restarted", func() bool { return !held.mayRestart() && held.kubeletRestarts() == 0 })
 	held.setHold("false")
 	pool.awaitPlatform(version)
-	require.Equal(t, 3, s.kubeletRestarts())
-	require.True(t, s.undisturbed())
+	require.Equal(t, 3, f.kubeletRestarts())
+	require.True(t, f.undisturbed())
 
-	release := s.holdShutdowns()
-	image := s.push("2.0")
+	release := f.holdShutdowns()
+	image := f.push("2.0")
 	pool.set(imageRef(image.Reference))
-	s.awaitCordoned(1)[0].awaitShutdown()
+	f.awaitCordoned(1)[0].awaitShutdown()
 	next := platform.rotate()
 	status = pool.awaitCredentials(v1alpha1.ReasonSyncing, "0 of 3 nodes")
 	assert.Equal(t, version, status.SyncedSecrets.Platform.ResourceVersion)
-	s.consistently("the reboot has the only slot", func() bool { return s.kubeletRestarts() == 3 })
+	pool.holdsThroughPasses("the reboot has the only slot", func() bool { return !f.anyMayRestart() && f.kubeletRestarts() == 3 })
 
 	release()
 	pool.awaitDeployed(image)
 	pool.awaitPlatform(next)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 }
 
 // The pass that frees the slot changes the ledger alone, and no event follows from that.
 func TestARestartPermitGoesWithItsSlotInAQuietCluster(t *testing.T) {
-	s := newPrivateScene(t)
-	platform, _ := s.nameGlobalSecrets()
-	n := s.addNode()
-	s.createPool(credentialsOnly)
+	f := newPrivateFixture(t)
+	platform, _ := f.nameGlobalSecrets()
+	n := f.addNode()
+	pool := f.createPool(credentialsOnly)
 	release := n.DelayStatus()
 	// A heartbeat in the second of the restart would count as the kubelet's return.
 	time.Sleep(time.Second)
 	platform.rotate()
-	s.eventually("the daemon has restarted the kubelet", func() bool {
+	f.eventually("the daemon has restarted the kubelet", func() bool {
 		return n.bootcNode().Status.KubeletCredentials.State == v1alpha1.KubeletInUse
 	})
-	s.consistently("the permit stays until the kubelet reports", func() bool { return n.bootcNode().Spec.RestartPermit != nil })
+	pool.holdsThroughPasses("the permit stays until the kubelet reports", n.mayRestart)
 
 	release()
-	s.eventually("the permit is gone", func() bool { return n.bootcNode().Spec.RestartPermit == nil })
+	f.eventually("the permit is gone", func() bool { return n.bootcNode().Spec.RestartPermit == nil })
 }
 
 func TestAnOwedKubeletRestartOutlivesCrashes(t *testing.T) {
-	s := newPrivateScene(t)
-	platform, _ := s.nameGlobalSecrets()
-	nodes := s.addNodes(2)
-	pool := s.createPool(credentialsOnly, paused)
+	f := newPrivateFixture(t)
+	platform, _ := f.nameGlobalSecrets()
+	nodes := f.addNodes(2)
+	pool := f.createPool(credentialsOnly, paused)
 	version := platform.rotate()
 	pool.awaitCredentials(v1alpha1.ReasonSyncing, "0 of 2 nodes", "has not read them")
 
-	for _, program := range s.programs() {
+	for _, program := range f.programs() {
 		program.Kill()
 	}
 	// One daemon dies just before it restarts its kubelet, the other just after, and the controller at every step.
@@ -111,28 +115,28 @@ func TestAnOwedKubeletRestartOutlivesCrashes(t *testing.T) {
 			nodes[1].Daemon.Kill()
 		}
 	})
-	s.Controller().KillAfterEvery(1)
-	defer s.Controller().KillAfter(0)
+	f.Controller().KillAfterEvery(1)
+	defer f.Controller().KillAfter(0)
 	pool.set(resumed)
 
 	pool.awaitPlatform(version)
-	for _, n := range s.nodes {
+	for _, n := range f.nodes {
 		assert.Equal(t, 1, n.kubeletRestarts(), "the restarts of %s", n.Name)
 		assert.Equal(t, 2, n.Daemon.Kills(), "the deaths of the daemon on %s", n.Name)
 	}
-	assert.True(t, s.undisturbed())
+	assert.True(t, f.undisturbed())
 }
 
 func TestAKubeletThatFailsStopsTheOthersUntilARetry(t *testing.T) {
-	s := newPrivateScene(t)
-	platform, _ := s.nameGlobalSecrets()
-	nodes := s.addNodes(2)
-	pool := s.createPool(credentialsOnly)
+	f := newPrivateFixture(t)
+	platform, _ := f.nameGlobalSecrets()
+	nodes := f.addNodes(2)
+	pool := f.createPool(credentialsOnly)
 	good := platform.rotate()
 	pool.awaitPlatform(good)
 	before, restartsBefore := nodes[0].kubeletLogins(), nodes[0].kubeletRestarts()
 
-	next := s.newLogins(someRegistry)
+	next := f.newLogins(someRegistry)
 	for _, n := range nodes {
 		n.Host.CrashKubeletIf(func(config []byte) bool { return bytes.Contains(config, []byte(next[someRegistry])) })
 	}
@@ -140,14 +144,14 @@ func TestAKubeletThatFailsStopsTheOthersUntilARetry(t *testing.T) {
 	status := pool.awaitCredentials(v1alpha1.ReasonSyncFailed, "0 of 2 nodes")
 	assert.Equal(t, good, status.SyncedSecrets.Platform.ResourceVersion)
 	tried := func(n *node) bool { return n.kubeletRestarts() > restartsBefore }
-	require.Len(t, s.nodesWhere(tried), 1)
-	failed := s.nodesWhere(tried)[0]
-	s.eventually("its kubelet is back, and its slot is free", func() bool {
+	require.Len(t, f.nodesWhere(tried), 1)
+	failed := f.nodesWhere(tried)[0]
+	f.eventually("its kubelet is back, and its slot is free", func() bool {
 		object := failed.object()
 		return fixtures.IsReady(object) && object.Annotations[v1alpha1.SlotAnnotation] == ""
 	})
-	s.consistently("it has its old file, and the other is not restarted", func() bool {
-		return maps.Equal(before, failed.kubeletLogins()) && len(s.nodesWhere(tried)) == 1
+	f.consistently("it has its old file, and the other is not restarted", func() bool {
+		return maps.Equal(before, failed.kubeletLogins()) && len(f.nodesWhere(tried)) == 1
 	})
 
 	for _, n := range nodes {
@@ -160,11 +164,11 @@ func TestAKubeletThatFailsStopsTheOthersUntilARetry(t *testing.T) {
 		assert.Contains(t, string(runs[len(runs)-1].Config), next[someRegistry], "what the kubelet of %s has read", n.Name)
 	}
 
-	settled, restarts := s.settledWrites(), s.kubeletRestarts()
-	for _, program := range s.programs() {
+	settled, restarts := f.settledWrites(), f.kubeletRestarts()
+	for _, program := range f.programs() {
 		program.Kill()
 	}
-	time.Sleep(2 * stillness)
-	assert.Equal(t, settled, s.writes(), "there were writes while idle")
-	assert.Equal(t, restarts, s.kubeletRestarts())
+	time.Sleep(2 * quietPeriod)
+	assert.Equal(t, settled, f.writes(), "there were writes while idle")
+	assert.Equal(t, restarts, f.kubeletRestarts())
 }

@@ -16,49 +16,49 @@ import (
 // phase is a point of a rollout at which a node can be made to leave.
 type phase struct {
 	// reach creates a pool for the node, and returns with the node in the phase.
-	reach func(*scene, *node) *pool
+	reach func(*fixture, *node) *pool
 	// versions are those that the host has booted in the end.
 	versions []string
 }
 
 var phases = map[string]phase{
-	"joining": {versions: []string{oldVersion}, reach: func(s *scene, n *node) *pool {
-		p := s.createPool(paused)
-		s.eventually("the node is claimed", func() bool { return n.bootcNode() != nil })
+	"joining": {versions: []string{oldVersion}, reach: func(f *fixture, n *node) *pool {
+		p := f.createPool(paused)
+		f.eventually("the node is claimed", func() bool { return n.bootcNode() != nil })
 		return p
 	}},
-	"downloading": {versions: []string{oldVersion}, reach: func(s *scene, n *node) *pool {
+	"downloading": {versions: []string{oldVersion}, reach: func(f *fixture, n *node) *pool {
 		n.setFaults(endlessDownload)
-		p := s.createPool()
+		p := f.createPool()
 		n.awaitDownload()
 		return p
 	}},
-	"staged": {versions: []string{oldVersion}, reach: func(s *scene, n *node) *pool {
-		p := s.createPool(paused)
+	"staged": {versions: []string{oldVersion}, reach: func(f *fixture, n *node) *pool {
+		p := f.createPool(paused)
 		n.awaitActivity(v1alpha1.ReasonStaged)
 		return p
 	}},
-	"draining": {versions: []string{oldVersion}, reach: func(s *scene, n *node) *pool {
-		s.runUnownedPod(n)
-		p := s.createPool()
+	"draining": {versions: []string{oldVersion}, reach: func(f *fixture, n *node) *pool {
+		f.runUnownedPod(n)
+		p := f.createPool()
 		p.awaitState(v1alpha1.ReasonDrainBlocked)
 		return p
 	}},
-	"unlocked for a reboot that does not come": {versions: []string{oldVersion}, reach: func(s *scene, n *node) *pool {
+	"unlocked for a reboot that does not come": {versions: []string{oldVersion}, reach: func(f *fixture, n *node) *pool {
 		n.setFaults(fakebootc.Faults{IgnoresReboot: true})
-		p := s.createPool()
+		p := f.createPool()
 		n.awaitActivity(v1alpha1.ReasonRebooting)
-		s.eventually("the image is unlocked", func() bool { return !n.staged().Locked })
+		f.eventually("the image is unlocked", func() bool { return !n.staged().Locked })
 		return p
 	}},
-	"halted": {versions: []string{oldVersion, oldVersion}, reach: func(s *scene, n *node) *pool {
+	"halted": {versions: []string{oldVersion, oldVersion}, reach: func(f *fixture, n *node) *pool {
 		n.setFaults(fakebootc.Faults{FallsBack: true})
-		p := s.createPool()
+		p := f.createPool()
 		p.awaitHealth(v1alpha1.ReasonRolloutHalted)
 		return p
 	}},
-	"updated": {versions: []string{oldVersion, "2.0"}, reach: func(s *scene, _ *node) *pool {
-		p := s.createPool()
+	"updated": {versions: []string{oldVersion, "2.0"}, reach: func(f *fixture, _ *node) *pool {
+		p := f.createPool()
 		p.awaitState(v1alpha1.ReasonAllUpdated, "1 of 1 nodes")
 		return p
 	}},
@@ -68,27 +68,27 @@ func TestDeletingThePoolInAnyPhaseLeavesNoMark(t *testing.T) {
 	t.Parallel()
 	for name, phase := range phases {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			n := s.addNode()
-			s.push("2.0")
+			f := newFixture(t)
+			n := f.addNode()
+			f.push("2.0")
 
-			phase.reach(s, n).delete()
-			s.requireNoTrace()
+			phase.reach(f, n).delete()
+			f.requireNoTrace()
 			assert.Equal(t, phase.versions, n.versions())
 		})
 	}
 }
 
 func TestANodeThatLosesItsLabelLeavesAndTheOthersStay(t *testing.T) {
-	s := newScene(t)
-	leaver := s.addNode()
-	s.runUnownedPod(leaver)
-	image := s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	leaver := f.addNode()
+	f.runUnownedPod(leaver)
+	image := f.push("2.0")
+	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
-	stayer := s.addNode()
+	stayer := f.addNode()
 
-	leaver.edit(func(object *corev1.Node) { delete(object.Labels, sceneLabel) })
+	leaver.edit(func(object *corev1.Node) { delete(object.Labels, fixtureLabel) })
 	leaver.requireNoMarks()
 	pool.awaitDeployed(image)
 	pool.awaitState(v1alpha1.ReasonAllUpdated, "1 of 1 nodes")
@@ -97,51 +97,52 @@ func TestANodeThatLosesItsLabelLeavesAndTheOthersStay(t *testing.T) {
 }
 
 func TestARebootThatHasBegunFinishesBeforeThePoolGoes(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	release := s.holdShutdowns()
-	s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	n := f.addNode()
+	release := f.holdShutdowns()
+	f.push("2.0")
+	pool := f.createPool()
 	n.awaitShutdown()
 
 	pool.delete()
 	pool.awaitState(v1alpha1.ReasonDeleting)
-	s.consistently("the pool waits, and the node stays cordoned", func() bool { return pool.exists() && n.cordoned() })
+	pool.holdsThroughPasses("the pool waits, and the node stays cordoned", func() bool { return pool.exists() && n.cordoned() })
 
 	release()
-	s.requireNoTrace()
+	f.requireNoTrace()
 	assert.Equal(t, []string{oldVersion, "2.0"}, n.versions())
 }
 
 func TestADeadNodeDoesNotHangThePoolsDeletion(t *testing.T) {
-	t.Parallel()
-	deaths := map[string]func(*scene, *node) *pool{
-		"while staged": func(s *scene, n *node) *pool {
+	owner := newPrivateFixture(t)
+	owner.addControllerArgs("--release-timeout=1s")
+	deaths := map[string]func(*fixture, *node) *pool{
+		"while staged": func(f *fixture, n *node) *pool {
 			defer n.Host.PowerOff()
-			return phases["staged"].reach(s, n)
+			return phases["staged"].reach(f, n)
 		},
-		"while draining": func(s *scene, n *node) *pool {
+		"while draining": func(f *fixture, n *node) *pool {
 			defer n.Host.PowerOff()
-			return phases["draining"].reach(s, n)
+			return phases["draining"].reach(f, n)
 		},
-		"in its reboot": func(s *scene, n *node) *pool {
+		"in its reboot": func(f *fixture, n *node) *pool {
 			n.setFaults(fakebootc.Faults{FailsToBoot: true})
-			p := s.createPool(rebootTimeout(shortReboot))
-			s.eventually("the boot hangs", func() bool { return n.reboots() == 1 })
+			p := f.createPool(rebootTimeout(shortReboot))
+			f.eventually("the boot hangs", func() bool { return n.reboots() == 1 })
 			return p
 		},
 	}
 	for name, die := range deaths {
 		t.Run(name, func(t *testing.T) {
-			s := newPrivateScene(t)
-			s.addControllerArgs("--release-timeout=1s")
-			n := s.addNode()
-			s.push("2.0")
+			t.Parallel()
+			f := newFixtureIn(t, owner.cluster)
+			n := f.addNode()
+			f.push("2.0")
 
-			die(s, n).delete()
-			s.requireNoTrace()
-			s.eventually("an event says that the host was given up on", func() bool {
-				return slices.ContainsFunc(s.events(), func(event corev1.Event) bool {
+			die(f, n).delete()
+			f.requireNoTrace()
+			f.eventually("an event says that the host was given up on", func() bool {
+				return slices.ContainsFunc(f.events(), func(event corev1.Event) bool {
 					return event.Reason == "HostUnreachable" && event.Type == corev1.EventTypeWarning && event.InvolvedObject.Name == n.Name
 				})
 			})
@@ -150,21 +151,21 @@ func TestADeadNodeDoesNotHangThePoolsDeletion(t *testing.T) {
 }
 
 func TestANodeDeletedWhileTheControllerIsDownFreesItsSlot(t *testing.T) {
-	s := newPrivateScene(t)
-	doomed := s.addNode()
-	s.runUnownedPod(doomed)
-	image := s.push("2.0")
-	pool := s.createPool()
+	f := newPrivateFixture(t)
+	doomed := f.addNode()
+	f.runUnownedPod(doomed)
+	image := f.push("2.0")
+	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
-	s.addNode()
+	f.addNode()
 
-	s.Controller().Suspend()
+	f.Controller().Suspend()
 	doomed.Host.PowerOff()
-	s.remove(doomed.object())
-	s.Controller().Resume()
+	f.remove(doomed.object())
+	f.Controller().Resume()
 	pool.awaitDeployed(image)
-	s.eventually("an event says so", func() bool {
-		return slices.ContainsFunc(s.events(), func(event corev1.Event) bool {
+	f.eventually("an event says so", func() bool {
+		return slices.ContainsFunc(f.events(), func(event corev1.Event) bool {
 			return event.Reason == "NodeDeleted" && strings.Contains(event.Message, doomed.Name)
 		})
 	})
@@ -173,17 +174,20 @@ func TestANodeDeletedWhileTheControllerIsDownFreesItsSlot(t *testing.T) {
 }
 
 func TestANodeThatTwoPoolsSelectKeepsItsFirstOwner(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	two, three := s.push("2.0"), s.push("3.0")
-	first := s.createPool(imageRef(two.Reference))
+	f := newFixture(t)
+	n := f.addNode()
+	two, three := f.push("2.0"), f.push("3.0")
+	first := f.createPool(imageRef(two.Reference))
 	first.awaitDeployed(two)
 
-	second := s.createPool(imageRef(three.Reference))
+	second := f.createPool(imageRef(three.Reference))
 	for _, p := range []*pool{first, second} {
 		p.awaitHealth(v1alpha1.ReasonNodeConflict, n.Name, first.name, second.name)
 	}
-	s.consistently("the first pool keeps the node", func() bool { return n.bootcNode().Spec.Pool == first.name && n.staged() == nil })
+	second.holdsThroughPasses("the first pool keeps the node", func() bool {
+		spec := n.bootcNode().Spec
+		return spec.Pool == first.name && spec.DesiredImage == two.Reference && n.staged() == nil
+	})
 	require.Zero(t, second.status().NodeCount)
 
 	first.delete()

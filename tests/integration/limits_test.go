@@ -9,7 +9,7 @@ import (
 )
 
 func TestTheAPIServerKeepsAPoolsListsWithinTheirLimits(t *testing.T) {
-	s := newScene(t)
+	f := newFixture(t)
 	for _, list := range []struct {
 		field, item string
 		limit       int
@@ -26,7 +26,7 @@ func TestTheAPIServerKeepsAPoolsListsWithinTheirLimits(t *testing.T) {
 				items[i] = fmt.Sprintf(list.item, i)
 			}
 			parent, child, _ := strings.Cut(list.field, ".")
-			_, err := s.tryPool(fmt.Sprintf("nodeSelector: {}, %s: {%s: [%s]}", parent, child, strings.Join(items, ", ")))
+			_, err := f.tryPool(fmt.Sprintf("nodeSelector: {}, %s: {%s: [%s]}", parent, child, strings.Join(items, ", ")))
 			return err
 		}
 		assert.NoError(t, try(list.limit), list.field)

@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	// sharedScenes is how many tests run at once in the shared cluster. More would
-	// only queue for two cores, and use up each other's patience.
-	sharedScenes = 6
+	// sharedFixtures is how many tests run at once in the shared cluster. More would
+	// only queue for two cores, and use up each other's timeouts.
+	sharedFixtures = 6
 	// privateClusters is how many clusters are lent to tests that disturb the controller.
 	privateClusters = 3
 
@@ -44,7 +44,7 @@ var (
 	workDir  string
 	clusters []*cluster
 	// A test takes a cluster from one of these, and gives it back when it ends.
-	shared  = make(chan *cluster, sharedScenes)
+	shared  = make(chan *cluster, sharedFixtures)
 	private = make(chan *cluster, privateClusters)
 )
 
@@ -65,7 +65,7 @@ func run(m *testing.M) int {
 		return 1
 	}
 	common := newCluster()
-	for range sharedScenes {
+	for range sharedFixtures {
 		shared <- common
 	}
 	for range privateClusters {

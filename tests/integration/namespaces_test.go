@@ -21,36 +21,36 @@ type tenant struct {
 	namespace string
 }
 
-func (s *scene) addTenant(name string) tenant {
-	s.t.Helper()
-	namespace := s.name + "-" + name
-	require.NoError(s.t, s.CreateNamespaces(s.ctx, namespace))
-	added := tenant{s.createPool(selecting(map[string]string{sceneLabel: namespace}), secretRef(namespace, s.name)), namespace}
+func (f *fixture) addTenant(name string) tenant {
+	f.t.Helper()
+	namespace := f.name + "-" + name
+	require.NoError(f.t, f.CreateNamespaces(f.ctx, namespace))
+	added := tenant{f.createPool(selecting(map[string]string{fixtureLabel: namespace}), secretRef(namespace, f.name)), namespace}
 	added.createSecret()
 	return added
 }
 
 func (t tenant) createSecret() {
-	t.s.create(fixtures.PullSecret(t.namespace, t.s.name, t.s.repository.DockerConfig(t.s.passwords[0])))
+	t.f.create(fixtures.PullSecret(t.namespace, t.f.name, t.f.repository.DockerConfig(t.f.passwords[0])))
 }
 
 func (t tenant) deleteRole() {
-	t.s.remove(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: t.namespace, Name: controllerName + "-pull-secrets"}})
+	t.f.remove(&rbacv1.Role{ObjectMeta: metav1.ObjectMeta{Namespace: t.namespace, Name: controllerName + "-pull-secrets"}})
 }
 
-func (t tenant) deleteNamespace() { require.NoError(t.s.t, t.s.DeleteNamespace(t.s.ctx, t.namespace)) }
+func (t tenant) deleteNamespace() { require.NoError(t.f.t, t.f.DeleteNamespace(t.f.ctx, t.namespace)) }
 
 func (t tenant) restoreNamespace() {
-	require.NoError(t.s.t, t.s.CreateNamespaces(t.s.ctx, t.namespace))
+	require.NoError(t.f.t, t.f.CreateNamespaces(t.f.ctx, t.namespace))
 	t.createSecret()
 }
 
 func TestALostNamespaceOrRoleDegradesOnlyItsPools(t *testing.T) {
-	s := newPrivateScene(t)
-	s.addNode()
-	s.push(oldVersion)
-	earlyRole, earlyNamespace := s.addTenant("early-role"), s.addTenant("early-namespace")
-	lateRole, lateNamespace := s.addTenant("late-role"), s.addTenant("late-namespace")
+	f := newPrivateFixture(t)
+	f.addNode()
+	f.push(oldVersion)
+	earlyRole, earlyNamespace := f.addTenant("early-role"), f.addTenant("early-namespace")
+	lateRole, lateNamespace := f.addTenant("late-role"), f.addTenant("late-namespace")
 	tenants := []tenant{earlyRole, earlyNamespace, lateRole, lateNamespace}
 	allowAll := func(values *chart.Values) {
 		values.PullSecretNamespaces = []string{allowedNamespace}
@@ -63,12 +63,12 @@ func TestALostNamespaceOrRoleDegradesOnlyItsPools(t *testing.T) {
 	}
 
 	// Two are lost before the controller starts.
-	s.Controller().Suspend()
-	t.Cleanup(s.Controller().Resume)
-	s.upgrade(allowAll)
+	f.Controller().Suspend()
+	t.Cleanup(f.Controller().Resume)
+	f.upgrade(allowAll)
 	earlyRole.deleteRole()
 	earlyNamespace.deleteNamespace()
-	s.Controller().Resume()
+	f.Controller().Resume()
 	awaitForbidden(earlyRole)
 	awaitForbidden(earlyNamespace)
 	lateRole.awaitHealth(v1alpha1.ReasonHealthy)
@@ -77,26 +77,26 @@ func TestALostNamespaceOrRoleDegradesOnlyItsPools(t *testing.T) {
 	// Two are lost under it, while another pool rolls out.
 	lateRole.deleteRole()
 	lateNamespace.deleteNamespace()
-	image := s.push("2.0")
-	bystander := s.createPool()
+	image := f.push("2.0")
+	bystander := f.createPool()
 	awaitForbidden(lateRole)
 	// An open watch may outlive its Role, and so see the Secret go.
 	lateNamespace.awaitHealth(v1alpha1.ReasonSecretError, lateNamespace.namespace)
 	bystander.awaitDeployed(image)
 	bystander.awaitHealth(v1alpha1.ReasonHealthy)
 
-	before := s.controllerGeneration()
+	before := f.controllerGeneration()
 	earlyNamespace.restoreNamespace()
 	lateNamespace.restoreNamespace()
-	values := s.values
+	values := f.values
 	allowAll(&values)
-	require.NoError(t, s.Upgrade(s.ctx, values))
+	require.NoError(t, f.Upgrade(f.ctx, values))
 	for _, tenant := range tenants {
 		tenant.awaitHealth(v1alpha1.ReasonHealthy)
 	}
-	assert.Equal(t, before, s.controllerGeneration(), "the pools should heal without a new controller")
+	assert.Equal(t, before, f.controllerGeneration(), "the pools should heal without a new controller")
 }
 
-func (s *scene) controllerGeneration() int64 {
-	return read[appsv1.Deployment](s, sandbox.Namespace, controllerName).Generation
+func (f *fixture) controllerGeneration() int64 {
+	return read[appsv1.Deployment](f, sandbox.Namespace, controllerName).Generation
 }

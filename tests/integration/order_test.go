@@ -14,11 +14,11 @@ import (
 )
 
 func TestApprovalAndAWindowEachHoldARolloutBack(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	image := s.push("2.0")
+	f := newFixture(t)
+	n := f.addNode()
+	image := f.push("2.0")
 	thaw := metav1.NewTime(time.Now().Add(48 * time.Hour).Truncate(time.Second))
-	pool := s.createPool(func(spec *v1alpha1.BootcNodePoolSpec) {
+	pool := f.createPool(func(spec *v1alpha1.BootcNodePoolSpec) {
 		spec.Image.Approval = v1alpha1.ApprovalManual
 		spec.Rollout.Freezes = []v1alpha1.Freeze{{From: metav1.NewTime(time.Unix(1, 0)), Until: thaw, Reason: "holidays"}}
 	})
@@ -32,52 +32,52 @@ func TestApprovalAndAWindowEachHoldARolloutBack(t *testing.T) {
 		spec.Rollout.Freezes, spec.Rollout.Windows = nil, []v1alpha1.Window{{Start: "00:00", End: "24:00", TimeZone: "Europe/Berln"}}
 	})
 	pool.awaitHealth(v1alpha1.ReasonInvalidSpec, `unknown time zone "Europe/Berln"`)
-	require.True(t, s.undisturbed())
+	require.True(t, f.undisturbed())
 
 	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Windows[0].TimeZone = "Europe/Berlin" })
 	pool.awaitDeployed(image)
 }
 
 // twoPools gives each of two new nodes a pool of its own.
-func twoPools(s *scene, settings ...setting) (pools [2]*pool) {
+func twoPools(f *fixture, settings ...setting) (pools [2]*pool) {
 	for i := range pools {
-		n := s.addNode()
+		n := f.addNode()
 		n.edit(func(object *corev1.Node) { object.Labels["test.example/node"] = n.Name })
-		pools[i] = s.createPool(append([]setting{selecting(map[string]string{"test.example/node": n.Name})}, settings...)...)
+		pools[i] = f.createPool(append([]setting{selecting(map[string]string{"test.example/node": n.Name})}, settings...)...)
 	}
 	return pools
 }
 
 func TestALaterPoolMakesTheEarlierOneCheckItsTag(t *testing.T) {
-	s := newScene(t)
-	image := s.push("2.0")
-	pools := twoPools(s, paused)
+	f := newFixture(t)
+	image := f.push("2.0")
+	pools := twoPools(f, paused)
 	pools[1].set(resumed, func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.After = []string{pools[0].name} })
 	pools[0].set(resumed)
 	pools[1].awaitDeployed(image)
 
 	pools[0].set(paused)
-	image = s.push("3.0")
+	image = f.push("3.0")
 	pools[1].refresh()
 	pools[1].awaitState(v1alpha1.ReasonWaitingForPool, pools[0].name)
 	assert.Equal(t, image.Digest, pools[0].awaitState(v1alpha1.ReasonPaused).TargetDigest)
-	assert.Equal(t, 2, s.reboots())
+	assert.Equal(t, 2, f.reboots())
 
 	pools[0].set(resumed)
 	pools[1].awaitDeployed(image)
 }
 
 func TestTheChartsBudgetSpansPools(t *testing.T) {
-	s := newPrivateScene(t)
-	s.upgrade(func(values *chart.Values) { values.MaxUnavailable = "1" })
-	image := s.push("2.0")
-	pools := twoPools(s, paused)
-	pod := s.runUnownedPod(s.nodes[0])
+	f := newPrivateFixture(t)
+	f.upgrade(func(values *chart.Values) { values.MaxUnavailable = "1" })
+	image := f.push("2.0")
+	pools := twoPools(f, paused)
+	pod := f.runUnownedPod(f.nodes[0])
 	pools[0].set(resumed)
 	pools[0].awaitState(v1alpha1.ReasonDrainBlocked)
 
 	pools[1].set(resumed)
 	pools[1].awaitState(v1alpha1.ReasonWaitingForBudget, "all pools share")
-	s.remove(pod)
+	f.remove(pod)
 	pools[1].awaitDeployed(image)
 }

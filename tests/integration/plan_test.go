@@ -19,22 +19,22 @@ import (
 
 var plannedTurn = regexp.MustCompile(`(?m)^ +\d+ +(\S+) \(zone-`)
 
-func (s *scene) saveFile(text string) string {
-	s.t.Helper()
-	path := filepath.Join(s.t.TempDir(), "pool.yaml")
-	require.NoError(s.t, os.WriteFile(path, []byte(text), 0o600))
+func (f *fixture) saveFile(text string) string {
+	f.t.Helper()
+	path := filepath.Join(f.t.TempDir(), "pool.yaml")
+	require.NoError(f.t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func TestTheRolloutGoesInTheOrderThatPlanPrinted(t *testing.T) {
-	s := newScene(t)
-	nodes := s.addNodes(4)
+	f := newFixture(t)
+	nodes := f.addNodes(4)
 	for i, zone := range []string{"zone-c", "zone-a", "zone-b", "zone-a"} {
 		nodes[i].edit(func(object *corev1.Node) { object.Labels[corev1.LabelTopologyZone] = zone })
 	}
-	image := s.push("2.0")
-	pod := s.runUnownedPod(nodes[2])
-	workers := &pool{name: s.name + "-workers", s: s}
+	image := f.push("2.0")
+	pod := f.runUnownedPod(nodes[2])
+	workers := &pool{name: f.name + "-workers", f: f}
 	manifest := fmt.Sprintf(`apiVersion: node.bootc.dev/v1alpha1
 kind: BootcNodePool
 metadata: {name: %s}
@@ -43,14 +43,14 @@ spec:
   image: {ref: "%s:stable"}
   pullSecretRef: {namespace: %s, name: %s}
   rollout: {topologyKey: %s}
-`, workers.name, sceneLabel, s.name, s.repository.Name, s.secret.Namespace, s.secret.Name, corev1.LabelTopologyZone)
-	file := s.saveFile(manifest)
+`, workers.name, fixtureLabel, f.name, f.repository.Name, f.secret.Namespace, f.secret.Name, corev1.LabelTopologyZone)
+	file := f.saveFile(manifest)
 
-	printed := s.mustRunPlugin("plan", "-f", file)
+	printed := f.mustRunPlugin("plan", "-f", file)
 	assert.Contains(t, printed, "its digest is unknown")
 	assert.Regexp(t, `Blocked +`+nodes[2].Name+`: pod\s+\S+/`+pod.Name, printed)
 	require.False(t, workers.exists())
-	require.Nil(t, s.pod(pod).DeletionTimestamp)
+	require.Nil(t, f.pod(pod).DeletionTimestamp)
 	var planned []string
 	for _, turn := range plannedTurn.FindAllStringSubmatch(printed, -1) {
 		planned = append(planned, turn[1])
@@ -58,12 +58,12 @@ spec:
 	require.Len(t, planned, len(nodes), printed)
 	require.False(t, slices.IsSorted(planned))
 
-	s.remove(pod)
-	output, err := s.kubectl("apply", "-f", file)
+	f.remove(pod)
+	output, err := f.kubectl("apply", "-f", file)
 	require.NoError(t, err, output)
-	s.pools, s.objects = append(s.pools, workers), append(s.objects, workers.object())
+	f.pools, f.objects = append(f.pools, workers), append(f.objects, workers.object())
 	workers.awaitDeployed(image)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 	var rebooted []string
 	for _, n := range slices.SortedFunc(slices.Values(nodes), func(a, b *node) int { return a.boots()[0].Ended.Compare(b.boots()[0].Ended) }) {
 		rebooted = append(rebooted, n.Name)
@@ -80,7 +80,7 @@ spec:
 			Paused  bool
 		}
 	}
-	require.NoError(t, json.Unmarshal([]byte(s.mustRunPlugin("plan", "-f", file, "-o", "json")), &again))
+	require.NoError(t, json.Unmarshal([]byte(f.mustRunPlugin("plan", "-f", file, "-o", "json")), &again))
 	require.Len(t, again.Pools, 1)
 	assert.Equal(t, image.Digest, again.Pools[0].Image.Digest)
 	assert.ElementsMatch(t, planned, again.Pools[0].Current)
@@ -91,7 +91,7 @@ spec:
 		"maxUnavaliable: 2":    `unknown field "spec.rollout.maxUnavaliable"`,
 		"after: [no-such-one]": "there is no pool no-such-one",
 	} {
-		stdout, stderr, exit := s.plugin("plan", "-f", s.saveFile(strings.Replace(manifest, "rollout: {", "rollout: {"+rollout+", ", 1)))
+		stdout, stderr, exit := f.plugin("plan", "-f", f.saveFile(strings.Replace(manifest, "rollout: {", "rollout: {"+rollout+", ", 1)))
 		assert.Equal(t, 1, exit)
 		assert.Contains(t, stdout+stderr, complaint)
 	}

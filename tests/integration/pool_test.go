@@ -21,7 +21,7 @@ const ledgerName = "bootc-ledger"
 // pool is a test's handle on a BootcNodePool.
 type pool struct {
 	name string
-	s    *scene
+	f    *fixture
 }
 
 // setting is a change to a pool's spec.
@@ -56,40 +56,40 @@ func selecting(labels map[string]string) setting {
 	return func(spec *v1alpha1.BootcNodePoolSpec) { spec.NodeSelector = metav1.LabelSelector{MatchLabels: labels} }
 }
 
-// createPool makes a pool that moves the scene's nodes to its tag "stable", with its pull secret.
-func (s *scene) createPool(settings ...setting) *pool {
-	s.t.Helper()
-	p := &pool{name: fmt.Sprintf("%s-pool%d", s.name, len(s.pools)+1), s: s}
+// createPool makes a pool that moves the fixture's nodes to its tag "stable", with its pull secret.
+func (f *fixture) createPool(settings ...setting) *pool {
+	f.t.Helper()
+	p := &pool{name: fmt.Sprintf("%s-pool%d", f.name, len(f.pools)+1), f: f}
 	object := &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: p.name}}
-	usual := []setting{selecting(s.labels()), imageRef(s.repository.Name + ":stable"), secretRef(s.secret.Namespace, s.secret.Name)}
+	usual := []setting{selecting(f.labels()), imageRef(f.repository.Name + ":stable"), secretRef(f.secret.Namespace, f.secret.Name)}
 	for _, set := range append(usual, settings...) {
 		set(&object.Spec)
 	}
-	s.create(object)
-	s.pools = append(s.pools, p)
+	f.create(object)
+	f.pools = append(f.pools, p)
 	return p
 }
 
 // object returns the pool, having checked the rules that its conditions always keep.
 func (p *pool) object() *v1alpha1.BootcNodePool {
-	p.s.t.Helper()
-	object := read[v1alpha1.BootcNodePool](p.s, "", p.name)
-	require.NotNil(p.s.t, object, "pool %s is gone", p.name)
+	p.f.t.Helper()
+	object := read[v1alpha1.BootcNodePool](p.f, "", p.name)
+	require.NotNil(p.f.t, object, "pool %s is gone", p.name)
 	var holding []string
 	for _, kind := range []string{v1alpha1.ConditionUpToDate, v1alpha1.ConditionReconciling, v1alpha1.ConditionStalled} {
 		if meta.IsStatusConditionTrue(object.Status.Conditions, kind) {
 			holding = append(holding, kind)
 		}
 	}
-	require.LessOrEqual(p.s.t, len(holding), 1, "conditions %v are true at once", holding)
+	require.LessOrEqual(p.f.t, len(holding), 1, "conditions %v are true at once", holding)
 	return object
 }
 
 func (p *pool) status() v1alpha1.BootcNodePoolStatus { return p.object().Status }
 
 func (p *pool) set(settings ...setting) {
-	p.s.t.Helper()
-	update(p.s, "", p.name, func(object *v1alpha1.BootcNodePool) {
+	p.f.t.Helper()
+	update(p.f, "", p.name, func(object *v1alpha1.BootcNodePool) {
 		for _, set := range settings {
 			set(&object.Spec)
 		}
@@ -100,16 +100,16 @@ func (p *pool) refresh() { p.renewAnnotation(v1alpha1.RefreshAnnotation) }
 func (p *pool) retry()   { p.renewAnnotation(v1alpha1.RetryAnnotation) }
 
 func (p *pool) renewAnnotation(key string) {
-	update(p.s, "", p.name, func(object *v1alpha1.BootcNodePool) {
+	update(p.f, "", p.name, func(object *v1alpha1.BootcNodePool) {
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, key, rand.Text())
 	})
 }
 
 // awaitStatus waits until the status answers the current spec and satisfies holds.
 func (p *pool) awaitStatus(what string, holds func(v1alpha1.BootcNodePoolStatus) bool) v1alpha1.BootcNodePoolStatus {
-	p.s.t.Helper()
+	p.f.t.Helper()
 	var object *v1alpha1.BootcNodePool
-	p.s.eventually(p.name+" "+what, func() bool {
+	p.f.eventually(p.name+" "+what, func() bool {
 		object = p.object()
 		return object.Status.ObservedGeneration == object.Generation && holds(object.Status)
 	})
@@ -118,7 +118,7 @@ func (p *pool) awaitStatus(what string, holds func(v1alpha1.BootcNodePoolStatus)
 
 // await waits until a condition has the reason, and a message with each of the phrases.
 func (p *pool) await(kind, reason string, phrases ...string) v1alpha1.BootcNodePoolStatus {
-	p.s.t.Helper()
+	p.f.t.Helper()
 	return p.awaitStatus(fmt.Sprintf("has %s: %s %q", kind, reason, phrases), func(status v1alpha1.BootcNodePoolStatus) bool {
 		condition := meta.FindStatusCondition(status.Conditions, kind)
 		holds := condition != nil && condition.Reason == reason
@@ -131,20 +131,20 @@ func (p *pool) await(kind, reason string, phrases ...string) v1alpha1.BootcNodeP
 
 // awaitState is await for the column STATE of kubectl get.
 func (p *pool) awaitState(reason string, phrases ...string) v1alpha1.BootcNodePoolStatus {
-	p.s.t.Helper()
+	p.f.t.Helper()
 	return p.await(v1alpha1.ConditionUpToDate, reason, phrases...)
 }
 
 // awaitHealth is await for the column HEALTH.
 func (p *pool) awaitHealth(reason string, phrases ...string) v1alpha1.BootcNodePoolStatus {
-	p.s.t.Helper()
+	p.f.t.Helper()
 	return p.await(v1alpha1.ConditionDegraded, reason, phrases...)
 }
 
-// awaitDeployed waits for the end of the image's rollout. Its patience is for each
+// awaitDeployed waits for the end of the image's rollout. Its timeout is for each
 // node in turn, since a rollout takes longer the more nodes it has.
 func (p *pool) awaitDeployed(image osimage.Pushed) v1alpha1.BootcNodePoolStatus {
-	p.s.t.Helper()
+	p.f.t.Helper()
 	deployed := func(status v1alpha1.BootcNodePoolStatus) bool {
 		return status.DeployedDigest == image.Digest && meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionUpToDate)
 	}
@@ -160,37 +160,37 @@ func (p *pool) awaitDeployed(image osimage.Pushed) v1alpha1.BootcNodePoolStatus 
 }
 
 func (p *pool) delete() {
-	p.s.t.Helper()
-	p.s.remove(&v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: p.name}})
+	p.f.t.Helper()
+	p.f.remove(&v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: p.name}})
 }
 
-func (p *pool) exists() bool { return read[v1alpha1.BootcNodePool](p.s, "", p.name) != nil }
+func (p *pool) exists() bool { return read[v1alpha1.BootcNodePool](p.f, "", p.name) != nil }
 
 func (p *pool) awaitGone() {
-	p.s.t.Helper()
-	p.s.eventually(p.name+" is gone", func() bool { return !p.exists() })
+	p.f.t.Helper()
+	p.f.eventually(p.name+" is gone", func() bool { return !p.exists() })
 }
 
 // ledger returns the text of the ledger that all pools share, or "" if there is none.
-func (s *scene) ledger() string {
-	s.t.Helper()
-	if ledger := read[corev1.ConfigMap](s, sandbox.Namespace, ledgerName); ledger != nil {
+func (f *fixture) ledger() string {
+	f.t.Helper()
+	if ledger := read[corev1.ConfigMap](f, sandbox.Namespace, ledgerName); ledger != nil {
 		return fmt.Sprint(ledger.Data)
 	}
 	return ""
 }
 
-// requireNoTrace waits for the scene's deleted pools to go, and checks that nothing of theirs is left.
-func (s *scene) requireNoTrace() {
-	s.t.Helper()
-	for _, p := range s.pools {
+// requireNoTrace waits for the fixture's deleted pools to go, and checks that nothing of theirs is left.
+func (f *fixture) requireNoTrace() {
+	f.t.Helper()
+	for _, p := range f.pools {
 		p.awaitGone()
 	}
-	for _, n := range s.nodes {
-		require.Empty(s.t, n.marks(), "left on %s", n.Name)
+	for _, n := range f.nodes {
+		require.Empty(f.t, n.marks(), "left on %s", n.Name)
 	}
-	s.eventually("the ledger and the shared Secret have forgotten the pool", func() bool {
-		return !strings.Contains(s.ledger(), s.name+"-") && s.publishedEntry() == ""
+	f.eventually("the ledger and the shared Secret have forgotten the pool", func() bool {
+		return !strings.Contains(f.ledger(), f.name+"-") && f.publishedEntry() == ""
 	})
 }
 
@@ -201,8 +201,23 @@ func mentions(status v1alpha1.BootcNodePoolStatus, name string) bool {
 
 // awaitRefresh asks for a refresh and waits for its answer, which shows that a controller is at work.
 func (p *pool) awaitRefresh() {
-	p.s.t.Helper()
+	p.f.t.Helper()
 	p.refresh()
 	asked := p.object().Annotations[v1alpha1.RefreshAnnotation]
 	p.awaitStatus("has been refreshed", func(status v1alpha1.BootcNodePoolStatus) bool { return status.LastHandledRefresh == asked })
+}
+
+// holdsThroughPasses is consistently for what the controller alone decides, and does not sleep.
+// A pass writes a pool's status last, so a new observedGeneration proves that a whole pass has seen all before it.
+func (p *pool) holdsThroughPasses(what string, holds func() bool) {
+	p.f.t.Helper()
+	// Three are enough for a slot, a cordon and a permit.
+	for range 3 {
+		p.set(func(spec *v1alpha1.BootcNodePoolSpec) {
+			alwaysTrue := metav1.LabelSelectorRequirement{Key: "test.example/absent", Operator: metav1.LabelSelectorOpDoesNotExist}
+			spec.NodeSelector.MatchExpressions = append(spec.NodeSelector.MatchExpressions, alwaysTrue)
+		})
+		p.awaitStatus("has had another pass", func(v1alpha1.BootcNodePoolStatus) bool { return true })
+		require.True(p.f.t, holds(), "no longer so: %s", what)
+	}
 }

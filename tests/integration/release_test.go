@@ -12,47 +12,47 @@ import (
 	"bootlace/tests/framework/sandbox"
 )
 
-// The helpers in this file need a private scene. What they change is undone when the test ends.
+// The helpers in this file need a private fixture. What they change is undone when the test ends.
 
 const controllerName = "bootlace-controller"
 
 // upgrade runs helm upgrade with other values. undo goes back to the usual ones early.
-func (s *scene) upgrade(edit func(*chart.Values)) (undo func()) {
-	s.t.Helper()
-	values := s.values
+func (f *fixture) upgrade(edit func(*chart.Values)) (undo func()) {
+	f.t.Helper()
+	values := f.values
 	values.Controller.ExtraArgs = slices.Clone(values.Controller.ExtraArgs)
 	edit(&values)
-	undo = sync.OnceFunc(func() { assert.NoError(s.t, s.Upgrade(s.ctx, s.values)) })
-	s.t.Cleanup(undo)
-	require.NoError(s.t, s.Upgrade(s.ctx, values))
+	undo = sync.OnceFunc(func() { assert.NoError(f.t, f.Upgrade(f.ctx, f.values)) })
+	f.t.Cleanup(undo)
+	require.NoError(f.t, f.Upgrade(f.ctx, values))
 	return undo
 }
 
 // addControllerArgs restarts the controller with more flags. It costs far less than upgrade.
-func (s *scene) addControllerArgs(args ...string) {
-	s.t.Helper()
-	s.editController(func(spec *appsv1.DeploymentSpec) {
+func (f *fixture) addControllerArgs(args ...string) {
+	f.t.Helper()
+	f.editController(func(spec *appsv1.DeploymentSpec) {
 		container := &spec.Template.Spec.Containers[0]
 		container.Args = append(container.Args, args...)
 	})
 }
 
-func (s *scene) scaleController(replicas int32) {
-	s.t.Helper()
-	s.editController(func(spec *appsv1.DeploymentSpec) { spec.Replicas = &replicas })
+func (f *fixture) scaleController(replicas int32) {
+	f.t.Helper()
+	f.editController(func(spec *appsv1.DeploymentSpec) { spec.Replicas = &replicas })
 }
 
-func (s *scene) editController(edit func(*appsv1.DeploymentSpec)) {
-	s.t.Helper()
-	deployment := func() *appsv1.Deployment { return read[appsv1.Deployment](s, sandbox.Namespace, controllerName) }
+func (f *fixture) editController(edit func(*appsv1.DeploymentSpec)) {
+	f.t.Helper()
+	deployment := func() *appsv1.Deployment { return read[appsv1.Deployment](f, sandbox.Namespace, controllerName) }
 	apply := func(edit func(*appsv1.DeploymentSpec)) {
-		update(s, sandbox.Namespace, controllerName, func(object *appsv1.Deployment) { edit(&object.Spec) })
-		s.eventually("the controller's Deployment is rolled out", func() bool {
+		update(f, sandbox.Namespace, controllerName, func(object *appsv1.Deployment) { edit(&object.Spec) })
+		f.eventually("the controller's Deployment is rolled out", func() bool {
 			object := deployment()
 			return object.Status.ObservedGeneration == object.Generation
 		})
 	}
 	before := deployment().Spec
-	s.t.Cleanup(func() { apply(func(spec *appsv1.DeploymentSpec) { *spec = before }) })
+	f.t.Cleanup(func() { apply(func(spec *appsv1.DeploymentSpec) { *spec = before }) })
 	apply(edit)
 }

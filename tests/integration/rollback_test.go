@@ -23,16 +23,16 @@ func oneCanary(soakSeconds int32) setting {
 }
 
 // failCanary has the first node take an image and stop being Ready during its soak.
-func failCanary(s *scene) (p *pool, canary *node, bad osimage.Pushed) {
-	s.t.Helper()
-	s.addNodes(2)
-	bad = s.push("2.0")
-	p = s.createPool(rollingBack, oneCanary(3600))
+func failCanary(f *fixture) (p *pool, canary *node, bad osimage.Pushed) {
+	f.t.Helper()
+	f.addNodes(2)
+	bad = f.push("2.0")
+	p = f.createPool(rollingBack, oneCanary(3600))
 	p.awaitState(v1alpha1.ReasonSoaking)
-	updated := s.nodesWhere(func(n *node) bool { return n.reboots() == 1 })
-	require.Len(s.t, updated, 1)
+	updated := f.nodesWhere(func(n *node) bool { return n.reboots() == 1 })
+	require.Len(f.t, updated, 1)
 
-	s.repository.Intercept(sandbox.Refuse(http.StatusBadGateway))
+	f.repository.Intercept(sandbox.Refuse(http.StatusBadGateway))
 	p.set(paused)
 	updated[0].setReady(false)
 	p.awaitHealth(v1alpha1.ReasonRolloutHalted, "is being rolled back", updated[0].Name)
@@ -42,21 +42,21 @@ func failCanary(s *scene) (p *pool, canary *node, bad osimage.Pushed) {
 }
 
 func TestABadCanaryGoesBackWithoutTheRegistryAndAGoodImageFollows(t *testing.T) {
-	s := newScene(t)
-	pool, canary, bad := failCanary(s)
+	f := newFixture(t)
+	pool, canary, bad := failCanary(f)
 	canary.Daemon.KillAfterEvery(2)
 	pool.set(resumed)
 
 	status := pool.awaitHealth(v1alpha1.ReasonRolledBack, canary.Name, "did not stay Ready")
 	assert.Equal(t, []string{bad.Digest}, status.RejectedDigests)
 	assert.Equal(t, []string{oldVersion, "2.0", oldVersion}, canary.versions())
-	assert.Equal(t, 2, s.reboots())
-	assert.Empty(t, s.cordoned())
-	s.eventually("no host has the image staged", func() bool { return s.nodes[0].staged() == nil && s.nodes[1].staged() == nil })
+	assert.Equal(t, 2, f.reboots())
+	assert.Empty(t, f.cordoned())
+	f.eventually("no host has the image staged", func() bool { return f.nodes[0].staged() == nil && f.nodes[1].staged() == nil })
 
 	canary.Daemon.KillAfterEvery(0)
-	s.repository.Intercept(nil)
-	good := s.push("2.1")
+	f.repository.Intercept(nil)
+	good := f.push("2.1")
 	pool.set(oneCanary(1))
 	pool.refresh()
 	history := pool.awaitDeployed(good).History
@@ -66,8 +66,8 @@ func TestABadCanaryGoesBackWithoutTheRegistryAndAGoodImageFollows(t *testing.T) 
 }
 
 func TestARollbackThatIsCalledOffIsNotLeftQueued(t *testing.T) {
-	s := newScene(t)
-	pool, canary, _ := failCanary(s)
+	f := newFixture(t)
+	pool, canary, _ := failCanary(f)
 	queued := func() bool {
 		state, err := canary.Host.State()
 		require.NoError(t, err)
@@ -77,23 +77,23 @@ func TestARollbackThatIsCalledOffIsNotLeftQueued(t *testing.T) {
 
 	canary.setFaults(fakebootc.Faults{IgnoresReboot: true})
 	pool.set(resumed)
-	s.eventually("the rollback is queued", queued)
+	f.eventually("the rollback is queued", queued)
 	canary.setHold("true")
-	s.awaitCordoned(0)
+	f.awaitCordoned(0)
 	assert.False(t, queued())
 }
 
 func TestAHostThatWasRolledBackByHandStaysThere(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	pool := s.createPool(imageRef(s.push("2.0").Reference))
+	f := newFixture(t)
+	n := f.addNode()
+	pool := f.createPool(imageRef(f.push("2.0").Reference))
 	pool.awaitState(v1alpha1.ReasonAllUpdated, "1 of 1")
 
-	s.rules.Excused[n.Name] = []invariants.Kind{invariants.UnapprovedImage}
-	_, err := n.Host.Exec(s.ctx, "bootc", "rollback")
+	f.rules.Excused[n.Name] = []invariants.Kind{invariants.UnapprovedImage}
+	_, err := n.Host.Exec(f.ctx, "bootc", "rollback")
 	require.NoError(t, err)
 	n.strayReboot()
 	pool.awaitHealth(v1alpha1.ReasonNodeDegraded, n.Name, "by hand")
 	pool.retry()
-	s.consistently("it is not updated again", func() bool { return n.reboots() == 2 && !n.cordoned() && n.staged() == nil })
+	f.consistently("it is not updated again", func() bool { return n.reboots() == 2 && !n.cordoned() && n.staged() == nil })
 }

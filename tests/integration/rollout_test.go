@@ -16,20 +16,20 @@ import (
 )
 
 func TestAPoolMovesItsNodesToAPrivateImage(t *testing.T) {
-	s := newScene(t)
-	s.addNodes(3)
-	s.runWorkload(3, 2)
-	image := s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	f.addNodes(3)
+	f.runWorkload(3, 2)
+	image := f.push("2.0")
+	pool := f.createPool()
 
 	status := pool.awaitDeployed(image)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 	assert.Equal(t, image.Digest, status.TargetDigest)
 	assert.False(t, status.UpdateAvailable)
 	assert.Equal(t, []int32{3, 3, 0, 0}, []int32{status.NodeCount, status.UpdatedCount, status.UpdatingCount, status.DegradedCount})
 	assert.True(t, meta.IsStatusConditionFalse(status.Conditions, v1alpha1.ConditionDegraded))
 	assert.EqualValues(t, 1, pool.object().Generation, "the controller wrote the pool's spec")
-	for _, n := range s.nodes {
+	for _, n := range f.nodes {
 		bootcNode := n.bootcNode()
 		assert.Equal(t, image.Reference, bootcNode.Spec.DesiredImage, "hosts see only digests")
 		assert.Equal(t, image.Digest, bootcNode.Status.Booted.ImageDigest)
@@ -39,19 +39,19 @@ func TestAPoolMovesItsNodesToAPrivateImage(t *testing.T) {
 }
 
 func TestANodeOnTheTargetIsNotTouched(t *testing.T) {
-	s := newScene(t)
-	image := s.push("2.0")
-	current := s.addHost(fakenode.Config{Setup: fakebootc.Setup{
+	f := newFixture(t)
+	image := f.push("2.0")
+	current := f.addHost(fakenode.Config{Setup: fakebootc.Setup{
 		Initial: fakebootc.Deployment{Image: "mirror.example/os:another-name", Digest: image.Digest, Version: "2.0"},
 	}})
-	behind := s.addNode()
+	behind := f.addNode()
 
-	status := s.createPool().awaitDeployed(image)
+	status := f.createPool().awaitDeployed(image)
 	assert.EqualValues(t, 2, status.UpdatedCount)
 	assert.Equal(t, 1, behind.reboots())
 	assert.Zero(t, current.reboots())
 	assert.Nil(t, current.staged())
-	for _, change := range s.history().Changes {
+	for _, change := range f.history().Changes {
 		if object, isNode := change.Object.(*corev1.Node); isNode && object.Name == current.Name {
 			require.False(t, object.Spec.Unschedulable, "it was cordoned")
 		}
@@ -59,72 +59,73 @@ func TestANodeOnTheTargetIsNotTouched(t *testing.T) {
 }
 
 func TestANodeThatJoinsLaterIsUpdated(t *testing.T) {
-	s := newScene(t)
-	s.addNode()
-	image := s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	f.addNode()
+	image := f.push("2.0")
+	pool := f.createPool()
 	pool.awaitDeployed(image)
 
-	s.addNode()
+	f.addNode()
 	pool.awaitState(v1alpha1.ReasonAllUpdated, "2 of 2 nodes")
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 }
 
 func TestEveryBootcReleaseIsUpdated(t *testing.T) {
-	s := newScene(t)
+	f := newFixture(t)
 	for _, release := range fakebootc.Releases() {
-		s.addHost(fakenode.Config{Setup: fakebootc.Setup{Release: release}})
+		f.addHost(fakenode.Config{Setup: fakebootc.Setup{Release: release}})
 	}
-	s.rules.MaxUnavailable = len(s.nodes)
-	image := s.push("2.0")
-	pool := s.createPool(paused, maxUnavailable("100%"))
+	f.rules.MaxUnavailable = len(f.nodes)
+	image := f.push("2.0")
+	pool := f.createPool(paused, maxUnavailable("100%"))
 
 	for i, release := range fakebootc.Releases() {
-		n, canLock := s.nodes[i], release != fakebootc.ReleaseNoLock
+		n, canLock := f.nodes[i], release != fakebootc.ReleaseNoLock
 		n.awaitActivity(v1alpha1.ReasonStaged)
 		assert.Equal(t, canLock, n.staged().Locked, "bootc %s", release)
 		assert.Equal(t, canLock, meta.IsStatusConditionTrue(n.bootcNode().Status.Conditions, v1alpha1.ConditionCanLock), "bootc %s", release)
 	}
 	pool.set(resumed)
 	pool.awaitDeployed(image)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 }
 
 func TestAMultiArchIndexReachesEachArchitecture(t *testing.T) {
-	s := newScene(t)
+	f := newFixture(t)
 	architectures := []string{"amd64", "arm64"}
 	var specs []osimage.Spec
 	for _, architecture := range architectures {
-		s.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: architecture}})
+		f.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: architecture}})
 		specs = append(specs, osimage.Spec{Version: "2.0", Architecture: architecture})
 	}
-	index := s.pushImage(specs...)
+	index := f.pushImage(specs...)
 
-	s.createPool().awaitDeployed(index)
+	f.createPool().awaitDeployed(index)
 	for i, architecture := range architectures {
-		assert.Equal(t, index.Platforms[architecture], s.nodes[i].bootcNode().Status.Booted.ImageDigest)
+		assert.Equal(t, index.Platforms[architecture], f.nodes[i].bootcNode().Status.Booted.ImageDigest)
 	}
-	s.consistently("no node takes its own digest for another image", func() bool { return s.reboots() == 2 })
-	s.requireOneRebootEach("2.0")
+	f.consistently("no node takes its own digest for another image", func() bool { return f.reboots() == 2 })
+	f.requireOneRebootEach("2.0")
 }
 
 func TestANodeThatTheIndexLacksIsNamedAndLeftAlone(t *testing.T) {
-	s := newScene(t)
-	odd := s.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: "s390x"}})
-	s.pushImage(osimage.Spec{Version: "2.0", Architecture: "amd64"}, osimage.Spec{Version: "2.0", Architecture: "arm64"})
+	f := newFixture(t)
+	odd := f.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: "s390x"}})
+	f.pushImage(osimage.Spec{Version: "2.0", Architecture: "amd64"}, osimage.Spec{Version: "2.0", Architecture: "arm64"})
 
-	s.createPool().awaitHealth(v1alpha1.ReasonNodeDegraded, odd.Name, "linux/s390x")
-	s.consistently("the node is in service", s.undisturbed)
+	pool := f.createPool()
+	pool.awaitHealth(v1alpha1.ReasonNodeDegraded, odd.Name, "linux/s390x")
+	pool.holdsThroughPasses("the node is in service", f.undisturbed)
 }
 
 func TestASoftRebootIsUsedOnlyWhileTheKernelStays(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	sameKernel := s.push("2.0")
-	pool := s.createPool(softReboots)
+	f := newFixture(t)
+	n := f.addNode()
+	sameKernel := f.push("2.0")
+	pool := f.createPool(softReboots)
 	pool.awaitDeployed(sameKernel)
 
-	newKernel := s.pushImage(osimage.Spec{Version: "3.0", Kernel: "6.13.0"})
+	newKernel := f.pushImage(osimage.Spec{Version: "3.0", Kernel: "6.13.0"})
 	pool.refresh()
 	pool.awaitDeployed(newKernel)
 
@@ -137,44 +138,44 @@ func TestAReadyFromBeforeTheRebootProvesNothing(t *testing.T) {
 	t.Parallel()
 	for name, settings := range map[string][]setting{"full reboot": nil, "soft reboot": {softReboots}} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			n := s.addNode()
+			f := newFixture(t)
+			n := f.addNode()
 			release := n.DelayStatus()
-			image := s.push("2.0")
-			pool := s.createPool(settings...)
+			image := f.push("2.0")
+			pool := f.createPool(settings...)
 
 			pool.awaitState(v1alpha1.ReasonRolloutInProgress, "rebooted, waiting to be Ready")
 			require.True(t, fixtures.IsReady(n.object()))
-			s.consistently("the node stays cordoned", n.cordoned)
+			pool.holdsThroughPasses("the node stays cordoned", n.cordoned)
 
 			release()
 			pool.awaitDeployed(image)
-			s.requireOneRebootEach("2.0")
+			f.requireOneRebootEach("2.0")
 		})
 	}
 }
 
 func TestANewTargetReplacesAStagedOne(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	s.push("2.0")
-	pool := s.createPool(paused)
+	f := newFixture(t)
+	n := f.addNode()
+	f.push("2.0")
+	pool := f.createPool(paused)
 	n.awaitActivity(v1alpha1.ReasonStaged)
 
-	newer := s.push("3.0")
+	newer := f.push("3.0")
 	pool.set(imageRef(newer.Reference), resumed)
 	pool.awaitDeployed(newer)
-	s.requireOneRebootEach("3.0")
+	f.requireOneRebootEach("3.0")
 }
 
 func TestAStrayRebootKeepsTheOldImage(t *testing.T) {
 	t.Parallel()
 	for _, release := range []fakebootc.Release{fakebootc.ReleaseOstreeLock, fakebootc.ReleaseUpgradeLock, fakebootc.ReleaseSwitchLock} {
 		t.Run("bootc "+string(release), func(t *testing.T) {
-			s := newScene(t)
-			n := s.addHost(fakenode.Config{Setup: fakebootc.Setup{Release: release}})
-			image := s.push("2.0")
-			pool := s.createPool(paused, softReboots)
+			f := newFixture(t)
+			n := f.addHost(fakenode.Config{Setup: fakebootc.Setup{Release: release}})
+			image := f.push("2.0")
+			pool := f.createPool(paused, softReboots)
 			n.awaitActivity(v1alpha1.ReasonStaged)
 
 			n.strayReboot()
@@ -188,25 +189,25 @@ func TestAStrayRebootKeepsTheOldImage(t *testing.T) {
 }
 
 func TestBootcsOwnTimerCannotApplyAStagedImage(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	s.push("2.0")
-	pool := s.createPool(paused)
+	f := newFixture(t)
+	n := f.addNode()
+	f.push("2.0")
+	pool := f.createPool(paused)
 	n.awaitActivity(v1alpha1.ReasonStaged)
 	assert.False(t, n.Host.FireTimer())
 
 	// The timer is overdue now, and fires as soon as it is given back.
 	pool.delete()
 	pool.awaitGone()
-	s.consistently("the host has not rebooted", s.undisturbed)
+	f.consistently("the host has not rebooted", f.undisturbed)
 	assert.Nil(t, n.staged())
 }
 
 func TestAHostWithoutBootcSaysSoAndHoldsNobodyUp(t *testing.T) {
-	s := newScene(t)
-	plain, sound := s.addHost(fakenode.Config{NoBootc: true}), s.addNode()
-	s.push("2.0")
-	pool := s.createPool()
+	f := newFixture(t)
+	plain, sound := f.addHost(fakenode.Config{NoBootc: true}), f.addNode()
+	f.push("2.0")
+	pool := f.createPool()
 
 	assert.Contains(t, plain.awaitDegraded(v1alpha1.ReasonNotBootc), "bootc")
 	pool.awaitHealth(v1alpha1.ReasonNodeDegraded, plain.Name)
@@ -214,18 +215,18 @@ func TestAHostWithoutBootcSaysSoAndHoldsNobodyUp(t *testing.T) {
 	assert.EqualValues(t, 1, status.DegradedCount)
 	assert.Equal(t, []string{oldVersion, "2.0"}, sound.versions())
 	assert.Zero(t, plain.reboots())
-	assert.Empty(t, s.cordoned())
+	assert.Empty(t, f.cordoned())
 }
 
 func TestAPoolWithoutAnImageOnlyReportsAndSyncsCredentials(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	s.createPool(withoutImage).awaitState(v1alpha1.ReasonNoImage)
+	f := newFixture(t)
+	n := f.addNode()
+	f.createPool(withoutImage).awaitState(v1alpha1.ReasonNoImage)
 
-	n.awaitCredentials(s.passwords[0])
+	n.awaitCredentials(f.passwords[0])
 	n.awaitActivity(v1alpha1.ReasonIdle)
 	assert.Equal(t, oldVersion, n.bootcNode().Status.Booted.Version)
-	timer, err := n.Host.Unit(s.ctx, fakenode.TimerUnit)
+	timer, err := n.Host.Unit(f.ctx, fakenode.TimerUnit)
 	require.NoError(t, err)
 	assert.True(t, timer.Active && !timer.Masked, "bootc's own updates go on")
 }

@@ -28,9 +28,9 @@ func staticPod(app string) corev1.Pod {
 	return corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 }
 
-// template returns a pod for the scene's nodes, whose label app has that value.
-func (s *scene) template(app string, edits ...func(*corev1.PodTemplateSpec)) corev1.PodTemplateSpec {
-	template := fixtures.Workload(workloadNamespace, app, 1, s.labels()).Spec.Template
+// template returns a pod for the fixture's nodes, whose label app has that value.
+func (f *fixture) template(app string, edits ...func(*corev1.PodTemplateSpec)) corev1.PodTemplateSpec {
+	template := fixtures.Workload(workloadNamespace, app, 1, f.labels()).Spec.Template
 	for _, edit := range edits {
 		edit(&template)
 	}
@@ -45,46 +45,46 @@ func annotated(key, value string) func(*corev1.PodTemplateSpec) {
 	return func(pod *corev1.PodTemplateSpec) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value) }
 }
 
-func (s *scene) named(app string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: workloadNamespace, Name: s.name + "-" + app}
+func (f *fixture) named(app string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: workloadNamespace, Name: f.name + "-" + app}
 }
 
-func (s *scene) createPod(app string, edits ...func(*corev1.PodTemplateSpec)) *corev1.Pod {
-	template := s.template(app, edits...)
-	pod := &corev1.Pod{ObjectMeta: s.named(app), Spec: template.Spec}
+func (f *fixture) createPod(app string, edits ...func(*corev1.PodTemplateSpec)) *corev1.Pod {
+	template := f.template(app, edits...)
+	pod := &corev1.Pod{ObjectMeta: f.named(app), Spec: template.Spec}
 	pod.Labels, pod.Annotations = template.Labels, template.Annotations
-	s.create(pod)
+	f.create(pod)
 	return pod
 }
 
-func (s *scene) createDaemonSet(app string, edits ...func(*corev1.PodTemplateSpec)) {
-	template := s.template(app, edits...)
+func (f *fixture) createDaemonSet(app string, edits ...func(*corev1.PodTemplateSpec)) {
+	template := f.template(app, edits...)
 	selector := &metav1.LabelSelector{MatchLabels: template.Labels}
-	s.create(&appsv1.DaemonSet{ObjectMeta: s.named(app), Spec: appsv1.DaemonSetSpec{Selector: selector, Template: template}})
+	f.create(&appsv1.DaemonSet{ObjectMeta: f.named(app), Spec: appsv1.DaemonSetSpec{Selector: selector, Template: template}})
 }
 
 // createJob makes a Job that tries twice.
-func (s *scene) createJob(app, exit string, deadline int64) *batchv1.Job {
-	job := &batchv1.Job{ObjectMeta: s.named(app), Spec: batchv1.JobSpec{
-		Template: s.template(app, annotated(sandbox.ExitAnnotation, exit)), BackoffLimit: new(int32(1)), ActiveDeadlineSeconds: &deadline,
+func (f *fixture) createJob(app, exit string, deadline int64) *batchv1.Job {
+	job := &batchv1.Job{ObjectMeta: f.named(app), Spec: batchv1.JobSpec{
+		Template: f.template(app, annotated(sandbox.ExitAnnotation, exit)), BackoffLimit: new(int32(1)), ActiveDeadlineSeconds: &deadline,
 	}}
 	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
-	s.create(job)
+	f.create(job)
 	return job
 }
 
-func (s *scene) jobPods(job *batchv1.Job) []corev1.Pod {
+func (f *fixture) jobPods(job *batchv1.Job) []corev1.Pod {
 	var pods corev1.PodList
-	require.NoError(s.t, s.Client.List(s.ctx, &pods, client.MatchingLabels{batchv1.ControllerUidLabel: string(job.UID)}))
+	require.NoError(f.t, f.Client.List(f.ctx, &pods, client.MatchingLabels{batchv1.ControllerUidLabel: string(job.UID)}))
 	return pods.Items
 }
 
 // awaitJobPod returns the Job's pod once it runs.
-func (s *scene) awaitJobPod(job *batchv1.Job) *corev1.Pod {
-	s.t.Helper()
+func (f *fixture) awaitJobPod(job *batchv1.Job) *corev1.Pod {
+	f.t.Helper()
 	var pods []corev1.Pod
-	s.eventually("a pod of "+job.Name+" runs", func() bool {
-		pods = slices.DeleteFunc(s.jobPods(job), func(pod corev1.Pod) bool { return !isReady(&pod) })
+	f.eventually("a pod of "+job.Name+" runs", func() bool {
+		pods = slices.DeleteFunc(f.jobPods(job), func(pod corev1.Pod) bool { return !isReady(&pod) })
 		return len(pods) == 1
 	})
 	return &pods[0]
@@ -101,8 +101,8 @@ func (n *node) appPod(app string) *corev1.Pod {
 }
 
 func (n *node) awaitReadyPod(app string) (pod *corev1.Pod) {
-	n.s.t.Helper()
-	n.s.eventually(app+" is ready on "+n.Name, func() bool { pod = n.appPod(app); return pod != nil && isReady(pod) })
+	n.f.t.Helper()
+	n.f.eventually(app+" is ready on "+n.Name, func() bool { pod = n.appPod(app); return pod != nil && isReady(pod) })
 	return pod
 }
 
@@ -112,10 +112,10 @@ func isReady(pod *corev1.Pod) bool {
 	})
 }
 
-func (s *scene) awaitUnschedulable(pod *corev1.Pod) {
-	s.t.Helper()
-	s.eventually(pod.Name+" fits no node", func() bool {
-		conditions := s.pod(pod).Status.Conditions
+func (f *fixture) awaitUnschedulable(pod *corev1.Pod) {
+	f.t.Helper()
+	f.eventually(pod.Name+" fits no node", func() bool {
+		conditions := f.pod(pod).Status.Conditions
 		return len(conditions) == 1 && conditions[0].Reason == corev1.PodReasonUnschedulable
 	})
 }
@@ -126,116 +126,116 @@ func (n *node) taint(effect corev1.TaintEffect) {
 		object.Spec.Taints, object.Labels["taint"] = []corev1.Taint{{Key: "gpu", Value: "big", Effect: effect}}, string(effect)
 	})
 	probe := "probe-" + strings.ToLower(string(effect))
-	n.s.createPod(probe, tolerating(corev1.Toleration{Operator: corev1.TolerationOpExists}),
+	n.f.createPod(probe, tolerating(corev1.Toleration{Operator: corev1.TolerationOpExists}),
 		func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeSelector["taint"] = string(effect) })
 	n.awaitReadyPod(probe)
 }
 
 func TestSandboxHonoursTaintsAndTolerations(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
+	f := newFixture(t)
+	n := f.addNode()
 	n.taint(corev1.TaintEffectPreferNoSchedule)
-	s.createDaemonSet("early")
+	f.createDaemonSet("early")
 	early := n.awaitReadyPod("early")
 
 	n.taint(corev1.TaintEffectNoSchedule)
-	s.createDaemonSet("late")
-	s.awaitUnschedulable(s.createPod("other-value", tolerating(corev1.Toleration{Key: "gpu", Value: "small"})))
-	s.createDaemonSet("tolerant", tolerating(corev1.Toleration{Key: "gpu", Value: "big"}))
-	s.createPod("brief", tolerating(corev1.Toleration{Key: "gpu", Value: "big", Effect: corev1.TaintEffectNoSchedule}),
+	f.createDaemonSet("late")
+	f.awaitUnschedulable(f.createPod("other-value", tolerating(corev1.Toleration{Key: "gpu", Value: "small"})))
+	f.createDaemonSet("tolerant", tolerating(corev1.Toleration{Key: "gpu", Value: "big"}))
+	f.createPod("brief", tolerating(corev1.Toleration{Key: "gpu", Value: "big", Effect: corev1.TaintEffectNoSchedule}),
 		tolerating(corev1.Toleration{Key: "gpu", Value: "big", Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(2))}))
 	tolerant, brief := n.awaitReadyPod("tolerant"), n.awaitReadyPod("brief")
 	assert.Nil(t, n.appPod("late"))
-	assert.True(t, isReady(s.pod(early)), "NoSchedule leaves a running pod alone")
+	assert.True(t, isReady(f.pod(early)), "NoSchedule leaves a running pod alone")
 
 	tainted := time.Now()
 	n.taint(corev1.TaintEffectNoExecute)
-	s.eventually("the pods without a lasting toleration are gone", func() bool { return n.appPod("early") == nil && s.pod(brief) == nil })
+	f.eventually("the pods without a lasting toleration are gone", func() bool { return n.appPod("early") == nil && f.pod(brief) == nil })
 	assert.GreaterOrEqual(t, time.Since(tainted), 2*time.Second)
-	assert.True(t, isReady(s.pod(tolerant)))
+	assert.True(t, isReady(f.pod(tolerant)))
 }
 
 func TestSandboxTakesACordonAndNotReadyForTaints(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
+	f := newFixture(t)
+	n := f.addNode()
 	n.edit(func(object *corev1.Node) { object.Spec.Unschedulable = true })
 	n.taint(corev1.TaintEffectPreferNoSchedule) // Its probe tolerates the cordon.
-	plain := s.createPod("plain")
-	s.awaitUnschedulable(plain)
-	s.createDaemonSet("agent")
+	plain := f.createPod("plain")
+	f.awaitUnschedulable(plain)
+	f.createDaemonSet("agent")
 	agent := n.awaitReadyPod("agent")
 
 	n.edit(func(object *corev1.Node) { object.Spec.Unschedulable = false })
-	hasty := s.createPod("hasty", tolerating(corev1.Toleration{
+	hasty := f.createPod("hasty", tolerating(corev1.Toleration{
 		Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(0)),
 	}))
 	n.awaitReadyPod("plain")
 	n.awaitReadyPod("hasty")
 	n.setReady(false)
-	s.eventually("the pod that tolerates it for no time is gone", func() bool { return s.pod(hasty) == nil })
-	s.awaitUnschedulable(s.createPod("late"))
-	assert.True(t, isReady(s.pod(plain)) && isReady(s.pod(agent)))
+	f.eventually("the pod that tolerates it for no time is gone", func() bool { return f.pod(hasty) == nil })
+	f.awaitUnschedulable(f.createPod("late"))
+	assert.True(t, isReady(f.pod(plain)) && isReady(f.pod(agent)))
 }
 
 func TestSandboxRunsJobs(t *testing.T) {
-	s := newScene(t)
-	s.addNode()
+	f := newFixture(t)
+	f.addNode()
 	awaitEnd := func(job *batchv1.Job, reason string) batchv1.JobStatus {
 		t.Helper()
-		s.eventually(job.Name+" has ended", func() bool {
-			job = read[batchv1.Job](s, job.Namespace, job.Name)
+		f.eventually(job.Name+" has ended", func() bool {
+			job = read[batchv1.Job](f, job.Namespace, job.Name)
 			return len(job.Status.Conditions) > 0
 		})
 		assert.Equal(t, reason, job.Status.Conditions[0].Reason, job.Name)
 		return job.Status
 	}
-	sound, failing := s.createJob("sound", "0", 600), s.createJob("failing", "3", 600)
-	slow, evicted := s.createJob("slow", "never", 2), s.createJob("evicted", "never", 600)
+	sound, failing := f.createJob("sound", "0", 600), f.createJob("failing", "3", 600)
+	slow, evicted := f.createJob("slow", "never", 2), f.createJob("evicted", "never", 600)
 
 	assert.EqualValues(t, 1, awaitEnd(sound, batchv1.JobReasonCompletionsReached).Succeeded)
 	assert.EqualValues(t, 2, awaitEnd(failing, batchv1.JobReasonBackoffLimitExceeded).Failed)
-	pods := s.jobPods(failing)
+	pods := f.jobPods(failing)
 	require.Len(t, pods, 2)
 	assert.EqualValues(t, 3, pods[0].Status.ContainerStatuses[0].State.Terminated.ExitCode)
 	for range 2 {
-		s.remove(s.awaitJobPod(evicted))
+		f.remove(f.awaitJobPod(evicted))
 	}
 	awaitEnd(evicted, batchv1.JobReasonBackoffLimitExceeded)
 	awaitEnd(slow, batchv1.JobReasonDeadlineExceeded)
-	s.remove(failing)
-	s.eventually("the pods of a Job that is late or gone go", func() bool { return len(s.jobPods(slow))+len(s.jobPods(failing)) == 0 })
+	f.remove(failing)
+	f.eventually("the pods of a Job that is late or gone go", func() bool { return len(f.jobPods(slow))+len(f.jobPods(failing)) == 0 })
 }
 
 func TestSandboxRestartsDaemonSetAndStaticPodsAtAReboot(t *testing.T) {
 	t.Parallel()
 	for name, settings := range map[string][]setting{"full reboot": nil, "soft reboot": {softReboots}} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			n := s.addHost(fakenode.Config{}, staticPod("etcd"))
-			s.createDaemonSet("agent", func(pod *corev1.PodTemplateSpec) {
+			f := newFixture(t)
+			n := f.addHost(fakenode.Config{}, staticPod("etcd"))
+			f.createDaemonSet("agent", func(pod *corev1.PodTemplateSpec) {
 				pod.Spec.Containers[0].ReadinessProbe = &corev1.Probe{InitialDelaySeconds: 1}
 				pod.Spec.Containers[0].ReadinessProbe.Exec = &corev1.ExecAction{Command: []string{"true"}}
 			})
-			s.createDaemonSet("driver", annotated(sandbox.CrashAnnotation, "2.0"))
+			f.createDaemonSet("driver", annotated(sandbox.CrashAnnotation, "2.0"))
 			mirror, agent, driver := n.awaitReadyPod("etcd"), n.awaitReadyPod("agent"), n.awaitReadyPod("driver")
 			assert.Equal(t, "etcd-"+n.Name, mirror.Name)
 			assert.True(t, metav1.IsControlledBy(mirror, n.object()))
 
-			s.push("2.0")
-			s.createPool(settings...)
+			f.push("2.0")
+			f.createPool(settings...)
 			for _, before := range []*corev1.Pod{mirror, agent} {
-				s.eventually(before.Name+" is back", func() bool {
-					pod := s.pod(before)
+				f.eventually(before.Name+" is back", func() bool {
+					pod := f.pod(before)
 					return isReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1
 				})
-				assert.Equal(t, []string{"0 restarts, ready", "1 restarts, not ready", "1 restarts, ready"}, s.reportsSince(before), before.Name)
-				started := s.pod(before).Status.ContainerStatuses[0].State.Running.StartedAt
+				assert.Equal(t, []string{"0 restarts, ready", "1 restarts, not ready", "1 restarts, ready"}, f.reportsSince(before), before.Name)
+				started := f.pod(before).Status.ContainerStatuses[0].State.Running.StartedAt
 				assert.False(t, started.Time.Before(n.boots()[1].Began.Truncate(time.Second)))
 			}
-			s.eventually("the driver crashes on the new image", func() bool { return s.pod(driver).Status.ContainerStatuses[0].State.Waiting != nil })
-			assert.False(t, isReady(s.pod(driver)))
+			f.eventually("the driver crashes on the new image", func() bool { return f.pod(driver).Status.ContainerStatuses[0].State.Waiting != nil })
+			assert.False(t, isReady(f.pod(driver)))
 
-			s.remove(mirror)
+			f.remove(mirror)
 			again := n.awaitReadyPod("etcd")
 			assert.NotEqual(t, mirror.UID, again.UID)
 			assert.EqualValues(t, 1, again.Status.ContainerStatuses[0].RestartCount, "a static pod runs on without its mirror")
@@ -244,8 +244,8 @@ func TestSandboxRestartsDaemonSetAndStaticPodsAtAReboot(t *testing.T) {
 }
 
 // reportsSince lists what the kubelet has said of that very pod, from that version on.
-func (s *scene) reportsSince(first *corev1.Pod) (reports []string) {
-	for _, change := range s.history().Changes {
+func (f *fixture) reportsSince(first *corev1.Pod) (reports []string) {
+	for _, change := range f.history().Changes {
 		pod, isPod := change.Object.(*corev1.Pod)
 		if isPod && pod.UID == first.UID && (reports != nil || pod.ResourceVersion == first.ResourceVersion) {
 			readiness := map[bool]string{true: "ready", false: "not ready"}[isReady(pod)]
@@ -257,19 +257,19 @@ func (s *scene) reportsSince(first *corev1.Pod) (reports []string) {
 }
 
 func TestSandboxFailsAPodThatARebootEndsAndNothingRestarts(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	pod := s.createPod("once", annotated(sandbox.ExitAnnotation, "never"), func(pod *corev1.PodTemplateSpec) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever })
+	f := newFixture(t)
+	n := f.addNode()
+	pod := f.createPod("once", annotated(sandbox.ExitAnnotation, "never"), func(pod *corev1.PodTemplateSpec) { pod.Spec.RestartPolicy = corev1.RestartPolicyNever })
 	n.awaitReadyPod("once")
 	n.strayReboot()
-	s.eventually("the pod has failed", func() bool { return s.pod(pod).Status.Phase == corev1.PodFailed })
+	f.eventually("the pod has failed", func() bool { return f.pod(pod).Status.Phase == corev1.PodFailed })
 }
 
 func TestSandboxHooksSucceedUnlessToldOtherwise(t *testing.T) {
-	s := newScene(t)
-	s.addNode()
-	job := &batchv1.Job{ObjectMeta: s.named("hook"), Spec: fixtures.Hook(workloadNamespace, "hook", "registry.example/hook").Spec.JobTemplate.Spec}
-	job.Spec.Template.Spec.NodeSelector = s.labels()
-	s.create(job)
-	s.eventually("the Job is complete", func() bool { return read[batchv1.Job](s, job.Namespace, job.Name).Status.Succeeded == 1 })
+	f := newFixture(t)
+	f.addNode()
+	job := &batchv1.Job{ObjectMeta: f.named("hook"), Spec: fixtures.Hook(workloadNamespace, "hook", "registry.example/hook").Spec.JobTemplate.Spec}
+	job.Spec.Template.Spec.NodeSelector = f.labels()
+	f.create(job)
+	f.eventually("the Job is complete", func() bool { return read[batchv1.Job](f, job.Namespace, job.Name).Status.Succeeded == 1 })
 }

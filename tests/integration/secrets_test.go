@@ -24,27 +24,27 @@ func login(password string) string {
 	return base64.StdEncoding.EncodeToString([]byte(sandbox.RegistryUser + ":" + password))
 }
 
-func (s *scene) publishedKey() string {
-	return pullsecret.Key(v1alpha1.SecretReference{Namespace: s.secret.Namespace, Name: s.secret.Name})
+func (f *fixture) publishedKey() string {
+	return pullsecret.Key(v1alpha1.SecretReference{Namespace: f.secret.Namespace, Name: f.secret.Name})
 }
 
-// publishedEntry returns what bootc-pull-secrets has of the scene's Secret, or "".
-func (s *scene) publishedEntry() string {
-	s.t.Helper()
-	if published := read[corev1.Secret](s, sandbox.Namespace, pullsecret.SecretName); published != nil {
-		return string(published.Data[s.publishedKey()])
+// publishedEntry returns what bootc-pull-secrets has of the fixture's Secret, or "".
+func (f *fixture) publishedEntry() string {
+	f.t.Helper()
+	if published := read[corev1.Secret](f, sandbox.Namespace, pullsecret.SecretName); published != nil {
+		return string(published.Data[f.publishedKey()])
 	}
 	return ""
 }
 
-func (s *scene) setSecret(dockerConfig []byte) {
-	s.t.Helper()
-	update(s, s.secret.Namespace, s.secret.Name, func(secret *corev1.Secret) { secret.Data[corev1.DockerConfigJsonKey] = dockerConfig })
+func (f *fixture) setSecret(dockerConfig []byte) {
+	f.t.Helper()
+	update(f, f.secret.Namespace, f.secret.Name, func(secret *corev1.Secret) { secret.Data[corev1.DockerConfigJsonKey] = dockerConfig })
 }
 
 func (n *node) awaitCredentials(password string) {
-	n.s.t.Helper()
-	n.s.eventually(n.Name+" has the password", func() bool { return strings.Contains(n.credentials(), login(password)) })
+	n.f.t.Helper()
+	n.f.eventually(n.Name+" has the password", func() bool { return strings.Contains(n.credentials(), login(password)) })
 }
 
 func TestAPoolWithARefusedSecretClaimsNoNode(t *testing.T) {
@@ -59,44 +59,50 @@ func TestAPoolWithARefusedSecretClaimsNoNode(t *testing.T) {
 	}
 	for name, c := range cases {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t)
-			n := s.addNode()
-			image := s.push("2.0")
-			pool := s.createPool(secretRef(c.namespace, c.name))
+			f := newFixture(t)
+			n := f.addNode()
+			image := f.push("2.0")
+			if c.namespace != allowedNamespace {
+				f.create(fixtures.PullSecret(c.namespace, c.name, f.secret.Data[corev1.DockerConfigJsonKey]))
+			}
+			pool := f.createPool(secretRef(c.namespace, c.name))
 
 			status := pool.awaitHealth(v1alpha1.ReasonSecretError, c.phrases...)
 			assert.True(t, meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled))
-			s.consistently("the node is not claimed", func() bool { return len(n.marks()) == 0 })
-			assert.Zero(t, s.repository.Requests())
+			pool.holdsThroughPasses("the node is not claimed", func() bool { return len(n.marks()) == 0 })
+			assert.Zero(t, f.repository.Requests())
+			assert.Nil(t, n.staged())
 
-			pool.set(secretRef(s.secret.Namespace, s.secret.Name))
+			pool.set(secretRef(f.secret.Namespace, f.secret.Name))
 			pool.awaitDeployed(image)
+			pool.awaitHealth(v1alpha1.ReasonHealthy)
+			f.requireOneRebootEach("2.0")
 		})
 	}
 }
 
 func TestASecretInTheReleasesNamespaceIsAlwaysAllowed(t *testing.T) {
-	s := newScene(t)
-	s.addNode()
-	s.create(fixtures.PullSecret(sandbox.Namespace, s.name, s.newPassword()))
-	image := s.push("2.0")
+	f := newFixture(t)
+	f.addNode()
+	f.create(fixtures.PullSecret(sandbox.Namespace, f.name, f.newPassword()))
+	image := f.push("2.0")
 
-	s.createPool(secretRef(sandbox.Namespace, s.name)).awaitDeployed(image)
+	f.createPool(secretRef(sandbox.Namespace, f.name)).awaitDeployed(image)
 }
 
 func TestANewPasswordReachesTheHostsWithoutAReboot(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	s.createPool(withoutImage)
-	n.awaitCredentials(s.passwords[0])
+	f := newFixture(t)
+	n := f.addNode()
+	f.createPool(withoutImage)
+	n.awaitCredentials(f.passwords[0])
 	info, err := os.Stat(filepath.Join(n.Host.Root(), authFile))
 	require.NoError(t, err)
 	assert.Equal(t, os.FileMode(0o600), info.Mode())
 
-	s.setSecret(s.newPassword())
-	n.awaitCredentials(s.passwords[1])
-	assert.NotContains(t, n.credentials(), login(s.passwords[0]))
-	assert.True(t, s.undisturbed())
+	f.setSecret(f.newPassword())
+	n.awaitCredentials(f.passwords[1])
+	assert.NotContains(t, n.credentials(), login(f.passwords[0]))
+	assert.True(t, f.undisturbed())
 	assert.True(t, n.daemonPodWasAnnotated(), "the kubelet was left to refresh the mount in its own time")
 }
 
@@ -105,88 +111,88 @@ func (n *node) daemonPodWasAnnotated() bool {
 }
 
 func TestDeletingTheSecretRemovesItEverywhere(t *testing.T) {
-	s := newScene(t)
-	s.addNodes(2)
-	image := s.push("2.0")
-	pool := s.createPool(paused)
-	for _, n := range s.nodes {
+	f := newFixture(t)
+	f.addNodes(2)
+	image := f.push("2.0")
+	pool := f.createPool(paused)
+	for _, n := range f.nodes {
 		n.awaitActivity(v1alpha1.ReasonStaged)
 	}
-	require.Contains(t, s.publishedEntry(), login(s.passwords[0]))
+	require.Contains(t, f.publishedEntry(), login(f.passwords[0]))
 
-	s.remove(s.secret)
+	f.remove(f.secret)
 	pool.awaitHealth(v1alpha1.ReasonSecretError, "does not exist")
-	s.eventually("its entry is gone", func() bool { return s.publishedEntry() == "" })
-	for _, n := range s.nodes {
-		s.eventually(n.Name+" has no credentials", func() bool { return n.credentials() == "" })
+	f.eventually("its entry is gone", func() bool { return f.publishedEntry() == "" })
+	for _, n := range f.nodes {
+		f.eventually(n.Name+" has no credentials", func() bool { return n.credentials() == "" })
 	}
 	pool.set(resumed)
-	s.consistently("no node is drained", s.undisturbed)
+	pool.holdsThroughPasses("no node is drained", f.undisturbed)
 
-	s.create(fixtures.PullSecret(s.secret.Namespace, s.secret.Name, s.newPassword()))
+	f.create(fixtures.PullSecret(f.secret.Namespace, f.secret.Name, f.newPassword()))
 	pool.awaitDeployed(image)
 }
 
 func TestAMalformedSecretKeepsTheLastGoodEntry(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	pool := s.createPool(withoutImage)
-	n.awaitCredentials(s.passwords[0])
+	f := newFixture(t)
+	n := f.addNode()
+	pool := f.createPool(withoutImage)
+	n.awaitCredentials(f.passwords[0])
 
-	s.setSecret([]byte(`{"auths":{"registry.example":{"auth":"not base64!"}}}`))
-	pool.awaitHealth(v1alpha1.ReasonSecretError, s.secret.Name, "registry.example")
-	s.consistently("the old password stays in force", func() bool {
-		return strings.Contains(s.publishedEntry(), login(s.passwords[0])) && strings.Contains(n.credentials(), login(s.passwords[0]))
+	f.setSecret([]byte(`{"auths":{"registry.example":{"auth":"not base64!"}}}`))
+	pool.awaitHealth(v1alpha1.ReasonSecretError, f.secret.Name, "registry.example")
+	f.consistently("the old password stays in force", func() bool {
+		return strings.Contains(f.publishedEntry(), login(f.passwords[0])) && strings.Contains(n.credentials(), login(f.passwords[0]))
 	})
 }
 
 func TestTheHostsOwnCredentialsStayUsable(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
+	f := newFixture(t)
+	n := f.addNode()
 	own := `{"auths":{"other.example":{"auth":"` + login("the host's own") + `"}}}`
 	require.NoError(t, n.Host.WriteFile("/etc/ostree/auth.json", []byte(own)))
-	pool := s.createPool(withoutImage)
+	pool := f.createPool(withoutImage)
 
-	n.awaitCredentials(s.passwords[0])
+	n.awaitCredentials(f.passwords[0])
 	assert.Contains(t, n.credentials(), login("the host's own"), "bootc reads only the first auth.json that it finds")
 
 	pool.delete()
-	s.requireNoTrace()
+	f.requireNoTrace()
 }
 
 func TestTheAllowlistFollowsHelmUpgrades(t *testing.T) {
-	s := newPrivateScene(t)
-	n := s.addNode()
-	pool := s.createPool(withoutImage)
-	n.awaitCredentials(s.passwords[0])
+	f := newPrivateFixture(t)
+	n := f.addNode()
+	pool := f.createPool(withoutImage)
+	n.awaitCredentials(f.passwords[0])
 
-	undo := s.upgrade(func(values *chart.Values) { values.PullSecretNamespaces = nil })
+	undo := f.upgrade(func(values *chart.Values) { values.PullSecretNamespaces = nil })
 	pool.awaitHealth(v1alpha1.ReasonSecretError, `"team-a" is not allowed`)
-	s.eventually("the credentials are revoked", func() bool { return s.publishedEntry() == "" && n.credentials() == "" })
+	f.eventually("the credentials are revoked", func() bool { return f.publishedEntry() == "" && n.credentials() == "" })
 
 	undo()
 	pool.awaitHealth(v1alpha1.ReasonHealthy)
-	n.awaitCredentials(s.passwords[0])
+	n.awaitCredentials(f.passwords[0])
 }
 
 func TestTheSharedSecretIsRepaired(t *testing.T) {
-	s := newPrivateScene(t)
-	published := func() *corev1.Secret { return read[corev1.Secret](s, sandbox.Namespace, pullsecret.SecretName) }
-	s.eventually("it exists while no pool needs it", func() bool { return published() != nil && len(published().Data) == 0 })
+	f := newPrivateFixture(t)
+	published := func() *corev1.Secret { return read[corev1.Secret](f, sandbox.Namespace, pullsecret.SecretName) }
+	f.eventually("it exists while no pool needs it", func() bool { return published() != nil && len(published().Data) == 0 })
 	assert.Equal(t, "ServiceAccount", published().OwnerReferences[0].Kind)
-	s.createPool(withoutImage)
-	s.eventually("the entry is published", func() bool { return s.publishedEntry() != "" })
-	want := s.publishedEntry()
+	f.createPool(withoutImage)
+	f.eventually("the entry is published", func() bool { return f.publishedEntry() != "" })
+	want := f.publishedEntry()
 	intact := func() bool {
 		secret := published()
-		return secret != nil && len(secret.Data) == 1 && string(secret.Data[s.publishedKey()]) == want
+		return secret != nil && len(secret.Data) == 1 && string(secret.Data[f.publishedKey()]) == want
 	}
 
-	update(s, sandbox.Namespace, pullsecret.SecretName, func(secret *corev1.Secret) {
-		secret.Data[s.publishedKey()], secret.Data["stray"] = []byte("{}"), []byte("{}")
+	update(f, sandbox.Namespace, pullsecret.SecretName, func(secret *corev1.Secret) {
+		secret.Data[f.publishedKey()], secret.Data["stray"] = []byte("{}"), []byte("{}")
 	})
-	s.eventually("an edit is undone", intact)
+	f.eventually("an edit is undone", intact)
 
-	s.remove(published())
-	s.eventually("a deletion is undone", intact)
+	f.remove(published())
+	f.eventually("a deletion is undone", intact)
 }

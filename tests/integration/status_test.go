@@ -27,35 +27,35 @@ var buildPlugin = sync.OnceValues(func() (string, error) {
 	return release.BuildPlugin(context.Background(), workDir)
 })
 
-// pluginCommand returns the real plugin, aimed at the scene's cluster.
-func (s *scene) pluginCommand(args ...string) *exec.Cmd {
-	s.t.Helper()
+// pluginCommand returns the real plugin, aimed at the fixture's cluster.
+func (f *fixture) pluginCommand(args ...string) *exec.Cmd {
+	f.t.Helper()
 	path, err := buildPlugin()
-	require.NoError(s.t, err)
-	return exec.CommandContext(s.t.Context(), path, append([]string{"--kubeconfig", s.Kubeconfig}, args...)...)
+	require.NoError(f.t, err)
+	return exec.CommandContext(f.t.Context(), path, append([]string{"--kubeconfig", f.Kubeconfig}, args...)...)
 }
 
 // plugin runs it to its end.
-func (s *scene) plugin(args ...string) (stdout, stderr string, exit int) {
-	s.t.Helper()
+func (f *fixture) plugin(args ...string) (stdout, stderr string, exit int) {
+	f.t.Helper()
 	var out, errOut strings.Builder
-	command := s.pluginCommand(args...)
+	command := f.pluginCommand(args...)
 	command.Stdout, command.Stderr = &out, &errOut
 	if err := command.Run(); !errors.As(err, new(*exec.ExitError)) {
-		require.NoError(s.t, err)
+		require.NoError(f.t, err)
 	}
 	return out.String(), errOut.String(), command.ProcessState.ExitCode()
 }
 
 // awaitShown waits until the plugin's status has each phrase, wherever its lines break.
 func (p *pool) awaitShown(phrases ...string) {
-	p.s.t.Helper()
+	p.f.t.Helper()
 	var last string
-	defer func() { p.s.t.Log("\n" + last) }()
-	p.s.eventually(fmt.Sprintf("status says %q", phrases), func() bool {
-		stdout, stderr, exit := p.s.plugin("status", p.name)
-		require.Zero(p.s.t, exit, stderr)
-		require.NotContains(p.s.t, stdout, "\x1b")
+	defer func() { p.f.t.Log("\n" + last) }()
+	p.f.eventually(fmt.Sprintf("status says %q", phrases), func() bool {
+		stdout, stderr, exit := p.f.plugin("status", p.name)
+		require.Zero(p.f.t, exit, stderr)
+		require.NotContains(p.f.t, stdout, "\x1b")
 		last = stdout
 		text, holds := strings.Join(strings.Fields(stdout), " "), true
 		for _, phrase := range phrases {
@@ -66,124 +66,124 @@ func (p *pool) awaitShown(phrases ...string) {
 }
 
 // watchStatus runs `status --watch`, which must exit 0 when the test's end interrupts it.
-func (s *scene) watchStatus(pool string) (awaitFrame func(phrase string)) {
-	s.t.Helper()
-	output, err := os.Create(filepath.Join(s.t.TempDir(), "frames"))
-	require.NoError(s.t, err)
-	watch := s.pluginCommand("status", pool, "--watch")
+func (f *fixture) watchStatus(pool string) (awaitFrame func(phrase string)) {
+	f.t.Helper()
+	output, err := os.Create(filepath.Join(f.t.TempDir(), "frames"))
+	require.NoError(f.t, err)
+	watch := f.pluginCommand("status", pool, "--watch")
 	watch.Stdout, watch.Cancel = output, func() error { return watch.Process.Signal(os.Interrupt) }
-	require.NoError(s.t, watch.Start())
-	s.t.Cleanup(func() {
-		assert.ErrorIs(s.t, watch.Wait(), context.Canceled)
-		assert.NoError(s.t, output.Close())
+	require.NoError(f.t, watch.Start())
+	f.t.Cleanup(func() {
+		assert.ErrorIs(f.t, watch.Wait(), context.Canceled)
+		assert.NoError(f.t, output.Close())
 	})
 	return func(phrase string) {
-		s.eventually("the watch shows "+phrase, func() bool {
+		f.eventually("the watch shows "+phrase, func() bool {
 			frames, err := os.ReadFile(output.Name())
-			require.NoError(s.t, err)
+			require.NoError(f.t, err)
 			return strings.Contains(string(frames), phrase)
 		})
 	}
 }
 
 // requireFailure runs the plugin, which must exit with that code and an error with each phrase.
-func (s *scene) requireFailure(code int, args []string, phrases ...string) {
-	s.t.Helper()
-	stdout, stderr, exit := s.plugin(args...)
-	require.Equal(s.t, code, exit, stdout+stderr)
+func (f *fixture) requireFailure(code int, args []string, phrases ...string) {
+	f.t.Helper()
+	stdout, stderr, exit := f.plugin(args...)
+	require.Equal(f.t, code, exit, stdout+stderr)
 	for _, phrase := range phrases {
-		assert.Contains(s.t, stderr, phrase)
+		assert.Contains(f.t, stderr, phrase)
 	}
 }
 
-func TestStatusAndWaitExplainEachObstacleOfARollout(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
-	budget := s.runWorkload(1, 1)
+func TestStatusAndWaitExplainEachWaitOfARollout(t *testing.T) {
+	f := newFixture(t)
+	n := f.addNode()
+	budget := f.runWorkload(1, 1)
 	pod := n.pods()[0] // The daemon's comes later.
-	s.push("2.0")
-	right := s.newPassword()
+	f.push("2.0")
+	right := f.newPassword()
 	berlin, err := time.LoadLocation("Europe/Berlin")
 	require.NoError(t, err)
 	opening := time.Now().Add(5 * time.Hour).In(berlin)
-	pool := s.createPool(secretRef("kube-system", s.name), func(spec *v1alpha1.BootcNodePoolSpec) {
+	pool := f.createPool(secretRef("kube-system", f.name), func(spec *v1alpha1.BootcNodePoolSpec) {
 		spec.Rollout.Windows = []v1alpha1.Window{{Start: opening.Format("15:04"), End: opening.Add(2 * time.Hour).Format("15:04"), TimeZone: berlin.String()}}
 	})
-	wait := []string{"wait", pool.name, "--timeout", patience.String()}
+	wait := []string{"wait", pool.name, "--timeout", timeout.String()}
 
 	pool.awaitState(v1alpha1.ReasonSecretError)
 	pool.awaitShown("stalled", "kube-system", "pullSecretNamespaces")
-	s.requireFailure(1, wait, "has stalled", "pullSecretNamespaces")
+	f.requireFailure(1, wait, "has stalled", "pullSecretNamespaces")
 
-	pool.set(secretRef(s.secret.Namespace, s.secret.Name))
+	pool.set(secretRef(f.secret.Namespace, f.secret.Name))
 	pool.awaitState(v1alpha1.ReasonTagResolutionError)
 	pool.awaitShown("Problem TagResolutionError", "credentials")
 
-	update(s, s.secret.Namespace, s.secret.Name, func(secret *corev1.Secret) { secret.Data[corev1.DockerConfigJsonKey] = right })
+	update(f, f.secret.Namespace, f.secret.Name, func(secret *corev1.Secret) { secret.Data[corev1.DockerConfigJsonKey] = right })
 	pool.awaitState(v1alpha1.ReasonWaitingForWindow)
 	pool.awaitShown("next window "+opening.Format("Mon 15:04")+" Europe/Berlin", "Staged 1 "+n.Name+": waiting for a window")
 
 	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Windows = nil })
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
 	pool.awaitShown("Draining 1 "+n.Name+": pod default/"+pod.Name, "PodDisruptionBudget default/"+budget.Name, ", for ")
-	s.requireFailure(1, []string{"wait", pool.name, "--timeout=5s"}, "timed out after 5s", budget.Name)
+	f.requireFailure(1, []string{"wait", pool.name, "--timeout=5s"}, "timed out after 5s", budget.Name)
 
-	s.remove(budget)
-	stdout, stderr, exit := s.plugin(wait...)
+	f.remove(budget)
+	stdout, stderr, exit := f.plugin(wait...)
 	require.Zero(t, exit, stdout+stderr)
-	s.requireOneRebootEach("2.0")
+	f.requireOneRebootEach("2.0")
 	pool.awaitShown("AllUpdated", "2.0 on 1 node", "1 of 1 updated")
-	stdout, _, _ = s.plugin("status", pool.name, "-o", "yaml")
+	stdout, _, _ = f.plugin("status", pool.name, "-o", "yaml")
 	assert.Contains(t, stdout, "phase: Updated")
 
-	s.requireFailure(1, []string{"status", "nonesuch"}, `there is no pool "nonesuch"`)
-	s.requireFailure(2, []string{"status", "-o", "wide"}, "json, yaml")
-	s.requireFailure(2, []string{"wait"}, "--help")
-	complete := s.pluginCommand()
-	complete.Args = []string{complete.Path, "__complete", "status", "--kubeconfig", s.Kubeconfig, s.name}
+	f.requireFailure(1, []string{"status", "nonesuch"}, `there is no pool "nonesuch"`)
+	f.requireFailure(2, []string{"status", "-o", "wide"}, "json, yaml")
+	f.requireFailure(2, []string{"wait"}, "--help")
+	complete := f.pluginCommand()
+	complete.Args = []string{complete.Path, "__complete", "status", "--kubeconfig", f.Kubeconfig, f.name}
 	names, err := complete.Output()
 	require.NoError(t, err)
 	assert.Contains(t, string(names), pool.name+"\n")
 }
 
 func TestWaitSeesASecretThatTheControllerHasNot(t *testing.T) {
-	s := newPrivateScene(t)
-	n := s.addNode()
-	pool := s.createPool(withoutImage)
-	wait := []string{"wait", pool.name, "--timeout", patience.String()}
-	stdout, stderr, exit := s.plugin(wait...)
+	f := newPrivateFixture(t)
+	n := f.addNode()
+	pool := f.createPool(withoutImage)
+	wait := []string{"wait", pool.name, "--timeout", timeout.String()}
+	stdout, stderr, exit := f.plugin(wait...)
 	require.Zero(t, exit, stdout+stderr)
 
-	named := metav1.ObjectMeta{Name: s.name}
-	s.create(&rbacv1.ClusterRole{ObjectMeta: named, Rules: []rbacv1.PolicyRule{
+	named := metav1.ObjectMeta{Name: f.name}
+	f.create(&rbacv1.ClusterRole{ObjectMeta: named, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{v1alpha1.GroupVersion.Group}, Resources: []string{"bootcnodepools"}, Verbs: []string{"get", "list"}},
 	}})
-	s.create(&rbacv1.ClusterRoleBinding{
-		ObjectMeta: named, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: s.name}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: s.name}},
+	f.create(&rbacv1.ClusterRoleBinding{
+		ObjectMeta: named, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: f.name}, Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: f.name}},
 	})
-	s.eventually("a reader of pools alone gets a status", func() bool {
-		stdout, _, exit = s.plugin("status", pool.name, "--as", s.name)
+	f.eventually("a reader of pools alone gets a status", func() bool {
+		stdout, _, exit = f.plugin("status", pool.name, "--as", f.name)
 		return exit == 0
 	})
 	assert.Contains(t, stdout, "Could not read Nodes")
 	assert.NotContains(t, stdout, "No controller")
-	s.requireFailure(1, append(wait, "--as", s.name), "cannot tell whether", "forbidden")
+	f.requireFailure(1, append(wait, "--as", f.name), "cannot tell whether", "forbidden")
 
 	scale := func(replicas string) {
-		output, err := s.kubectl("scale", "deployment", "-n", sandbox.Namespace, "-l", v1alpha1.ComponentLabel+"=controller", "--replicas", replicas)
+		output, err := f.kubectl("scale", "deployment", "-n", sandbox.Namespace, "-l", v1alpha1.ComponentLabel+"=controller", "--replicas", replicas)
 		require.NoError(t, err, output)
 	}
 	t.Cleanup(func() { scale("1") })
-	awaitFrame := s.watchStatus(pool.name)
+	awaitFrame := f.watchStatus(pool.name)
 	awaitFrame("NoImage")
 	scale("0")
 	awaitFrame("No controller is running")
-	update(s, s.secret.Namespace, s.secret.Name, func(secret *corev1.Secret) { secret.Data[corev1.DockerConfigJsonKey] = s.newPassword() })
-	s.requireFailure(1, []string{"wait", pool.name, "--timeout=5s"}, "Secret "+s.secret.Namespace+"/"+s.name, "No controller is running")
+	update(f, f.secret.Namespace, f.secret.Name, func(secret *corev1.Secret) { secret.Data[corev1.DockerConfigJsonKey] = f.newPassword() })
+	f.requireFailure(1, []string{"wait", pool.name, "--timeout=5s"}, "Secret "+f.secret.Namespace+"/"+f.name, "No controller is running")
 
 	before := n.credentials()
 	scale("1")
-	stdout, stderr, exit = s.plugin(wait...)
+	stdout, stderr, exit = f.plugin(wait...)
 	require.Zero(t, exit, stdout+stderr)
 	assert.NotEqual(t, before, n.credentials())
 }

@@ -12,33 +12,33 @@ import (
 )
 
 func TestOnlyThePlatformThatChangedReboots(t *testing.T) {
-	s := newScene(t)
-	steady := s.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: "amd64"}})
-	changed := s.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: "arm64"}})
+	f := newFixture(t)
+	steady := f.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: "amd64"}})
+	changed := f.addHost(fakenode.Config{Setup: fakebootc.Setup{Architecture: "arm64"}})
 	amd64 := osimage.Spec{Version: "2.0", Architecture: "amd64"}
-	index := s.pushImage(amd64, osimage.Spec{Version: "2.0", Architecture: "arm64"})
-	pool := s.createPool()
+	index := f.pushImage(amd64, osimage.Spec{Version: "2.0", Architecture: "arm64"})
+	pool := f.createPool()
 	pool.awaitDeployed(index)
 
-	index = s.pushImage(amd64, osimage.Spec{Version: "2.1", Architecture: "arm64"})
+	index = f.pushImage(amd64, osimage.Spec{Version: "2.1", Architecture: "arm64"})
 	pool.refresh()
 	pool.awaitDeployed(index)
 	assert.Equal(t, []int{1, 2}, []int{steady.reboots(), changed.reboots()})
 }
 
 func TestATargetThatChangesDuringADownloadOrARebootBootsNothingUnapproved(t *testing.T) {
-	s := newScene(t)
-	n := s.addNode()
+	f := newFixture(t)
+	n := f.addNode()
 	n.setFaults(endlessDownload)
-	release := s.holdShutdowns()
+	release := f.holdShutdowns()
 	defer release()
-	pool := s.createPool(imageRef(s.push("2.0").Reference))
+	pool := f.createPool(imageRef(f.push("2.0").Reference))
 	n.awaitDownload()
 
-	three, four := s.push("3.0"), s.push("4.0")
+	three, four := f.push("3.0"), f.push("4.0")
 	pool.set(imageRef(three.Reference))
-	s.eventually("the host is asked for the next", func() bool { return n.bootcNode().Spec.DesiredImage == three.Reference })
-	s.liftFaults()
+	f.eventually("the host is asked for the next", func() bool { return n.bootcNode().Spec.DesiredImage == three.Reference })
+	f.liftFaults()
 	n.awaitShutdown()
 
 	pool.set(imageRef(four.Reference))

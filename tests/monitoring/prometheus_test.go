@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	// patience is for loaded machines.
-	patience = 2 * time.Minute
-	pause    = 100 * time.Millisecond
+	// timeout is for loaded machines.
+	timeout = 2 * time.Minute
+	pause   = 100 * time.Millisecond
 
 	// The timeout cannot be longer than the interval.
 	scrapeJob = `
@@ -78,7 +78,7 @@ func (p prometheus) await(query string) {
 		result, _, err := p.Query(p.t.Context(), query, time.Now())
 		require.NoError(t, err)
 		assert.NotEmpty(t, result.(model.Vector))
-	}, patience, pause, query)
+	}, timeout, pause, query)
 }
 
 // awaitRefusal waits until a job's scrape has got that HTTP status.
@@ -92,5 +92,5 @@ func (p prometheus) awaitRefusal(job string, status int) {
 			lastErrors[target.ScrapePool] = target.LastError
 		}
 		assert.Contains(t, lastErrors[job], fmt.Sprint("HTTP status ", status))
-	}, patience, pause, job)
+	}, timeout, pause, job)
 }

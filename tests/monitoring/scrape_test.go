@@ -40,7 +40,7 @@ func startCluster(t *testing.T) (c cluster, address string) {
 		Metrics:              chart.Metrics{Enabled: true, Dashboard: chart.Switch{Enabled: true}},
 	}))
 	log := showcase.Controller().Log
-	require.Eventually(t, func() bool { return servingAt.MatchString(log.String()) }, patience, pause, "metrics are served")
+	require.Eventually(t, func() bool { return servingAt.MatchString(log.String()) }, timeout, pause, "metrics are served")
 	return cluster{showcase, t}, servingAt.FindStringSubmatch(log.String())[1]
 }
 

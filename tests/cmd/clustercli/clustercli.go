@@ -1,6 +1,6 @@
 // Package clustercli is the command line that the sandbox and the lab share: `up`
 // leaves a cluster running in the background, and the other verbs talk to it over
-// a socket. It is no library for others.
+// a socket.
 package clustercli
 
 import (

@@ -25,7 +25,7 @@ func run(ctx context.Context, dir string, screen *screen, picture string) (err e
 	began := time.Now()
 	screen.heading("Start a sandbox")
 	screen.say("etcd, the API server, Helm, the registry, the controller and the daemons are real.")
-	screen.say("The hosts, their kubelets and bootc itself are stood in for.")
+	screen.say("The hosts, their kubelets and bootc itself are fakes.")
 	plugin, err := release.BuildPlugin(ctx, dir)
 	if err != nil {
 		return err

@@ -34,7 +34,7 @@ func (s *story) pushBadImage(ctx context.Context) error {
 	}
 
 	inService := map[string]time.Time{}
-	err = s.follow(ctx, v1alpha1.ConditionDegraded, v1alpha1.ReasonRolledBack, func(row) error { return s.playDefect(ctx, inService) })
+	err = s.follow(ctx, v1alpha1.ConditionDegraded, v1alpha1.ReasonRolledBack, func(row) error { return s.simulateDefect(ctx, inService) })
 	if err != nil {
 		return err
 	}
@@ -48,23 +48,23 @@ func (s *story) pushBadImage(ctx context.Context) error {
 	return nil
 }
 
-// playDefect keeps each kubelet Ready, except after a while in service on the bad version.
-func (s *story) playDefect(ctx context.Context, inService map[string]time.Time) error {
-	for _, member := range s.cluster.Nodes() {
-		boots, err := member.Host.Journal()
+// simulateDefect keeps each kubelet Ready, except after a while in service on the bad version.
+func (s *story) simulateDefect(ctx context.Context, inService map[string]time.Time) error {
+	for _, worker := range s.cluster.Nodes() {
+		boots, err := worker.Host.Journal()
 		if err != nil {
 			return err
 		}
 		var node corev1.Node
-		if err := s.cluster.Client.Get(ctx, client.ObjectKey{Name: member.Name}, &node); err != nil {
+		if err := s.cluster.Client.Get(ctx, client.ObjectKey{Name: worker.Name}, &node); err != nil {
 			return err
 		}
 		bad := boots[len(boots)-1].Version == badVersion
-		if bad && !node.Spec.Unschedulable && inService[member.Name].IsZero() {
-			inService[member.Name] = time.Now()
+		if bad && !node.Spec.Unschedulable && inService[worker.Name].IsZero() {
+			inService[worker.Name] = time.Now()
 		}
-		if since := inService[member.Name]; !since.IsZero() {
-			member.SetReady(!bad || time.Since(since) < badUptime)
+		if since := inService[worker.Name]; !since.IsZero() {
+			worker.SetReady(!bad || time.Since(since) < badUptime)
 		}
 	}
 	return nil

@@ -25,10 +25,10 @@ type row struct {
 func (s *story) readRow(ctx context.Context) (row, error) {
 	var r row
 	api := s.cluster.Client
-	for i, member := range s.cluster.Nodes() {
+	for i, worker := range s.cluster.Nodes() {
 		var node corev1.Node
 		var bootcNode v1alpha1.BootcNode
-		key := client.ObjectKey{Name: member.Name}
+		key := client.ObjectKey{Name: worker.Name}
 		if err := api.Get(ctx, key, &node); err != nil {
 			return row{}, err
 		}

@@ -21,7 +21,7 @@ import (
 const (
 	poolName     = "workers"
 	pollInterval = 100 * time.Millisecond
-	patience     = 3 * time.Minute
+	timeout      = 3 * time.Minute
 )
 
 // story is the demo's steps. All that they show is read from the cluster.
@@ -165,7 +165,7 @@ func (s *story) kubectl(ctx context.Context, args ...string) error {
 // meanwhile, if that is given, after each look.
 func (s *story) awaitCondition(ctx context.Context, kind, reason string, meanwhile func(context.Context) error) error {
 	var last metav1.Condition
-	err := wait.PollUntilContextTimeout(ctx, pollInterval, patience, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, timeout, true, func(ctx context.Context) (bool, error) {
 		var pool v1alpha1.BootcNodePool
 		err := s.cluster.Client.Get(ctx, client.ObjectKey{Name: poolName}, &pool)
 		if condition := meta.FindStatusCondition(pool.Status.Conditions, kind); condition != nil {

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// syncBudgets plays the disruption controller. The API server itself decides on
+// syncBudgets simulates the disruption controller. The API server itself decides on
 // evictions, from the status written here.
 func (c *Cluster) syncBudgets(ctx context.Context) error {
 	scales := map[types.UID]int32{}

@@ -1,6 +1,6 @@
 // Package sandbox is a cluster that needs no root and no container engine. etcd,
 // the API server, Helm, the registry, the controller and the daemons are real;
-// this package plays the rest of Kubernetes, on fake hosts. It is no library for others.
+// this package simulates the rest of Kubernetes, on fake hosts.
 package sandbox
 
 import (
@@ -25,7 +25,7 @@ import (
 type Cluster struct {
 	*apiserver.ControlPlane
 	Registry *Registry
-	// Log has the complaints of the played parts of Kubernetes.
+	// Log has the complaints of the simulated parts of Kubernetes.
 	Log *Log
 
 	dir  string
@@ -55,7 +55,7 @@ func Start(ctx context.Context, dir string) (*Cluster, error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, c.end)()
-	if err := c.playKubernetes(c.life); err != nil {
+	if err := c.simulateKubernetes(c.life); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
@@ -78,7 +78,7 @@ func StartBare(ctx context.Context, dir string, options apiserver.Options) (_ *C
 	return c, nil
 }
 
-func (c *Cluster) playKubernetes(ctx context.Context) (err error) {
+func (c *Cluster) simulateKubernetes(ctx context.Context) (err error) {
 	controller := &controllerRunner{cluster: c}
 	passes := map[process.Wakeup]func(context.Context) error{
 		process.NewWakeup(): controller.sync,

@@ -36,7 +36,7 @@ func (c *Cluster) Replica(index int) *Program {
 	return c.replicas[index]
 }
 
-// controllerRunner plays the controller's Deployment. Its replicas run in this
+// controllerRunner simulates the controller's Deployment. Its replicas run in this
 // process, as if on a machine that is in no pool, and have no Pod.
 type controllerRunner struct {
 	cluster  *Cluster

@@ -22,7 +22,7 @@ import (
 // allows 50 s; in both, a quick reboot never shows as NotReady.
 const silenceTolerated = 4 * time.Second
 
-// kubelet plays one node's kubelet and, while that is away, the node controller.
+// kubelet simulates one node's kubelet and, while that is away, the node controller.
 type kubelet struct {
 	cluster      *Cluster
 	node         *Node

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// patience bounds each wait of the sandbox's own. It is long, for loaded machines.
-	patience     = 2 * time.Minute
+	// timeout bounds each wait of the sandbox's own. It is long, for loaded machines.
+	timeout      = 2 * time.Minute
 	pollInterval = 20 * time.Millisecond
 	retryDelay   = 100 * time.Millisecond
 	// resyncInterval is how soon a deadline that has passed is noticed.
@@ -21,7 +21,7 @@ const (
 
 // await polls until done says so or fails.
 func await(ctx context.Context, what string, done wait.ConditionWithContextFunc) error {
-	if err := wait.PollUntilContextTimeout(ctx, pollInterval, patience, true, done); err != nil {
+	if err := wait.PollUntilContextTimeout(ctx, pollInterval, timeout, true, done); err != nil {
 		return fmt.Errorf("waiting for %s: %w", what, err)
 	}
 	return nil

@@ -10,7 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// DeleteNamespace plays the namespace controller for a namespace that holds only
+// DeleteNamespace simulates the namespace controller for a namespace that holds only
 // Secrets, hooks and the chart's grants: it is gone on return, and may be made again.
 // The grants go first, which is the order that hides the Secrets' end from a reader.
 func (c *Cluster) DeleteNamespace(ctx context.Context, name string) error {

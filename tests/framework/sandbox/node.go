@@ -30,7 +30,7 @@ type NodeConfig struct {
 	Host fakenode.Config
 }
 
-// Node is a fake host with a played kubelet.
+// Node is a fake host with a simulated kubelet.
 type Node struct {
 	Name   string
 	Host   *fakenode.Host

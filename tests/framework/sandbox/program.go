@@ -84,12 +84,13 @@ func (p *Program) Resume() {
 // KillAfter kills the program once, when the API has accepted n more of its
 // writes, and before it learns of the last. Events do not count, since nothing
 // rests on them. 0 calls any planned kill off.
-func (p *Program) KillAfter(n int) { p.planKills(n, 0) }
+func (p *Program) KillAfter(n int) { p.PlanKills(n, 0) }
 
 // KillAfterEvery is KillAfter, over and over.
-func (p *Program) KillAfterEvery(n int) { p.planKills(n, n) }
+func (p *Program) KillAfterEvery(n int) { p.PlanKills(n, n) }
 
-func (p *Program) planKills(first, every int) {
+// PlanKills is KillAfter(first), and from then on KillAfterEvery(every).
+func (p *Program) PlanKills(first, every int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.killIn, p.killEvery = first, every
@@ -161,7 +162,9 @@ func (p *Program) runOnce(ctx context.Context, config *rest.Config, main entrypo
 	defer p.admit(nil)
 
 	config = rest.CopyConfig(config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return &wire{program: p, process: run, next: next} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return &transport{program: p, process: run, next: next}
+	})
 	p.Log.printf("--- started")
 	err := main(ctx, config, run.killed.Load)
 	if run.killed.Swap(true) {
@@ -183,14 +186,14 @@ func (p *Program) admit(run *instance) bool {
 	return run != nil
 }
 
-// wire is a process's connection to the API server. It goes dead with the process.
-type wire struct {
+// transport is a process's connection to the API server. It goes dead with the process.
+type transport struct {
 	program *Program
 	process *instance
 	next    http.RoundTripper
 }
 
-func (w *wire) RoundTrip(request *http.Request) (*http.Response, error) {
+func (w *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	counts := request.Method != http.MethodGet && !strings.Contains(request.URL.Path, "/leases")
 	if counts && w.program.killIsDue() {
 		w.program.oneWrite.Lock()

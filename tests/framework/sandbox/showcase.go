@@ -35,20 +35,20 @@ type Showcase struct {
 // Leisurely makes downloads and boots just slow enough to follow.
 var Leisurely = fakebootc.Faults{PullDelay: 2 * time.Second, BootDelay: 2500 * time.Millisecond}
 
-// StartShowcase is Start, and then sets the scene. It does not install the chart.
+// StartShowcase is Start, and then adds all that. It does not install the chart.
 func StartShowcase(ctx context.Context, dir string) (*Showcase, error) {
 	cluster, err := Start(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
 	s := &Showcase{Cluster: cluster, Repository: cluster.Registry.Repository("os"), PoolFile: filepath.Join(dir, "pool.yaml")}
-	if err := s.setScene(ctx); err != nil {
+	if err := s.populate(ctx); err != nil {
 		return nil, errors.Join(err, cluster.Close())
 	}
 	return s, nil
 }
 
-func (s *Showcase) setScene(ctx context.Context) error {
+func (s *Showcase) populate(ctx context.Context) error {
 	workers := map[string]string{"role": "worker"}
 	for i := range 3 {
 		node, err := s.AddNode(ctx, NodeConfig{Name: fmt.Sprintf("node%d", i+1), Labels: workers})

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// view is the cache from which the played parts of Kubernetes read. Its objects
+// view is the cache from which the simulated parts of Kubernetes read. Its objects
 // are shared, and must be copied before they are changed.
 type view struct {
 	nodeCache, podCache, deploymentCache, daemonSetCache, jobCache, budgetCache cache.SharedIndexInformer

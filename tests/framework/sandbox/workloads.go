@@ -60,7 +60,7 @@ func setOf(pod *corev1.Pod) (podSet, bool) {
 	return set, set.revision != ""
 }
 
-// syncWorkloads plays the Deployment and DaemonSet controllers, and collects the
+// syncWorkloads simulates the Deployment and DaemonSet controllers, and collects the
 // pods of Nodes and Jobs that are gone. Deployments own their pods directly, and replace
 // outdated ones all at once.
 func (c *Cluster) syncWorkloads(ctx context.Context) error {

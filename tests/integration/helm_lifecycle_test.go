@@ -1,6 +1,6 @@
 //go:build e2e
 
-package lifecycle
+package integration
 
 import (
 	"testing"
@@ -19,7 +19,7 @@ import (
 
 const samplePool = "workers"
 
-func TestLifeOfARelease(t *testing.T) {
+func TestHelmTakesAReleaseFromInstallToUninstall(t *testing.T) {
 	released, local := releasedChart(t), localChart(t)
 	teamA := writeFile(t, "a.yaml", "pullSecretNamespaces: [team-a]\n")
 	teamC := writeFile(t, "c.yaml", "pullSecretNamespaces: [team-c]\n")
@@ -58,12 +58,12 @@ func TestLifeOfARelease(t *testing.T) {
 		u.requireRunning(local, "team-c")
 		// The last controller lost its account before it could give up the lease, so this takes a while.
 		require.Eventually(u.t, func() bool { return apierrors.IsNotFound(u.get(samplePool, pool)) },
-			patience, pause, "the second install should finish deleting the pool")
+			timeout, helmPollInterval, "the second install should finish deleting the pool")
 	})
 }
 
 // These are the steps of "A listed namespace is gone" in docs/upgrade.md.
-func TestRecoveryFromAMissingNamespace(t *testing.T) {
+func TestHelmRecoversFromAMissingNamespace(t *testing.T) {
 	released, local := releasedChart(t), localChart(t)
 	const missing = `namespaces "team-c" not found`
 	list := func(names string) string { return "--set=pullSecretNamespaces={" + names + "}" }
@@ -103,7 +103,7 @@ func TestRecoveryFromAMissingNamespace(t *testing.T) {
 
 func (u *user) createSamplePool() *v1alpha1.BootcNodePool {
 	u.t.Helper()
-	u.kubectl("wait", "--for=condition=Established", "--timeout="+patience.String(), "crd", "--all")
+	u.kubectl("wait", "--for=condition=Established", "--timeout="+timeout.String(), "crd", "--all")
 	// Its Secret does not exist, so the controller never asks its registry.
 	u.kubectl("apply", "--validate=strict", "-f", "../../config/samples/pool.yaml")
 	return u.pool()
@@ -124,7 +124,7 @@ func (u *user) awaitClaimed() {
 		require.NoError(t, u.get(samplePool, &pool))
 		assert.Contains(t, pool.Finalizers, v1alpha1.PoolFinalizer)
 		assert.NoError(t, u.get(pullsecret.SecretName, &corev1.Secret{}))
-	}, patience, pause)
+	}, timeout, helmPollInterval)
 }
 
 // requireLeftovers checks what docs/upgrade.md says of the controller's own objects after an uninstall.
@@ -133,7 +133,7 @@ func (u *user) requireLeftovers() {
 	var ledger corev1.ConfigMap
 	var lease coordinationv1.Lease
 	require.NoError(u.t, u.get("bootc-ledger", &ledger))
-	require.NoError(u.t, u.get(controller, &lease))
+	require.NoError(u.t, u.get(controllerName, &lease))
 	assert.Empty(u.t, append(ledger.OwnerReferences, lease.OwnerReferences...))
 
 	// The sandbox collects no garbage. A cluster deletes an object whose one owner is gone.
@@ -141,6 +141,6 @@ func (u *user) requireLeftovers() {
 	require.NoError(u.t, u.get(pullsecret.SecretName, &secret))
 	require.Len(u.t, secret.OwnerReferences, 1)
 	owner := secret.OwnerReferences[0]
-	assert.Equal(u.t, "ServiceAccount/"+daemon, owner.Kind+"/"+owner.Name)
-	assert.True(u.t, apierrors.IsNotFound(u.get(daemon, &corev1.ServiceAccount{})), "its owner should be gone")
+	assert.Equal(u.t, "ServiceAccount/"+daemonAccount, owner.Kind+"/"+owner.Name)
+	assert.True(u.t, apierrors.IsNotFound(u.get(daemonAccount, &corev1.ServiceAccount{})), "its owner should be gone")
 }

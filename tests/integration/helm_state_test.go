@@ -1,6 +1,6 @@
 //go:build e2e
 
-package lifecycle
+package integration
 
 import (
 	"io"
@@ -22,15 +22,7 @@ import (
 	"bootlace/tests/framework/sandbox"
 )
 
-const (
-	// patience is for loaded machines. The authorizer learns of a Role a moment after it is written.
-	patience = 90 * time.Second
-	pause    = 100 * time.Millisecond
-
-	// Each names a workload and its ServiceAccount.
-	controller = "bootlace-controller"
-	daemon     = "bootlace-daemon"
-)
+const helmPollInterval = 100 * time.Millisecond
 
 var (
 	everyNamespace = []string{sandbox.Namespace, "default", "kube-system", "team-a", "team-b", "team-c"}
@@ -44,7 +36,7 @@ func (u *user) requireRunning(want packaged, namespaces ...string) {
 	u.requireImage(want)
 
 	allowed := append([]string{sandbox.Namespace}, namespaces...)
-	flags, err := options.Parse(chart.Args(u.pods()[controller], nil), io.Discard)
+	flags, err := options.Parse(chart.Args(u.pods()[controllerName], nil), io.Discard)
 	require.NoError(u.t, err)
 	require.ElementsMatch(u.t, allowed, flags.PullSecretNamespaces)
 	u.requireSecretAccess(allowed...)
@@ -62,9 +54,9 @@ func (u *user) pods() map[string]corev1.PodSpec {
 	u.t.Helper()
 	var deployment appsv1.Deployment
 	var daemonSet appsv1.DaemonSet
-	require.NoError(u.t, u.get(controller, &deployment))
-	require.NoError(u.t, u.get(daemon, &daemonSet))
-	pods := map[string]corev1.PodSpec{controller: deployment.Spec.Template.Spec, daemon: daemonSet.Spec.Template.Spec}
+	require.NoError(u.t, u.get(controllerName, &deployment))
+	require.NoError(u.t, u.get(daemonAccount, &daemonSet))
+	pods := map[string]corev1.PodSpec{controllerName: deployment.Spec.Template.Spec, daemonAccount: daemonSet.Spec.Template.Spec}
 	for name, pod := range pods {
 		require.Equal(u.t, name, pod.ServiceAccountName, "the access reviews would ask about a stranger")
 	}
@@ -74,8 +66,8 @@ func (u *user) pods() map[string]corev1.PodSpec {
 // requireUninstalled checks that the workloads are gone, and all access with them.
 func (u *user) requireUninstalled() {
 	u.t.Helper()
-	require.True(u.t, apierrors.IsNotFound(u.get(controller, &appsv1.Deployment{})), "the Deployment should be gone")
-	require.True(u.t, apierrors.IsNotFound(u.get(daemon, &appsv1.DaemonSet{})), "the DaemonSet should be gone")
+	require.True(u.t, apierrors.IsNotFound(u.get(controllerName, &appsv1.Deployment{})), "the Deployment should be gone")
+	require.True(u.t, apierrors.IsNotFound(u.get(daemonAccount, &appsv1.DaemonSet{})), "the DaemonSet should be gone")
 	u.requireSecretAccess()
 }
 
@@ -88,10 +80,10 @@ func (u *user) requireSecretAccess(namespaces ...string) {
 		want[namespace] = readVerbs
 	}
 	require.EventuallyWithT(u.t, func(t *assert.CollectT) {
-		assert.Equal(t, want, u.secretAccess(t, controller, "os-pull"), "the controller's access")
-		assert.Empty(t, u.secretAccess(t, daemon, "os-pull"), "the daemon's access")
-		assert.Empty(t, u.secretAccess(t, daemon, pullsecret.SecretName), "the daemon's access to the Secret that it mounts")
-	}, patience, pause)
+		assert.Equal(t, want, u.secretAccess(t, controllerName, "os-pull"), "the controller's access")
+		assert.Empty(t, u.secretAccess(t, daemonAccount, "os-pull"), "the daemon's access")
+		assert.Empty(t, u.secretAccess(t, daemonAccount, pullsecret.SecretName), "the daemon's access to the Secret that it mounts")
+	}, timeout, helmPollInterval)
 }
 
 // secretAccess asks the API server what an account may do to Secrets of one

@@ -1,6 +1,6 @@
 //go:build e2e
 
-package lifecycle
+package integration
 
 import (
 	"testing"
@@ -16,7 +16,7 @@ import (
 	"bootlace/controller/api/proxy"
 )
 
-func TestUpgradeInAClosedNetwork(t *testing.T) {
+func TestHelmUpgradesInAClosedNetwork(t *testing.T) {
 	local := localChart(t)
 
 	withEachHelm(t, func(u *user) {
@@ -36,8 +36,8 @@ func TestUpgradeInAClosedNetwork(t *testing.T) {
 		require.NoError(t, u.get("bootlace-proxy-settings", &settings))
 		assert.Equal(t, map[string][]byte{proxy.HTTPSProxyKey: []byte("other.example:3128")}, settings.Data)
 		for _, object := range []client.Object{&appsv1.DaemonSet{}, &corev1.ServiceAccount{}} {
-			assert.True(t, apierrors.IsNotFound(u.get(daemon, object)), "the old %T should be gone", object)
-			assert.NoError(t, u.Client.Get(t.Context(), client.ObjectKey{Namespace: "team-a", Name: daemon}, object))
+			assert.True(t, apierrors.IsNotFound(u.get(daemonAccount, object)), "the old %T should be gone", object)
+			assert.NoError(t, u.Client.Get(t.Context(), client.ObjectKey{Namespace: "team-a", Name: daemonAccount}, object))
 		}
 		u.requireSecretAccess(injected.Namespace)
 	})

@@ -1,8 +1,6 @@
 //go:build e2e
 
-// Package lifecycle takes a release from install to uninstall with the Helm
-// programs that users run, on the sandbox's API server.
-package lifecycle
+package integration
 
 import (
 	"os"
@@ -19,6 +17,9 @@ import (
 	"bootlace/hack/tools"
 	"bootlace/tests/framework/sandbox"
 )
+
+// The tests in helm_*_test.go take a release from install to uninstall with the Helm programs that
+// users run. They have the build tag because they need micromamba, and the commit in hack/released.
 
 // user has one Helm program, and a cluster of their own.
 type user struct {
