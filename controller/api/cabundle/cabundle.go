@@ -61,10 +61,12 @@ func Parse(data []byte) (bundle []byte, warnings []string, err error) {
 			bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: certificateLabel, Bytes: der})...)
 		}
 	}
-	if len(bundle) == 0 {
-		return nil, nil, explainEmpty(data, warnings)
-	}
-	if len(bundle) > MaxSize {
+	switch {
+	case len(bundle) == 0 && len(warnings) > 0:
+		return nil, nil, fmt.Errorf("the bundle has no usable certificate: %s", warnings[0])
+	case len(bundle) == 0:
+		return nil, nil, errors.New("the bundle has no -----BEGIN CERTIFICATE----- line; it must be PEM text in UTF-8, not DER or base64-encoded again")
+	case len(bundle) > MaxSize:
 		return nil, nil, fmt.Errorf("the certificates take %d bytes in lines of 64 characters, and the limit is %d", len(bundle), MaxSize)
 	}
 	if extra := len(warnings) - maxWarnings; extra > 0 {
@@ -108,7 +110,7 @@ func (b block) certificate() ([]byte, error) {
 	case !b.complete:
 		return nil, errors.New("its BEGIN or END line is missing")
 	}
-	der, err := decodeBase64(b.body)
+	der, err := base64.StdEncoding.AppendDecode(nil, bytes.Join(bytes.Fields(b.body), nil))
 	if err != nil {
 		return nil, errors.New("it is not valid base64")
 	}
@@ -116,24 +118,4 @@ func (b block) certificate() ([]byte, error) {
 		return nil, fmt.Errorf("it is not a valid certificate (%.100q)", err.Error())
 	}
 	return der, nil
-}
-
-func decodeBase64(text []byte) ([]byte, error) {
-	return base64.StdEncoding.AppendDecode(nil, bytes.Join(bytes.Fields(text), nil))
-}
-
-func explainEmpty(data []byte, warnings []string) error {
-	if len(warnings) > 0 {
-		return fmt.Errorf("the bundle has no usable certificate: %s", warnings[0])
-	}
-	if bytes.Contains(data, []byte("B\x00E\x00G\x00I\x00N")) {
-		return errors.New("the bundle is UTF-16; save it as UTF-8")
-	}
-	if _, err := x509.ParseCertificate(data); err == nil {
-		return errors.New("the bundle is DER; convert it with openssl x509 -inform der -in FILE")
-	}
-	if decoded, err := decodeBase64(data); err == nil && marker.Match(decoded) {
-		return errors.New("the bundle is base64-encoded; give the PEM text itself")
-	}
-	return errors.New("the bundle has no -----BEGIN CERTIFICATE----- line")
 }

@@ -60,7 +60,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	for want, input := range map[string]string{
 		"private key":    good + key,
 		"line 2":         "\n-----BEGIN OPENSSH PRIVATE KEY-----\n" + good,
-		"UTF-16":         "\xff\xfe" + strings.Join(strings.Split(good, ""), "\x00"),
+		"in UTF-8":       "\xff\xfe" + strings.Join(strings.Split(good, ""), "\x00"),
 		"DER":            string(derOf(good)),
 		"base64-encoded": base64.StdEncoding.EncodeToString([]byte(good)),
 		"no -----BEGIN":  "/etc/ssl/ca.crt",

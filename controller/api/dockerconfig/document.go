@@ -60,27 +60,13 @@ func decodeDocument(data []byte) (members, error) {
 	switch {
 	case len(bytes.TrimSpace(data)) == 0:
 		return nil, errors.New("the file is empty")
-	case isUTF16(data):
-		return nil, errors.New("the file is UTF-16; save it as UTF-8")
-	case isEncodedObject(data):
-		return nil, errors.New("the file is base64-encoded twice; encode it once under data, or not at all under stringData")
 	case errors.As(err, &syntax):
 		before := data[:max(syntax.Offset-1, 0)]
 		line, column := 1+bytes.Count(before, []byte("\n")), len(before)-bytes.LastIndexByte(before, '\n')
-		return nil, fmt.Errorf("the file is not valid JSON at line %d, column %d; look for a stray or missing comma or quote, a comment, or text around the braces", line, column)
+		return nil, fmt.Errorf("the file is not valid JSON at line %d, column %d; it must be UTF-8 JSON with no comment or stray comma, and under a Secret's data base64-encoded once", line, column)
 	default:
 		return nil, errors.New(`the file is not a JSON object such as {"auths": {...}}`)
 	}
-}
-
-func isUTF16(data []byte) bool {
-	return bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff}) ||
-		len(data) > 1 && (data[0] == 0) != (data[1] == 0)
-}
-
-func isEncodedObject(data []byte) bool {
-	decoded, ok := decodeBase64(string(data))
-	return ok && strings.HasPrefix(strings.TrimLeft(decoded, "\ufeff \t\r\n"), "{")
 }
 
 // decodeBase64 accepts either alphabet, wrapped lines and missing padding.
