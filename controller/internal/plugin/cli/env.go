@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/cli-runtime/pkg/printers"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -88,9 +89,8 @@ func (e *env) terminal() (width, height int, is bool) {
 
 // style is how text should look on the output.
 func (e *env) style() view.Style {
-	width, _, terminal := e.terminal()
-	wanted := terminal && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
-	return view.Style{Width: width, Colour: e.colour.value == "always" || e.colour.value == "auto" && wanted}
+	width, _, _ := e.terminal()
+	return view.Style{Width: width, Colour: e.colour.value == "always" || e.colour.value == "auto" && printers.AllowsColorOutput(e.Out)}
 }
 
 // client connects as kubectl would. It knows Kubernetes' own types, CRDs and Bootlace's.

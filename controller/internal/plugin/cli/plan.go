@@ -74,20 +74,15 @@ func (e *env) readPoolFiles(paths []string) ([]manifest, error) {
 }
 
 func (e *env) readPoolFile(path string) ([]manifest, error) {
-	name, input := "standard input", e.In
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		name, input = path, file
+	if path == "-" {
+		return readManifests(e.In, "standard input")
 	}
-	manifests, err := readManifests(input)
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, err
 	}
-	return manifests, nil
+	defer file.Close()
+	return readManifests(file, path)
 }
 
 func (e *env) plan(ctx context.Context, manifests []manifest) error {

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"bufio"
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,12 +8,13 @@ import (
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/resource"
 	strictjson "sigs.k8s.io/json"
-	"sigs.k8s.io/yaml"
 
 	"bootlace/controller/api/v1alpha1"
 )
@@ -32,160 +31,82 @@ type manifest struct {
 	Spec json.RawMessage `json:"spec,omitempty"`
 }
 
-// readManifests returns the pools in a file of YAML or JSON, and passes over other kinds.
-func readManifests(file io.Reader) ([]manifest, error) {
-	data, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+// readManifests reads a file as kubectl apply does, and returns its pools. It passes over other kinds.
+func readManifests(file io.Reader, name string) ([]manifest, error) {
+	data, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	if bytes.ContainsRune(data, 0) {
-		return nil, errors.New("this is not text in UTF-8, or in UTF-16 with a byte order mark; save it as UTF-8")
-	}
-	// Files that were joined have a byte order mark each.
+	// kubectl finds a --- only between line feeds, and files that were joined have a byte order mark each.
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(data))
-	documents, err := splitDocuments(text)
+	objects, err := resource.NewLocalBuilder().Unstructured().Schema(kindRequired{}).Stream(strings.NewReader(text), name).Flatten().Do().Infos()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; expected Kubernetes objects alone, as UTF-8 JSON or as YAML indented with plain spaces", err)
+	}
+	if err := checkKeys(text); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	var pools []manifest
-	for i, document := range documents {
-		found, err := poolsIn(document)
-		if err != nil && len(documents) > 1 {
-			err = fmt.Errorf("document %d: %w", i+1, err)
+	for _, object := range objects {
+		switch kind := object.Object.GetObjectKind().GroupVersionKind(); {
+		case kind.Kind == poolKind && kind.GroupVersion() != v1alpha1.GroupVersion:
+			return nil, fmt.Errorf("%s: the apiVersion of a %s is %s, not %q", name, poolKind, v1alpha1.GroupVersion, kind.GroupVersion())
+		case kind.Kind == poolKind && object.Name == "":
+			return nil, fmt.Errorf("%s: a pool has no metadata.name", name)
+		case kind.Kind == poolKind:
+			pool, err := parsePool(object.Object)
+			if err != nil {
+				return nil, fmt.Errorf("%s: pool %s: %w", name, object.Name, err)
+			}
+			pools = append(pools, pool)
+		case kind.Group == v1alpha1.GroupVersion.Group && kind.Kind != "BootcNode":
+			return nil, fmt.Errorf("%s: unknown kind %q; a pool's is %s", name, kind.Kind, poolKind)
 		}
-		if err != nil {
-			return nil, err
-		}
-		pools = append(pools, found...)
 	}
 	return pools, nil
 }
 
-// splitDocuments splits at ---, and between JSON values as jq prints them.
-func splitDocuments(text string) ([][]byte, error) {
-	var documents [][]byte
-	for reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(text))); ; {
-		document, err := reader.Read()
-		switch {
-		case errors.Is(err, io.EOF):
-			return documents, nil
+// kindRequired refuses a document without a kind before the decoder does, whose
+// error would quote all of it, a Secret's data included.
+type kindRequired struct{}
+
+func (kindRequired) ValidateBytes(document []byte) error {
+	var head metav1.TypeMeta
+	if err := strictjson.UnmarshalCaseSensitivePreserveInts(document, &head); err != nil || head.Kind == "" {
+		return errors.New("each document needs apiVersion and kind at its top level")
+	}
+	return nil
+}
+
+// checkKeys refuses a repeated key. kubectl keeps the last, so a forgotten --- would silently drop a pool.
+func checkKeys(text string) error {
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		switch err := decoder.Decode(new(any)); {
+		case errors.As(err, new(*yaml.TypeError)):
+			return err
 		case err != nil:
-			return nil, err
-		}
-		values, err := splitJSON(bytes.TrimPrefix(document, []byte("---\n")))
-		if err != nil {
-			return nil, err
-		}
-		documents = append(documents, values...)
-	}
-}
-
-// splitJSON returns a document that does not begin with a JSON object as it is.
-func splitJSON(document []byte) ([][]byte, error) {
-	var values [][]byte
-	for decoder := json.NewDecoder(bytes.NewReader(document)); ; {
-		var value json.RawMessage
-		switch err := decoder.Decode(&value); {
-		case len(values) == 0 && !bytes.HasPrefix(value, []byte("{")):
-			return [][]byte{document}, nil
-		case errors.Is(err, io.EOF):
-			return values, nil
-		case err != nil:
-			return nil, fmt.Errorf("after JSON object %d: %w", len(values), err)
-		}
-		values = append(values, value)
-	}
-}
-
-// pastingFaults are what a parser's error does not name, and an editor may not show.
-var pastingFaults = []struct{ text, advice string }{
-	{"\n```", "remove the Markdown fence around it"},
-	{"\n\t", "indent with spaces, not tabs"},
-	{"\u00a0", "replace its no-break spaces (U+00A0) with plain ones"},
-}
-
-func toJSON(document []byte) ([]byte, error) {
-	data, err := yaml.YAMLToJSONStrict(document)
-	if err == nil {
-		return data, nil
-	}
-	if json.Valid(document) {
-		return document, nil // The YAML parser lacks some of JSON's escapes.
-	}
-	for _, fault := range pastingFaults {
-		if strings.Contains("\n"+string(document), fault.text) {
-			return nil, fmt.Errorf("%w; %s", err, fault.advice)
+			return nil //nolint:nilerr // This is the end of the text, or JSON that only kubectl's reader takes.
 		}
 	}
-	return nil, err
 }
 
-func poolsIn(document []byte) ([]manifest, error) {
-	data, err := toJSON(document)
-	if err != nil {
-		return nil, err
-	}
-	if data = bytes.TrimSpace(data); string(data) == "null" {
-		return nil, nil // It has only comments.
-	}
-	var head struct {
-		metav1.TypeMeta `json:",inline"`
-		Items           json.RawMessage `json:"items"`
-	}
-	if err := strictjson.UnmarshalCaseSensitivePreserveInts(data, &head); err != nil || head.Kind == "" {
-		return nil, errors.New("this is no Kubernetes object: it needs apiVersion and kind at its top level")
-	}
-	ours := head.GroupVersionKind().Group == v1alpha1.GroupVersion.Group
-	switch {
-	case strings.HasSuffix(head.Kind, "List") && head.Items != nil:
-		return poolsInList(head.Items)
-	case head.Kind == poolKind && head.APIVersion != v1alpha1.GroupVersion.String():
-		return nil, fmt.Errorf("the apiVersion of a %s is %s, not %q", poolKind, v1alpha1.GroupVersion, head.APIVersion)
-	case head.Kind == poolKind:
-		pool, err := parsePool(data)
-		return []manifest{pool}, err
-	case ours && head.Kind != "BootcNode":
-		return nil, fmt.Errorf("unknown kind %q; a pool's is %s", head.Kind, poolKind)
-	default:
-		return nil, nil
-	}
-}
-
-func poolsInList(list json.RawMessage) ([]manifest, error) {
-	var items []json.RawMessage
-	if err := json.Unmarshal(list, &items); err != nil {
-		return nil, errors.New("the items of a List must be a list")
-	}
-	var pools []manifest
-	for i, item := range items {
-		found, err := poolsIn(item)
-		if err != nil {
-			return nil, fmt.Errorf("items[%d]: %w", i, err)
-		}
-		pools = append(pools, found...)
-	}
-	return pools, nil
-}
-
-func parsePool(data []byte) (manifest, error) {
+func parsePool(object runtime.Object) (manifest, error) {
 	var pool manifest
-	mistakes, err := strictjson.UnmarshalStrict(data, &v1alpha1.BootcNodePool{})
+	data, err := json.Marshal(object)
 	if err != nil {
 		return pool, err
 	}
-	if err := json.Unmarshal(data, &pool); err != nil {
+	mistakes, err := strictjson.UnmarshalStrict(data, &v1alpha1.BootcNodePool{})
+	if err != nil {
 		return pool, err
 	}
 	var messages []string
 	for _, mistake := range mistakes {
 		messages = append(messages, mistake.Error())
 	}
-	switch slices.Sort(messages); {
-	case len(messages) > 0:
+	if slices.Sort(messages); len(messages) > 0 {
 		return pool, errors.New(strings.Join(messages, ", "))
-	case pool.Metadata.Name == "":
-		return pool, errors.New("the pool has no metadata.name")
-	default:
-		return pool, nil
 	}
+	err = json.Unmarshal(data, &pool)
+	return pool, err
 }

@@ -36,17 +36,18 @@ func TestPoolsAreReadAsPeopleSaveThem(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain":           sample,
 		"Notepad":         "\ufeff" + windows,
+		"classic Mac OS":  strings.ReplaceAll(sample, "\n", "\r"),
 		"PowerShell":      powerShell,
 		"empty documents": "---\n# Source: none\n---\n" + sample + "--- # end\n",
 		"joined files":    "\ufeff" + other + "\n---\n\ufeff" + sample,
 		"from kubectl":    strings.Replace(sample, "name: workers", "name: workers\n  resourceVersion: \"7\"", 1) + "status: {nodeCount: 3}\n",
 		"JSON":            pool,
-		"JSON after ---":  "---\n" + pool,
+		"JSON after ---":  "---\n" + strings.ReplaceAll(pool, `\/`, "/"),
 		"from Python":     strings.NewReplacer(": 2,", ": 2.0,", `\/`, "/").Replace(pool),
 		"from jq":         other + "\n" + pool,
 		"a List":          `{"apiVersion": "v1", "kind": "List", "items": [` + other + "," + pool + "]}",
 	} {
-		pools, err := readManifests(strings.NewReader(text))
+		pools, err := readManifests(strings.NewReader(text), name)
 		require.NoError(t, err, name)
 		got, err := json.Marshal(pools)
 		require.NoError(t, err)
@@ -56,22 +57,31 @@ func TestPoolsAreReadAsPeopleSaveThem(t *testing.T) {
 
 func TestAMistakeInAFileIsNamed(t *testing.T) {
 	for _, test := range [][3]string{
-		{"maxUnavailable", "maxUnavaliable", `document 2: unknown field "spec.rollout.maxUnavaliable"`},
+		{"maxUnavailable", "maxUnavaliable", `pools.yaml: pool workers: unknown field "spec.rollout.maxUnavaliable"`},
 		{"paused", "Paused", `unknown field "spec.rollout.Paused"`},
-		{"paused: true", "paused: true\n    paused: false", `key "paused" already set`},
+		{"paused: true", "paused: true\n    paused: false", `line 20: mapping key "paused" already defined at line 19`},
 		{"paused: true", `paused: "true"`, "spec.rollout.paused"},
 		{"kind: BootcNodePool", "kind: BootcNodepool", `unknown kind "BootcNodepool"`},
 		{"kind: BootcNodePool", "Kind: BootcNodePool", "needs apiVersion and kind"},
 		{"node.bootc.dev/", "bootc.dev/", "is node.bootc.dev/v1alpha1, not"},
 		{"name: workers", "labels: {}", "no metadata.name"},
-		{"---\n", "", "already set"},
-		{"  name: ops", "\tname: ops", "spaces, not tabs"},
-		{"kind: Namespace", "kind:\u00a0Namespace", "no-break spaces"},
-		{"# The", "```yaml\n# The", "Markdown fence"},
-		{"ops", "o\x00p\x00s\x00", "save it as UTF-8"},
+		{"---\n", "", "already defined"},
+		{"  name: ops", "\tname: ops", "indented with plain spaces"},
+		{"kind: Namespace", "kind:\u00a0Namespace", "plain spaces"},
+		{"# The", "```yaml\n# The", "Kubernetes objects alone"},
+		{"ops", "o\x00p\x00s\x00", "UTF-8"},
 	} {
-		_, err := readManifests(strings.NewReader(strings.Replace(samplePools(t), test[0], test[1], 1)))
+		_, err := readManifests(strings.NewReader(strings.Replace(samplePools(t), test[0], test[1], 1)), "pools.yaml")
 		assert.ErrorContains(t, err, test[2])
+	}
+}
+
+func TestADocumentWithoutAKindIsNotQuoted(t *testing.T) {
+	const secret = `{"apiVersion": "v1", "Kind": "Secret", "stringData": {"password": "hunter2"}}`
+	for _, text := range []string{secret, `{"apiVersion": "v1", "kind": "List", "items": [` + secret + "]}"} {
+		_, err := readManifests(strings.NewReader(text), "secret.json")
+		require.ErrorContains(t, err, "kind")
+		assert.NotContains(t, err.Error(), "hunter2")
 	}
 }
 
