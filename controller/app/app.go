@@ -31,11 +31,17 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return fmt.Errorf("registering the API: %w", err)
 	}
+	var recorder *metrics.Recorder
+	metricsServer := metricsserver.Options{BindAddress: "0"}
+	if opts.MetricsBindAddress != "" {
+		recorder = metrics.NewRecorder()
+		metricsServer = metrics.ServerOptions(opts.MetricsBindAddress, opts.MetricsCertDir, recorder, log.WithName("metrics"))
+	}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme:                        scheme,
 		Logger:                        quietOnStop(log, ctx.Done()),
 		BaseContext:                   func() context.Context { return logr.NewContext(context.WithoutCancel(ctx), log) },
-		Metrics:                       metricsserver.Options{BindAddress: "0"},
+		Metrics:                       metricsServer,
 		HealthProbeBindAddress:        opts.HealthProbeBindAddress,
 		PprofBindAddress:              opts.PprofAddress,
 		LeaderElection:                opts.LeaderElect,
@@ -57,24 +63,9 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 	if err := cluster.CheckCRDs(ctx, clientset.Discovery().RESTClient()); err != nil && ctx.Err() == nil {
 		return err
 	}
-	recorder, err := addMetrics(mgr, clientset, opts, log)
-	if err != nil {
-		return fmt.Errorf("setting up the metrics: %w", err)
-	}
 	if err := addLeaderWork(mgr, clientset, recorder, opts, log); err != nil {
 		return fmt.Errorf("setting up: %w", err)
 	}
 	log.Info("Starting", "namespace", opts.Namespace, "pullSecretNamespaces", opts.PullSecretNamespaces.String())
 	return mgr.Start(ctx)
-}
-
-// addMetrics has the manager serve a new Recorder. It returns nil if metrics are off.
-func addMetrics(mgr manager.Manager, api kubernetes.Interface, opts options.Options, log logr.Logger) (recorder *metrics.Recorder, err error) {
-	if opts.MetricsBindAddress != "" {
-		recorder = metrics.NewRecorder()
-		err = mgr.Add(&metrics.Server{
-			Address: opts.MetricsBindAddress, CertDir: opts.MetricsCertDir, Recorder: recorder, API: api, Log: log.WithName("metrics"),
-		})
-	}
-	return recorder, err
 }

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	stdlog "log"
+	"log/slog"
 	"os"
 	"os/signal"
 	"syscall"
 
+	"github.com/go-logr/logr"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"bootlace/controller/api/proxy"
@@ -41,6 +44,9 @@ func run() error {
 	}
 	log := process.Log(opts.Verbosity)
 	ctrllog.SetLogger(log)
+	// net/http logs each failed handshake there, and anyone can make one with the metrics server fail.
+	stdlog.SetFlags(0)
+	stdlog.SetOutput(slog.NewLogLogger(logr.ToSlogHandler(log.V(1)), slog.LevelInfo).Writer())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()

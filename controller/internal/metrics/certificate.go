@@ -7,22 +7,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/util/cert"
 )
-
-type certificateSource func(*tls.ClientHelloInfo) (*tls.Certificate, error)
-
-func (s *Server) certificateSource() (certificateSource, error) {
-	if s.CertDir != "" {
-		return (&mountedCertificate{dir: s.CertDir, log: s.Log}).get, nil
-	}
-	certPEM, keyPEM, err := cert.GenerateSelfSignedCertKey("bootlace-metrics", nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	pair, err := tls.X509KeyPair(certPEM, keyPEM)
-	return func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return &pair, nil }, err
-}
 
 // mountedCertificate is read at each handshake, so that a renewal needs no
 // restart, and a missing Secret stops the scrapes but no rollout.

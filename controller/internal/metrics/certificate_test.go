@@ -12,9 +12,8 @@ import (
 
 func TestAMountedCertificateMayComeLateBeRenewedAndBreak(t *testing.T) {
 	dir := t.TempDir()
-	get, err := (&Server{CertDir: dir}).certificateSource()
-	require.NoError(t, err)
-	_, err = get(nil)
+	get := (&mountedCertificate{dir: dir}).get
+	_, err := get(nil)
 	require.ErrorIs(t, err, os.ErrNotExist)
 
 	for _, name := range []string{"first", "renewed"} {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/go-logr/logr"
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -13,8 +14,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// maxReviews bounds what strangers can make the controller ask of the API server at once.
-const maxReviews = 2
+const (
+	metricsPath   = "/metrics"
+	reviewTimeout = 10 * time.Second
+	// maxReviews bounds what strangers can make the controller ask of the API server at once.
+	maxReviews = 2
+)
 
 // guard passes on the requests whose bearer token may get the path /metrics.
 type guard struct {
@@ -29,7 +34,7 @@ func newGuard(api kubernetes.Interface, log logr.Logger, next http.Handler) *gua
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	ctx, cancel := context.WithTimeout(request.Context(), requestTimeout)
+	ctx, cancel := context.WithTimeout(request.Context(), reviewTimeout)
 	defer cancel()
 	switch status, err := g.review(ctx, bearerToken(request)); {
 	case err != nil:
