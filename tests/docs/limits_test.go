@@ -79,10 +79,10 @@ func TestTheStatedLimitsAreTheCodes(t *testing.T) {
 
 		"A Docker config, as given or in canonical form":                         constantIn(t, api+"dockerconfig", "MaxSize"),
 		"Bytes in a key of a Docker config":                                      constantIn(t, api+"dockerconfig", "maxKeyLength"),
-		"A pool's pull Secret, or a source of the global one, in canonical form": constantIn(t, internal+"credentials", "maxEntrySize"),
+		"A pool's pull Secret, or a source of the global one, in canonical form": constantIn(t, internal+"distribute", "maxEntrySize"),
 		"All pools' pull Secrets together, with their names":                     corev1.MaxSecretSize,
 		"Characters in a pull Secret's `<namespace>_<name>`":                     validation.DNS1123SubdomainMaxLength,
-		"Keys with a wildcard in a source of the global pull secret":             constantIn(t, internal+"credentials", "maxWildcards"),
+		"Keys with a wildcard in a source of the global pull secret":             constantIn(t, internal+"distribute", "maxWildcards"),
 		"All `imagePullSecrets` together":                                        corev1.MaxSecretSize,
 		"A CA bundle, as given or cleaned":                                       constantIn(t, api+"cabundle", "MaxSize"),
 
