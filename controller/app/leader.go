@@ -29,7 +29,7 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metr
 	if err != nil {
 		return err
 	}
-	store, err := cluster.NewStore(mgr.GetConfig(), mgr.GetScheme(), api.CoreV1(), opts.Namespace, opts.DaemonNamespace)
+	store, err := cluster.NewStore(mgr.GetConfig(), mgr.GetScheme(), opts.Namespace, opts.DaemonNamespace)
 	if err != nil {
 		return err
 	}

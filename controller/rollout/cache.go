@@ -40,6 +40,13 @@ func (c *Cache[T]) Objects() map[string]T {
 	return maps.Clone(c.objects)
 }
 
+// Filled reports whether the first list has come.
+func (c *Cache[T]) Filled() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.objects != nil
+}
+
 // Replace takes in a list of all objects, as they were at that resourceVersion.
 func (c *Cache[T]) Replace(listed []T, version string) {
 	c.mu.Lock()

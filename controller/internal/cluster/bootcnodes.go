@@ -1,17 +1,23 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
@@ -24,41 +30,41 @@ var trusting = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.All
 
 // WriteBootcNode implements rollout.Store.
 func (s *Store) WriteBootcNode(ctx context.Context, change plan.BootcNodeChange) (*v1alpha1.BootcNode, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
 	before, after := change.Before, change.After
+	send := func(request *rest.Request, body any) rest.Result {
+		return request.Resource(bootcNodeResource).Timeout(requestTimeout).Body(body).Do(ctx)
+	}
 	if after == nil {
 		unchanged := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &before.UID, ResourceVersion: &before.ResourceVersion}}
-		return nil, s.own.Delete().Resource(bootcNodeResource).Name(change.Node).Body(unchanged).Do(ctx).Error()
+		return nil, send(s.own.Delete().Name(change.Node), unchanged).Error()
 	}
 	request := s.own.Post()
 	if before != nil {
 		request = s.own.Put().Name(change.Node)
 	}
 	// The API server would parse a status only to ignore it.
-	stored, err := sendForBootcNodes[v1alpha1.BootcNode](ctx, request.Body(&v1alpha1.BootcNode{ObjectMeta: after.ObjectMeta, Spec: after.Spec}))
-	if err != nil {
+	result := send(request, &v1alpha1.BootcNode{ObjectMeta: after.ObjectMeta, Spec: after.Spec})
+	body, _ := result.Raw() // Error has the same failure, with the API server's reason.
+	stored := &v1alpha1.BootcNode{}
+	if err := cmp.Or(result.Error(), json.Unmarshal(body, stored, trusting)); err != nil {
 		return nil, err
 	}
 	return s.strings.trimBootcNode(stored), nil
 }
 
-func (s *Store) listBootcNodes(ctx context.Context, options metav1.ListOptions) (*v1alpha1.BootcNodeList, error) {
-	return sendForBootcNodes[v1alpha1.BootcNodeList](ctx, s.own.Get().VersionedParams(&options, metav1.ParameterCodec))
-}
-
-func (s *Store) watchBootcNodes(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	return watchWith(ctx, s.own.Get().Resource(bootcNodeResource), options, newBootcNodeStream)
-}
-
-func sendForBootcNodes[T any](ctx context.Context, request *rest.Request) (*T, error) {
-	result := request.Resource(bootcNodeResource).Do(ctx)
-	if err := result.Error(); err != nil {
-		return nil, err
+// bootcNodes has client-go's list, and a watch that reads a bootcNodeStream.
+func (s *Store) bootcNodes() *cache.ListWatch {
+	source := cache.NewListWatchFromClient(s.own, bootcNodeResource, metav1.NamespaceAll, fields.Everything())
+	source.WatchFuncWithContext = func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+		options.Watch = true
+		body, err := s.own.Get().Resource(bootcNodeResource).VersionedParams(&options, metav1.ParameterCodec).Stream(ctx)
+		if err != nil {
+			return nil, err
+		}
+		undecodable := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
+		return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), newBootcNodeStream(body), undecodable), nil
 	}
-	body, _ := result.Raw() // Its error is the one above.
-	answer := new(T)
-	return answer, json.Unmarshal(body, answer, trusting)
+	return source
 }
 
 // bootcNodeStream is a watch.Decoder. BootcNodes are most of what the controller reads during

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"strings"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
@@ -22,23 +23,6 @@ type OutdatedCRDError struct{ Problem string }
 
 func (e OutdatedCRDError) Error() string { return e.Problem + ". " + CRDRemedy }
 
-// definition is as much of a CustomResourceDefinition as the check needs.
-type definition struct {
-	Spec struct {
-		Versions []struct {
-			Name   string `json:"name"`
-			Schema struct {
-				Root schema `json:"openAPIV3Schema"`
-			} `json:"schema"`
-		} `json:"versions"`
-	} `json:"spec"`
-}
-
-type schema struct {
-	Properties map[string]schema `json:"properties"`
-	Items      *schema           `json:"items"`
-}
-
 // CheckCRDs returns an error, which says what to do, if a CRD is missing or older than this
 // program. An API server drops the fields that it does not know, and half a permit is not safe.
 func CheckCRDs(ctx context.Context, api rest.Interface) error {
@@ -52,7 +36,7 @@ func checkCRD[Kind any](ctx context.Context, api rest.Interface, plural string) 
 	name := plural + "." + v1alpha1.GroupVersion.Group
 	text, err := api.Get().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", name).
 		SetHeader("Accept", "application/json").DoRaw(ctx)
-	var installed definition
+	var installed apiextensionsv1.CustomResourceDefinition
 	if err == nil {
 		err = json.Unmarshal(text, &installed)
 	}
@@ -63,10 +47,10 @@ func checkCRD[Kind any](ctx context.Context, api rest.Interface, plural string) 
 		return fmt.Errorf("reading the CRD %s: %w", name, err)
 	}
 
-	var root schema
+	var root apiextensionsv1.JSONSchemaProps
 	for _, version := range installed.Spec.Versions {
 		if version.Name == v1alpha1.GroupVersion.Version {
-			root = version.Schema.Root
+			root = *version.Schema.OpenAPIV3Schema // The API server requires one.
 		}
 	}
 	if field := missingField(reflect.TypeFor[Kind](), root); field != "" {
@@ -76,10 +60,10 @@ func checkCRD[Kind any](ctx context.Context, api rest.Interface, plural string) 
 }
 
 // missingField returns the path of the first field of our own types that the schema lacks.
-func missingField(goType reflect.Type, known schema) string {
+func missingField(goType reflect.Type, known apiextensionsv1.JSONSchemaProps) string {
 	switch {
-	case goType.Kind() == reflect.Slice && known.Items != nil:
-		return missingField(goType.Elem(), *known.Items)
+	case goType.Kind() == reflect.Slice && known.Items != nil && known.Items.Schema != nil:
+		return missingField(goType.Elem(), *known.Items.Schema)
 	case goType.Kind() == reflect.Pointer:
 		return missingField(goType.Elem(), known)
 	case goType.Kind() != reflect.Struct || goType.PkgPath() != reflect.TypeFor[v1alpha1.Boot]().PkgPath():

@@ -7,31 +7,24 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
 )
 
 const (
-	daemonSelector = v1alpha1.ComponentLabel + "=" + v1alpha1.ComponentDaemon
-
 	firstPause = 500 * time.Millisecond
 	// maxAttempts lasts about as long as the kubelet takes by itself.
 	maxAttempts = 7
 )
 
-func (s *Store) listDaemons(ctx context.Context, options metav1.ListOptions) (*corev1.PodList, error) {
-	options.LabelSelector = daemonSelector
-	return s.core.Pods(s.daemonNamespace).List(ctx, options)
-}
-
-func (s *Store) watchDaemons(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	options.LabelSelector = daemonSelector
-	return s.core.Pods(s.daemonNamespace).Watch(ctx, options)
+func (s *Store) daemonPods() *cache.ListWatch {
+	return cache.NewFilteredListWatchFromClient(s.core.RESTClient(), "pods", s.daemonNamespace, func(options *metav1.ListOptions) {
+		options.LabelSelector = v1alpha1.ComponentLabel + "=" + v1alpha1.ComponentDaemon
+	})
 }
 
 // Running implements rollout.Daemons.

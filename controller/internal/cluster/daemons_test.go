@@ -41,7 +41,7 @@ func TestRemountsBackOffAndEnd(t *testing.T) {
 func TestOnlyDaemonsPodsAreListedAndWatched(t *testing.T) {
 	ctx, tenant := t.Context(), server.Tenant(t, "secrets", "unused")
 	store := &Store{core: tenant.Admin.CoreV1(), daemonNamespace: tenant.Namespace}
-	none, err := store.listDaemons(ctx, metav1.ListOptions{})
+	none, err := store.daemonPods().ListWithContext(ctx, metav1.ListOptions{})
 	require.NoError(t, err)
 	for _, component := range []string{"other", v1alpha1.ComponentDaemon} {
 		_, err := store.core.Pods(tenant.Namespace).Create(ctx, &corev1.Pod{
@@ -51,10 +51,10 @@ func TestOnlyDaemonsPodsAreListedAndWatched(t *testing.T) {
 		require.NoError(t, err)
 	}
 
-	listed, err := store.listDaemons(ctx, metav1.ListOptions{})
+	listed, err := store.daemonPods().ListWithContext(ctx, metav1.ListOptions{})
 	require.NoError(t, err)
-	assert.Len(t, listed.Items, 1)
-	watch, err := store.watchDaemons(ctx, metav1.ListOptions{ResourceVersion: none.ResourceVersion})
+	assert.Len(t, listed.(*corev1.PodList).Items, 1)
+	watch, err := store.daemonPods().WatchWithContext(ctx, metav1.ListOptions{ResourceVersion: none.(*corev1.PodList).ResourceVersion})
 	require.NoError(t, err)
 	defer watch.Stop()
 	assert.Equal(t, v1alpha1.ComponentDaemon, (<-watch.ResultChan()).Object.(*corev1.Pod).Name)

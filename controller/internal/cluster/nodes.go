@@ -1,23 +1,21 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/plan"
 )
-
-var buffers = sync.Pool{New: func() any { return &bytes.Buffer{} }}
 
 // GetNode implements rollout.Store.
 func (s *Store) GetNode(ctx context.Context, name string) (*corev1.Node, error) {
@@ -47,34 +45,20 @@ func nodePatch(before, after *corev1.Node) ([]byte, error) {
 func (s *Store) ListNodes(ctx context.Context, visit func(*corev1.Node)) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	_, err := listAll(ctx, s.core.Nodes().List, visit)
-	return err
+	pages := pager.ListPager{PageSize: pageSize, PageFn: s.nodes().ListWithContext}
+	return pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		visit(item.(*corev1.Node))
+		return nil
+	})
 }
 
-func (s *Store) watchNodes(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-	return watchWith(ctx, forNodes(s.core.RESTClient().Get()), options, newNodeStream)
-}
-
-func forNodes(request *rest.Request) *rest.Request {
-	return request.Resource("nodes").SetHeader("Accept", runtime.ContentTypeProtobuf)
+func (s *Store) nodes() *cache.ListWatch {
+	return cache.NewListWatchFromClient(s.core.RESTClient(), "nodes", metav1.NamespaceAll, fields.Everything())
 }
 
 func (s *Store) sendNode(ctx context.Context, request *rest.Request) (*corev1.Node, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	body, err := forNodes(request).Stream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer body.Close()
-	buffer := buffers.Get().(*bytes.Buffer)
-	defer buffers.Put(buffer)
-	buffer.Reset()
-	if _, err := buffer.ReadFrom(body); err != nil {
-		return nil, err
-	}
-	node, err := decodeNode(buffer.Bytes())
-	if err != nil {
+	node := &corev1.Node{}
+	if err := request.Resource("nodes").Timeout(requestTimeout).Do(ctx).Into(node); err != nil {
 		return nil, err
 	}
 	return s.strings.trimNode(node), nil

@@ -3,13 +3,14 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
@@ -41,17 +42,17 @@ type Store struct {
 	remounts remounts
 }
 
-// NewStore returns the Store of a controller in namespace.
-func NewStore(config *rest.Config, scheme *runtime.Scheme, core corev1client.CoreV1Interface, namespace, daemonNamespace string) (*Store, error) {
-	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.GroupVersion
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	own, err := rest.RESTClientFor(config)
-	if err != nil {
-		return nil, fmt.Errorf("making a client for %s: %w", v1alpha1.GroupVersion, err)
+// NewStore returns the Store of a controller in namespace. The scheme must have the core API and Bootlace's.
+func NewStore(config *rest.Config, scheme *runtime.Scheme, namespace, daemonNamespace string) (*Store, error) {
+	codecs := serializer.NewCodecFactory(scheme).WithoutConversion()
+	newClient := func(path string, version *schema.GroupVersion, contentType string, codecs runtime.NegotiatedSerializer) (*rest.RESTClient, error) {
+		config := rest.CopyConfig(config)
+		config.APIPath, config.GroupVersion, config.ContentType, config.NegotiatedSerializer = path, version, contentType, codecs
+		return rest.RESTClientFor(config)
 	}
-	return &Store{core: core, own: own, namespace: namespace, daemonNamespace: daemonNamespace}, nil
+	core, coreErr := newClient("/api", &corev1.SchemeGroupVersion, runtime.ContentTypeProtobuf, leanCodecs{codecs})
+	own, ownErr := newClient("/apis", &v1alpha1.GroupVersion, runtime.ContentTypeJSON, codecs)
+	return &Store{core: corev1client.New(core), own: own, namespace: namespace, daemonNamespace: daemonNamespace}, cmp.Or(coreErr, ownErr)
 }
 
 // Batch implements rollout.Store. It skips no request, since a skipped one would seem to have succeeded.

@@ -2,24 +2,16 @@ package cluster
 
 import (
 	"context"
-	"io"
-	"net/http"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/rollout"
 )
 
@@ -30,78 +22,45 @@ const pageSize = 200
 // It calls run once they are filled.
 func (s *Store) Watch(ctx context.Context, caches *rollout.Caches, changed, run func()) {
 	pools := cache.NewListWatchFromClient(s.own, poolResource, metav1.NamespaceAll, fields.Everything())
-	w := &watches{changed: changed}
-	defer w.running.Wait()
-	for _, filled := range []<-chan struct{}{
-		start(ctx, w, &v1alpha1.BootcNodePool{}, pools.ListWithContext, pools.WatchWithContext, trimPool, &caches.Pools),
-		start(ctx, w, &v1alpha1.BootcNode{}, s.listBootcNodes, s.watchBootcNodes, s.strings.trimBootcNode, &caches.BootcNodes),
-		start(ctx, w, &corev1.Node{}, s.core.Nodes().List, s.watchNodes, s.strings.trimNode, &caches.Nodes),
-		start(ctx, w, &corev1.Pod{}, s.listDaemons, s.watchDaemons, trimPod, &s.daemons),
-	} {
-		select {
-		case <-filled:
-		case <-ctx.Done():
-			return
-		}
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { fill(ctx, &caches.Pools, pools, trimPool, changed) })
+	running.Go(func() { fill(ctx, &caches.BootcNodes, s.bootcNodes(), s.strings.trimBootcNode, changed) })
+	running.Go(func() { fill(ctx, &caches.Nodes, s.nodes(), s.strings.trimNode, changed) })
+	running.Go(func() { fill(ctx, &s.daemons, s.daemonPods(), trimPod, changed) })
+	if cache.WaitForCacheSync(ctx.Done(), caches.Pools.Filled, caches.BootcNodes.Filled, caches.Nodes.Filled, s.daemons.Filled) {
+		run()
 	}
-	run()
 }
 
-type watches struct {
-	running sync.WaitGroup
-	changed func()
-}
-
-// lister returns one page of a list.
-type lister[List runtime.Object] = func(context.Context, metav1.ListOptions) (List, error)
-
-// start feeds a cache with what trim keeps of each object. The channel is closed once it is filled.
-//
-// It lists only from an API server that cannot stream a list. An informer would then ask
-// that server's cache, which may be behind the last leader's writes, and answers in one piece.
-func start[Full, T client.Object, List runtime.Object](
-	ctx context.Context, w *watches, example Full, list lister[List], watch cache.WatchFuncWithContext, trim func(Full) T, into *rollout.Cache[T],
-) <-chan struct{} {
-	filled := make(chan struct{})
-	source := &cache.ListWatch{
-		WatchFuncWithContext: watch,
-		ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (_ runtime.Object, err error) {
-			trimmed := &metainternal.List{}
-			trimmed.ResourceVersion, err = listAll(ctx, list, func(item Full) { trimmed.Items = append(trimmed.Items, trim(item)) })
-			return trimmed, err
-		},
-	}
-	reflector := cache.NewReflector(source, example, feed[Full, T]{into, trim, w.changed, sync.OnceFunc(func() { close(filled) })}, 0)
-	w.running.Go(func() { reflector.RunWithContext(ctx) })
-	return filled
-}
-
-// listAll visits each item of a current list, page by page, and returns its resourceVersion.
-func listAll[Item, List runtime.Object](ctx context.Context, list lister[List], visit func(Item)) (string, error) {
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := list(ctx, options)
+// fill feeds a cache, until ctx ends, with what trim keeps of each object.
+func fill[Full, T client.Object](ctx context.Context, into *rollout.Cache[T], source *cache.ListWatch, trim func(Full) T, changed func()) {
+	f := feed[Full, T]{into, trim, changed}
+	// The reflector lists only from an API server that cannot stream a list. It would ask that
+	// server's cache, which may be behind the last leader's writes, and answers in one piece.
+	listCurrent := func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := source.ListWithContext(ctx, metav1.ListOptions{Limit: options.Limit, Continue: options.Continue})
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		position, err := meta.ListAccessor(page)
-		if err != nil {
-			return "", err
-		}
-		err = meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
-			visit(item.(Item))
+		position := page.(metav1.ListInterface)
+		trimmed := &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: position.GetResourceVersion(), Continue: position.GetContinue()}}
+		return trimmed, meta.EachListItemWithAlloc(page, func(item runtime.Object) error {
+			trimmed.Items = append(trimmed.Items, f.keep(item))
 			return nil
 		})
-		if options.Continue = position.GetContinue(); err != nil || options.Continue == "" {
-			return position.GetResourceVersion(), err
-		}
 	}
+	var example Full
+	reflector := cache.NewReflector(&cache.ListWatch{ListWithContextFunc: listCurrent, WatchFuncWithContext: source.WatchWithContext}, example, f, 0)
+	reflector.WatchListPageSize = pageSize
+	reflector.RunWithContext(ctx)
 }
 
 // feed is a cache as client-go's reflector writes to it.
 type feed[Full, T client.Object] struct {
-	cache           *rollout.Cache[T]
-	trim            func(Full) T
-	changed, filled func()
+	cache   *rollout.Cache[T]
+	trim    func(Full) T
+	changed func()
 }
 
 // keep trims an item, which may have been trimmed before. The reflector passes on no other type.
@@ -135,17 +94,5 @@ func (f feed[Full, T]) Replace(items []any, version string) error {
 	}
 	f.cache.Replace(listed, version)
 	f.changed()
-	f.filled()
 	return nil
-}
-
-// watchWith streams changes through a decoder of ours, until ctx ends or the API server ends the stream.
-func watchWith(ctx context.Context, request *rest.Request, options metav1.ListOptions, decoder func(io.ReadCloser) watch.Decoder) (watch.Interface, error) {
-	options.Watch = true
-	body, err := request.VersionedParams(&options, metav1.ParameterCodec).Stream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	undecodable := apierrors.NewClientErrorReporter(http.StatusInternalServerError, http.MethodGet, "ClientWatchDecoding")
-	return watch.NewStreamWatcherWithLogger(klog.FromContext(ctx), decoder(body), undecodable), nil
 }
