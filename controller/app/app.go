@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -66,6 +67,6 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 	if err := addLeaderWork(mgr, clientset, recorder, opts, log); err != nil {
 		return fmt.Errorf("setting up: %w", err)
 	}
-	log.Info("Starting", "namespace", opts.Namespace, "pullSecretNamespaces", opts.PullSecretNamespaces.String())
+	log.Info("Starting", "namespace", opts.Namespace, "pullSecretNamespaces", strings.Join(opts.PullSecretNamespaces, ","))
 	return mgr.Start(ctx)
 }

@@ -37,7 +37,7 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metr
 	distributor := distribute.New(api, log, opts, wakeup.Notify)
 	resolver := registry.New(log.WithName("resolve"), resolveOptions(opts), wakeup.Notify)
 	drainer := drain.New(api, opts.Namespace, wakeup.Notify)
-	runner := hooks.New(api, log.WithName("hooks"), hooks.Options{Namespaces: opts.HookNamespaces, Copies: distributor.Copier}, wakeup.Notify)
+	runner := hooks.New(api, log.WithName("hooks"), opts.HookNamespaces, distributor.Copier, wakeup.Notify)
 	emitter := events.NewRecorder(api.EventsV1(), hostname)
 	loop := &rollout.Loop{
 		Executor: rollout.NewExecutor(store, ledger.NewWriter(store, opts.Namespace), emitter, time.Now),

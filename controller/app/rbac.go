@@ -13,7 +13,7 @@ package app
 // +kubebuilder:rbac:groups=node.bootc.dev,resources=bootcnodepools,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=node.bootc.dev,resources=bootcnodepools/status,verbs=update
 //
-// It keeps a BootcNode for each member. Their status is the daemons' to write.
+// It keeps a BootcNode for each node of a pool. Their status is the daemons' to write.
 // +kubebuilder:rbac:groups=node.bootc.dev,resources=bootcnodes,verbs=get;list;watch;create;update;delete
 //
 // It refuses to start on CRDs that are older than itself.

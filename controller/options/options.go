@@ -1,5 +1,5 @@
 // Package options holds the controller's flags. It is outside internal/ so that
-// tests can parse what the chart renders; it is no library for others.
+// tests can parse what the chart renders.
 package options
 
 import (
@@ -8,8 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"net"
-	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,8 +22,16 @@ import (
 // LeaseName is that of the controller's Lease, in its namespace.
 const LeaseName = "bootlace-controller"
 
-// maxVerbosity stays below the level at which client-go logs whole Secrets.
-const maxVerbosity = 6
+const (
+	// maxVerbosity stays below the level at which client-go logs whole Secrets.
+	maxVerbosity = 6
+	// maxNamespaces of the longest names still fit into one argument, which Linux limits to 128 KiB.
+	maxNamespaces = 2000
+)
+
+// Mirror is asked in place of Source when tags are resolved. Each is a host, or a host
+// and the start of a repository's path.
+type Mirror struct{ Source, Mirror string }
 
 // Options is the controller's configuration.
 type Options struct {
@@ -32,8 +39,8 @@ type Options struct {
 	Namespace              string
 	DaemonNamespace        string
 	DaemonServiceAccount   string
-	PullSecretNamespaces   Namespaces
-	HookNamespaces         Namespaces
+	PullSecretNamespaces   []string
+	HookNamespaces         []string
 	ImagePullSecrets       []string
 	ProxySecret            string
 	GlobalPullSecret       v1alpha1.SecretReference
@@ -71,11 +78,9 @@ func Parse(args []string, output io.Writer) (Options, error) {
 		return Options{}, fmt.Errorf("unexpected argument %q: flags have the form --name=value", flags.Arg(0))
 	}
 	o.DaemonNamespace = cmp.Or(o.DaemonNamespace, o.Namespace)
+	o.PullSecretNamespaces = slices.Compact(slices.Sorted(slices.Values(append(o.PullSecretNamespaces, o.Namespace))))
+	slices.Sort(o.HookNamespaces)
 	if err := o.validate(); err != nil {
-		return Options{}, err
-	}
-	o.PullSecretNamespaces = o.PullSecretNamespaces.with(o.Namespace)
-	if err := errors.Join(o.checkAllowed("--global-pull-secret", o.GlobalPullSecret), o.checkAllowed("--additional-pull-secret", o.AdditionalPullSecret)); err != nil {
 		return Options{}, err
 	}
 	return o, nil
@@ -87,8 +92,8 @@ func (o *Options) flagSet() *flag.FlagSet {
 	flags.StringVar(&o.Namespace, "namespace", "", "the controller's own namespace (required)")
 	flags.StringVar(&o.DaemonNamespace, "daemon-namespace", "", "the daemon's namespace; unset, the controller's own")
 	flags.StringVar(&o.DaemonServiceAccount, "daemon-service-account", "", "the daemon's ServiceAccount, which owns what the daemons mount (required)")
-	flags.Var(&o.PullSecretNamespaces, "pull-secret-namespaces", "comma-separated namespaces whose Secrets pools may use, beside the controller's own")
-	flags.Var(&o.HookNamespaces, "hook-namespaces", "comma-separated namespaces whose CronJobs pools may use as hooks")
+	flags.Func("pull-secret-namespaces", "comma-separated `namespaces` whose Secrets pools may use, beside the controller's own", listFlag(&o.PullSecretNamespaces, CheckNamespace))
+	flags.Func("hook-namespaces", "comma-separated `namespaces` whose CronJobs pools may use as hooks", listFlag(&o.HookNamespaces, CheckNamespace))
 	flags.Func("image-pull-secrets", "comma-separated `Secrets`, in the controller's namespace, that pull Bootlace's own image", listFlag(&o.ImagePullSecrets, checkSecretName))
 	flags.StringVar(&o.ProxySecret, "proxy-secret", "", "Secret, in the controller's namespace, with HTTP_PROXY, HTTPS_PROXY and NO_PROXY")
 	flags.Func("global-pull-secret", "`namespace/name` of the platform's credentials for kubelets", secretFlag(&o.GlobalPullSecret))
@@ -104,33 +109,12 @@ func (o *Options) flagSet() *flag.FlagSet {
 	flags.DurationVar(&o.TagResolutionInterval, "tag-resolution-interval", 5*time.Minute, "how often each pool's tag is checked for a new digest")
 	flags.BoolVar(&o.AllowInsecureRegistry, "allow-insecure-registry", false, "resolve tags over plain HTTP or unverified TLS, for every registry")
 	flags.Func("insecure-registries", "comma-separated `host[:port]` names whose tags may be resolved over plain HTTP or unverified TLS", listFlag(&o.InsecureRegistries, checkHost))
-	flags.Func("registry-mirror", "`SOURCE=MIRROR`, each a host or host/path: where else to resolve tags; may be repeated", mirrorFlag(&o.RegistryMirrors))
+	flags.Func("registry-mirror", "`SOURCE=MIRROR`, each a host or host/path: where else to resolve tags; may be repeated", o.addMirror)
 	flags.DurationVar(&o.ReleaseTimeout, "release-timeout", 2*time.Minute, "how long a leaving node's daemon has to clean its host before it is given up on")
 	flags.Func("max-unavailable", "nodes of all pools that may be out of service at once: a number, or a percentage", o.setMaxUnavailable)
 	flags.StringVar(&o.NodeName, "node-name", "", "the Node that this process runs on, which is updated last while it leads")
 	flags.IntVar(&o.Verbosity, "v", 0, fmt.Sprintf("log verbosity, from 0 to %d", maxVerbosity))
 	return flags
-}
-
-func (o *Options) setMetricsAddress(address string) error {
-	if address == "" || address == "0" {
-		o.MetricsBindAddress = ""
-		return nil
-	}
-	_, port, splitErr := net.SplitHostPort(address)
-	if _, err := strconv.ParseUint(port, 10, 16); splitErr != nil || err != nil {
-		return errors.New("it must be [host]:port, such as :8443, or 0")
-	}
-	o.MetricsBindAddress = address
-	return nil
-}
-
-func (o *Options) setPprofPort(port string) error {
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-		return errors.New("it must be a number from 1 to 65535")
-	}
-	o.PprofAddress = net.JoinHostPort("127.0.0.1", port)
-	return nil
 }
 
 func (o *Options) validate() error {
@@ -156,6 +140,17 @@ func (o *Options) validate() error {
 		return fmt.Errorf("--release-timeout is %s, and must be at least 1s", o.ReleaseTimeout)
 	case o.Verbosity < 0 || o.Verbosity > maxVerbosity:
 		return fmt.Errorf("--v is %d, and must be from 0 to %d", o.Verbosity, maxVerbosity)
+	case len(o.PullSecretNamespaces)-1 > maxNamespaces:
+		return fmt.Errorf("--pull-secret-namespaces has %d namespaces beside the controller's own, and the limit is %d", len(o.PullSecretNamespaces)-1, maxNamespaces)
+	case len(o.HookNamespaces) > maxNamespaces:
+		return fmt.Errorf("--hook-namespaces has %d namespaces, and the limit is %d", len(o.HookNamespaces), maxNamespaces)
 	}
-	return o.checkAllowlists()
+	return errors.Join(o.checkAllowed("--global-pull-secret", o.GlobalPullSecret), o.checkAllowed("--additional-pull-secret", o.AdditionalPullSecret))
+}
+
+func (o *Options) checkAllowed(flagName string, ref v1alpha1.SecretReference) error {
+	if ref.Name != "" && !slices.Contains(o.PullSecretNamespaces, ref.Namespace) {
+		return fmt.Errorf("%s: namespace %q is not in --pull-secret-namespaces", flagName, ref.Namespace)
+	}
+	return nil
 }

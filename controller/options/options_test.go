@@ -17,7 +17,7 @@ func parse(args ...string) (options.Options, error) {
 }
 
 func TestAllowlistIsSortedAndHasTheOwnNamespace(t *testing.T) {
-	for args, want := range map[string]options.Namespaces{
+	for args, want := range map[string][]string{
 		"--v=0":                              {"ops"},
 		"--pull-secret-namespaces=":          {"ops"},
 		"--pull-secret-namespaces=z,a,z,ops": {"a", "ops", "z"},

@@ -30,7 +30,7 @@ type Ledger interface {
 	Commit(ctx context.Context, next *plan.Plan) error
 }
 
-// Events hears of each write that has succeeded, with the snapshot that it was planned from.
+// Events is notified of each write that has succeeded, with the snapshot that it was planned from.
 type Events interface {
 	Committed(snapshot *plan.Snapshot, next *plan.Plan)
 	NodesChanged(snapshot *plan.Snapshot, nodes []plan.NodeChange, bootcNodes []plan.BootcNodeChange)

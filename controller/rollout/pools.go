@@ -64,7 +64,7 @@ func (e *Executor) statusDue(pool *plan.PoolReport) (v1alpha1.BootcNodePoolStatu
 	stored := &pool.Object.Status
 	sameSpec := stored.ObservedGeneration == pool.Object.Generation
 	if sameSpec && pool.Pending && pool.Fault == nil {
-		return *stored, false // A new leader knows less, for a moment, than the status does.
+		return *stored, false // A new leader has yet to read the Secrets, so the stored status is the better one.
 	}
 	if next := e.reportedAt[pool.Object.Name].Add(reportInterval); sameSpec && e.now().Before(next) {
 		e.wakeBy(next)

@@ -22,15 +22,15 @@ type allowlist struct {
 	resource string
 	// always holds the namespaces that are allowed without being listed.
 	always []string
-	parsed func(options.Options) options.Namespaces
+	parsed func(options.Options) []string
 }
 
 var allowlists = []allowlist{{
 	value: "pullSecretNamespaces", flag: "pull-secret-namespaces", resource: "secrets", always: []string{release.Namespace},
-	parsed: func(o options.Options) options.Namespaces { return o.PullSecretNamespaces },
+	parsed: func(o options.Options) []string { return o.PullSecretNamespaces },
 }, {
 	value: "hookNamespaces", flag: "hook-namespaces", resource: "jobs",
-	parsed: func(o options.Options) options.Namespaces { return o.HookNamespaces },
+	parsed: func(o options.Options) []string { return o.HookNamespaces },
 }}
 
 func forEachAllowlist(t *testing.T, test func(*testing.T, allowlist)) {

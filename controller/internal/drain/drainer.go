@@ -95,7 +95,7 @@ func (d *Drainer) Start(ctx context.Context) error {
 }
 
 // advance makes one pass. A drain that is done is still repeated until it is
-// stopped, so that a permit that has to wait never rests on an old report.
+// stopped, so that a permit that has to wait never depends on an old report.
 func (d *Drainer) advance(ctx context.Context, drain plan.Drain) {
 	ctx, stop := context.WithTimeout(ctx, passTimeout)
 	defer stop()
@@ -112,7 +112,6 @@ func (d *Drainer) advance(ctx context.Context, drain plan.Drain) {
 
 	pass := pass{client: d.client, ownNamespace: d.ownNamespace, budgets: map[string][]policyv1.PodDisruptionBudget{}}
 	report := pass.run(ctx, drain)
-	report.SlotID = drain.SlotID
 
 	d.mu.Lock()
 	changed := progress.report != report

@@ -25,27 +25,14 @@ func (p *pass) run(ctx context.Context, drain plan.Drain) plan.DrainReport {
 	onNode := fields.OneTermEqualSelector("spec.nodeName", drain.Node).String()
 	pods, err := p.client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: onNode})
 	if err != nil {
-		return plan.DrainReport{Blocked: true, Detail: "its pods cannot be listed: " + err.Error()}
+		return plan.DrainReport{SlotID: drain.SlotID, Blocked: true, Detail: "its pods cannot be listed: " + err.Error()}
 	}
-	var remaining []remainder
-	for i := range pods.Items {
-		switch pod := &pods.Items[i]; treat(pod, p.ownNamespace, drain) {
-		case leave:
-		case await:
-			remaining = append(remaining, ending(pod))
-		case spareUnmanaged:
-			remaining = append(remaining, blocking(pod, whyUnmanaged))
-		case spareEmptyDir:
-			remaining = append(remaining, blocking(pod, whyEmptyDir))
-		case evict:
-			outcome := p.evict(ctx, pod)
-			if outcome.blocking && drain.Force {
-				outcome = p.delete(ctx, pod)
-			}
-			remaining = append(remaining, outcome)
+	return visit(drain, p.ownNamespace, pods.Items, func(pod *corev1.Pod) remainder {
+		if outcome := p.evict(ctx, pod); !outcome.blocking || !drain.Force {
+			return outcome
 		}
-	}
-	return summarize(remaining)
+		return p.delete(ctx, pod)
+	})
 }
 
 func (p *pass) evict(ctx context.Context, pod *corev1.Pod) remainder {
@@ -58,9 +45,7 @@ func (p *pass) evict(ctx context.Context, pod *corev1.Pod) remainder {
 		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		MaxRetries(0).Body(eviction).Do(ctx).Error()
 	switch {
-	case err == nil, apierrors.IsNotFound(err), apierrors.IsConflict(err):
-		return ending(pod)
-	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+	case accepted(err), apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		return ending(pod)
 	case apierrors.IsTooManyRequests(err), apierrors.IsInternalError(err):
 		if why := protection(pod, p.budgetsIn(ctx, pod.Namespace)); why != "" {
@@ -70,13 +55,17 @@ func (p *pass) evict(ctx context.Context, pod *corev1.Pod) remainder {
 	return blocking(pod, "cannot be evicted: "+err.Error())
 }
 
-// delete goes round the pod's budgets, but still gives it its grace period.
+// delete bypasses the pod's budgets, but still gives it its grace period.
 func (p *pass) delete(ctx context.Context, pod *corev1.Pod) remainder {
-	err := p.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *onlyThis(pod))
-	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+	if err := p.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, *onlyThis(pod)); !accepted(err) {
 		return blocking(pod, "cannot be deleted: "+err.Error())
 	}
 	return ending(pod)
+}
+
+// accepted is also true if the pod has gone, or another has its name.
+func accepted(err error) bool {
+	return err == nil || apierrors.IsNotFound(err) || apierrors.IsConflict(err)
 }
 
 // onlyThis spares a StatefulSet's next pod, which has the same name and may be on another node.

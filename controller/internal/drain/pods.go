@@ -18,12 +18,6 @@ import (
 // maxNamedPods keeps a report short enough for a condition's message.
 const maxNamedPods = 3
 
-// Why a pod is spared, as the end of a sentence about it.
-const (
-	whyUnmanaged = "has no owner to start it again, and deleteUnmanagedPods is false"
-	whyEmptyDir  = "has an emptyDir, and deleteEmptyDirData is false"
-)
-
 // treatment is what a drain does about one pod.
 type treatment int
 
@@ -38,9 +32,9 @@ const (
 
 func treat(pod *corev1.Pod, ownNamespace string, drain plan.Drain) treatment {
 	owner := metav1.GetControllerOf(pod)
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	switch {
-	case mirror, pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed:
+	case pod.Spec.NodeName != drain.Node, static, pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed:
 		return leave
 	case owner != nil && owner.Kind == "DaemonSet":
 		return leave
@@ -75,6 +69,27 @@ func blocking(pod *corev1.Pod, why string) remainder {
 }
 
 func nameOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
+
+// visit treats each of the node's pods, and reports those that remain. evictPod says what becomes of one that is to go.
+func visit(drain plan.Drain, ownNamespace string, pods []corev1.Pod, evictPod func(*corev1.Pod) remainder) plan.DrainReport {
+	var remaining []remainder
+	for i := range pods {
+		switch pod := &pods[i]; treat(pod, ownNamespace, drain) {
+		case leave:
+		case await:
+			remaining = append(remaining, ending(pod))
+		case spareUnmanaged:
+			remaining = append(remaining, blocking(pod, "has no owner to start it again, and deleteUnmanagedPods is false"))
+		case spareEmptyDir:
+			remaining = append(remaining, blocking(pod, "has an emptyDir, and deleteEmptyDirData is false"))
+		case evict:
+			remaining = append(remaining, evictPod(pod))
+		}
+	}
+	report := summarize(remaining)
+	report.SlotID = drain.SlotID
+	return report
+}
 
 // covering returns the budgets that apply to a pod.
 func covering(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) []*policyv1.PodDisruptionBudget {

@@ -13,31 +13,12 @@ import (
 // and evicts nothing. It passes over pods of other nodes. ownNamespace is the
 // controller's.
 func Preview(drain plan.Drain, ownNamespace string, pods []corev1.Pod, budgets []policyv1.PodDisruptionBudget) plan.DrainReport {
-	var remaining []remainder
-	for i := range pods {
-		pod := &pods[i]
-		if pod.Spec.NodeName != drain.Node {
-			continue
+	return visit(drain, ownNamespace, pods, func(pod *corev1.Pod) remainder {
+		if !drain.Force && refused(pod, covering(pod, budgets)) {
+			return blocking(pod, protection(pod, budgets))
 		}
-		switch treat(pod, ownNamespace, drain) {
-		case leave:
-		case await:
-			remaining = append(remaining, ending(pod))
-		case spareUnmanaged:
-			remaining = append(remaining, blocking(pod, whyUnmanaged))
-		case spareEmptyDir:
-			remaining = append(remaining, blocking(pod, whyEmptyDir))
-		case evict:
-			if !drain.Force && refused(pod, covering(pod, budgets)) {
-				remaining = append(remaining, blocking(pod, protection(pod, budgets)))
-			} else {
-				remaining = append(remaining, remainder{pod: nameOf(pod), why: "is to be evicted"})
-			}
-		}
-	}
-	report := summarize(remaining)
-	report.SlotID = drain.SlotID
-	return report
+		return remainder{pod: nameOf(pod), why: "is to be evicted"}
+	})
 }
 
 // refused follows the rules of the Eviction API, for a pod and the budgets that cover it.

@@ -120,11 +120,11 @@ func TestCausesAreNamedAndQuoteNoContainer(t *testing.T) {
 	unplaced := waiting("")
 	unplaced[0].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/3 nodes are available"}}
 
-	assert.Empty(t, obstacle(job, nil, now))
-	assert.Empty(t, obstacle(job, waiting("ContainerCreating"), now))
-	assert.Equal(t, "it has no pod; its events say why", obstacle(job, nil, now.Add(time.Minute)))
-	assert.Equal(t, "its pod cannot be scheduled: 0/3 nodes are available", obstacle(job, unplaced, now))
-	assert.Equal(t, "the image of container c of pod p cannot be pulled", obstacle(job, waiting("ImagePullBackOff"), now))
+	assert.Empty(t, whyBlocked(job, nil, now))
+	assert.Empty(t, whyBlocked(job, waiting("ContainerCreating"), now))
+	assert.Equal(t, "it has no pod; its events say why", whyBlocked(job, nil, now.Add(time.Minute)))
+	assert.Equal(t, "its pod cannot be scheduled: 0/3 nodes are available", whyBlocked(job, unplaced, now))
+	assert.Equal(t, "the image of container c of pod p cannot be pulled", whyBlocked(job, waiting("ImagePullBackOff"), now))
 
 	late := now.Add(defaultDeadline + time.Second)
 	assert.True(t, overdue(job, late))

@@ -22,7 +22,7 @@ import (
 	"bootlace/controller/plan"
 )
 
-// Our marks on a Job.
+// Our labels and annotations on a Job.
 const (
 	pointLabel = "bootc.dev/hook"
 	// keptLabel is on a failed Job that only waits for the cluster to collect it.
@@ -57,7 +57,7 @@ func jobName(run plan.HookRun) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %d %d %q %q %q", run.Node, run.Pool, run.SlotID, run.Point,
 		run.Index, run.Attempt, run.Hook, run.OldDigest, run.NewDigest))
 	suffix := fmt.Sprintf("-%x", sum[:5])
-	const longestCronJob = 26 // Half of the room, so that the node shows too.
+	const longestCronJob = 26 // Half of the name, so that the node shows too.
 	words := strings.ReplaceAll(shorten(run.Hook.CronJob, longestCronJob)+"-"+run.Node, ".", "-")
 	return shorten(words, validation.DNS1123LabelMaxLength-len(suffix)) + suffix
 }
@@ -84,26 +84,26 @@ func newJob(run plan.HookRun, template *batchv1.JobTemplateSpec, needs distribut
 	job.Spec.Suspend = new(needs != distribute.Needs{})
 	job.Spec.ActiveDeadlineSeconds = cmp.Or(job.Spec.ActiveDeadlineSeconds, new(int64(defaultDeadline.Seconds())))
 	job.Spec.TTLSecondsAfterFinished = new(int32(backstopTTL.Seconds()))
-	equip(&job.Spec.Template.Spec, run, needs)
+	injectIntoPod(&job.Spec.Template.Spec, run, needs)
 	return job
 }
 
 // needsOf reads back what newJob was told.
 func needsOf(job *batchv1.Job) (needs distribute.Needs) {
-	_ = json.Unmarshal([]byte(job.Annotations[needsAnnotation]), &needs) // Without the mark it needs nothing.
+	_ = json.Unmarshal([]byte(job.Annotations[needsAnnotation]), &needs) // Without the annotation it needs nothing.
 	return needs
 }
 
-func untracked(marks map[string]string) map[string]string {
-	marks = maps.Clone(marks)
-	maps.DeleteFunc(marks, func(key, _ string) bool {
+func untracked(metadata map[string]string) map[string]string {
+	metadata = maps.Clone(metadata)
+	maps.DeleteFunc(metadata, func(key, _ string) bool {
 		return slices.ContainsFunc(trackingPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 	})
-	return marks
+	return metadata
 }
 
-// equip adds to a pod only what Pod Security's restricted level allows.
-func equip(pod *corev1.PodSpec, run plan.HookRun, needs distribute.Needs) {
+// injectIntoPod adds only what Pod Security's restricted level allows.
+func injectIntoPod(pod *corev1.PodSpec, run plan.HookRun, needs distribute.Needs) {
 	pod.Tolerations = addOnce(pod.Tolerations, corev1.Toleration{
 		Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
 	})
@@ -118,12 +118,12 @@ func equip(pod *corev1.PodSpec, run plan.HookRun, needs distribute.Needs) {
 	variables := environment(run, needs)
 	for _, containers := range [][]corev1.Container{pod.InitContainers, pod.Containers} {
 		for i := range containers {
-			equipContainer(&containers[i], variables, needs.CA)
+			injectIntoContainer(&containers[i], variables, needs.CA)
 		}
 	}
 }
 
-func equipContainer(container *corev1.Container, variables []corev1.EnvVar, withCA bool) {
+func injectIntoContainer(container *corev1.Container, variables []corev1.EnvVar, withCA bool) {
 	// Programs differ in which case they prefer, so the template's https_proxy displaces HTTPS_PROXY too.
 	variables = slices.DeleteFunc(slices.Clone(variables), func(ours corev1.EnvVar) bool {
 		return slices.ContainsFunc(container.Env, func(own corev1.EnvVar) bool {

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// maxRefusals outlasts a new Role, or a restarted API server, coming into force.
+	// maxRefusals gives a new Role, or a restarted API server, time to come into force.
 	maxRefusals = 5
 	firstRetry  = 500 * time.Millisecond
 	lastRetry   = 8 * time.Second
@@ -32,7 +32,7 @@ func (r *retries) again(err error) bool {
 	return r.refusals < maxRefusals
 }
 
-// refused tells an answer that only a person can change from an outage.
+// refused is true of an answer that only a person can change, and false of an outage.
 func refused(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsNotFound(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }

@@ -12,35 +12,20 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
 	"bootlace/controller/internal/distribute"
 	"bootlace/controller/plan"
+	"bootlace/controller/process"
 )
 
 const stepTimeout = 30 * time.Second
-
-// Copies keeps what a Job's pod needs in its namespace. A *distribute.Copier is one.
-type Copies interface {
-	Needs(pod corev1.PodSpec) (needs distribute.Needs, known bool)
-	SetConsumers(byNamespace map[string][]distribute.Consumer)
-	State(namespace string, owner types.UID) distribute.CopyState
-}
-
-// Options configures a Runner.
-type Options struct {
-	// Namespaces are the only ones in which it reads or writes.
-	Namespaces []string
-	Copies     Copies
-}
 
 // Runner runs hooks in the background.
 type Runner struct {
 	client  kubernetes.Interface
 	log     logr.Logger
-	copies  Copies
+	copier  *distribute.Copier
 	changed func()
 	workers map[string]*worker
 
@@ -51,14 +36,14 @@ type Runner struct {
 	consumers map[string][]distribute.Consumer
 }
 
-// New returns a Runner that calls changed whenever a report has.
-func New(client kubernetes.Interface, log logr.Logger, options Options, changed func()) *Runner {
+// New returns a Runner that reads and writes only in those namespaces, and calls changed whenever a report has.
+func New(client kubernetes.Interface, log logr.Logger, namespaces []string, copier *distribute.Copier, changed func()) *Runner {
 	r := &Runner{
-		client: client, log: log, copies: options.Copies, changed: changed,
+		client: client, log: log, copier: copier, changed: changed,
 		workers: map[string]*worker{}, consumers: map[string][]distribute.Consumer{},
 	}
-	for _, namespace := range options.Namespaces {
-		r.workers[namespace] = newWorker(r, namespace)
+	for _, namespace := range namespaces {
+		r.workers[namespace] = &worker{runner: r, namespace: namespace, woken: process.NewWakeup(), sweep: &retries{}}
 	}
 	return r
 }
@@ -122,12 +107,11 @@ func (r *Runner) Start(ctx context.Context) error {
 func (r *Runner) runsIn(namespace string) []plan.HookRun {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	runs := slices.DeleteFunc(slices.Collect(maps.Keys(r.reports)), func(run plan.HookRun) bool { return run.Hook.Namespace != namespace })
-	slices.SortFunc(runs, func(a, b plan.HookRun) int { return cmp.Compare(a.Node, b.Node) })
-	return runs
+	runs := slices.SortedFunc(maps.Keys(r.reports), func(a, b plan.HookRun) int { return cmp.Compare(a.Node, b.Node) })
+	return slices.DeleteFunc(runs, func(run plan.HookRun) bool { return run.Hook.Namespace != namespace })
 }
 
-// report stores news of a run, if it is still asked for.
+// report stores the report of a run, if it is still asked for.
 func (r *Runner) report(report plan.HookReport) {
 	r.mu.Lock()
 	last, asked := r.reports[report.Run]
@@ -150,6 +134,6 @@ func (r *Runner) setConsumers(namespace string, consumers []distribute.Consumer)
 	last, known := r.consumers[namespace]
 	r.consumers[namespace] = consumers
 	if len(r.consumers) == len(r.workers) && (!known || !slices.Equal(last, consumers)) {
-		r.copies.SetConsumers(maps.Clone(r.consumers))
+		r.copier.SetConsumers(maps.Clone(r.consumers))
 	}
 }

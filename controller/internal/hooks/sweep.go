@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	batchv1 "k8s.io/api/batch/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,8 +13,9 @@ import (
 	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
 )
 
-// sweep retires each of our Jobs that is not wanted, whichever process made it.
-func sweep(ctx context.Context, jobs batchclient.JobInterface, wanted func(name string) bool) error {
+// retireLeftovers retires each of our Jobs that has no task, whichever process made it.
+func (w *worker) retireLeftovers(ctx context.Context) error {
+	jobs := w.runner.client.BatchV1().Jobs(w.namespace)
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	list, err := jobs.List(ctx, metav1.ListOptions{LabelSelector: pointLabel + ",!" + keptLabel})
@@ -22,7 +24,7 @@ func sweep(ctx context.Context, jobs batchclient.JobInterface, wanted func(name 
 	}
 	var failures []error
 	for _, job := range list.Items {
-		if job.DeletionTimestamp != nil || wanted(job.Name) {
+		if job.DeletionTimestamp != nil || slices.ContainsFunc(w.tasks, func(t *task) bool { return t.name == job.Name }) {
 			continue
 		}
 		if err := retire(ctx, jobs, &job); err != nil && !apierrors.IsNotFound(err) {

@@ -19,7 +19,7 @@ import (
 // task follows one run to its result. Only its namespace's worker touches it.
 type task struct {
 	client kubernetes.Interface
-	copies Copies
+	copier *distribute.Copier
 	run    plan.HookRun
 	name   string
 	asked  time.Time
@@ -27,15 +27,15 @@ type task struct {
 	state  plan.HookState
 	detail string
 	// job is as last seen, and nil until it has been.
-	job          *batchv1.Job
-	lastObstacle string
-	retries      retries
+	job         *batchv1.Job
+	lastBlocker string
+	retries     retries
 }
 
 func (t *task) done() bool { return t.state == plan.HookSucceeded || t.state == plan.HookFailed }
 
-func (t *task) say(state plan.HookState, news string) {
-	t.state, t.detail = state, fmt.Sprintf("Job %s/%s %s", t.run.Hook.Namespace, t.name, news)
+func (t *task) report(state plan.HookState, detail string) {
+	t.state, t.detail = state, fmt.Sprintf("Job %s/%s %s", t.run.Hook.Namespace, t.name, detail)
 }
 
 // advance takes the next step, if one is due.
@@ -50,10 +50,10 @@ func (t *task) advance(ctx context.Context) {
 	case missing && t.job == nil:
 		t.create(ctx)
 	case missing, err == nil && t.job != nil && job.UID != t.job.UID:
-		t.say(plan.HookFailed, wasDeleted)
+		t.report(plan.HookFailed, wasDeleted)
 	case err != nil:
 		// No deadline ends this wait: the Job may have succeeded while the API server was away.
-		t.setBack(err, "cannot be read: "+t.explain(err))
+		t.retry(err, "cannot be read: "+t.explain(err))
 	default:
 		t.job = job
 		t.follow(ctx)
@@ -64,13 +64,13 @@ const wasDeleted = "was deleted before it ended, alone or with its namespace"
 
 func (t *task) create(ctx context.Context) {
 	hook := t.run.Hook
-	if time.Since(t.asked) > defaultDeadline && t.lastObstacle != "" {
-		t.say(plan.HookFailed, fmt.Sprintf("could not be created within %s: %s", defaultDeadline, t.lastObstacle))
+	if time.Since(t.asked) > defaultDeadline && t.lastBlocker != "" {
+		t.report(plan.HookFailed, fmt.Sprintf("could not be created within %s: %s", defaultDeadline, t.lastBlocker))
 		return
 	}
 	blocked := func(err error, cause string) {
-		t.lastObstacle = cause
-		t.setBack(err, "cannot be created: "+cause)
+		t.lastBlocker = cause
+		t.retry(err, "cannot be created: "+cause)
 	}
 	cronJob, err := t.client.BatchV1().CronJobs(hook.Namespace).Get(ctx, hook.CronJob, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
@@ -80,9 +80,9 @@ func (t *task) create(ctx context.Context) {
 		blocked(err, fmt.Sprintf("reading CronJob %s: %s", hook, t.explain(err)))
 		return
 	}
-	needs, known := t.copies.Needs(cronJob.Spec.JobTemplate.Spec.Template.Spec)
+	needs, known := t.copier.Needs(cronJob.Spec.JobTemplate.Spec.Template.Spec)
 	if !known {
-		if time.Since(t.asked) > patience {
+		if time.Since(t.asked) > appearTimeout {
 			blocked(nil, "the proxy settings, the trusted CA or imagePullSecrets have not been read yet")
 		}
 		return
@@ -92,54 +92,54 @@ func (t *task) create(ctx context.Context) {
 		blocked(err, t.explainRejection(err))
 		return
 	}
-	t.job, t.lastObstacle, t.retries = job, "", retries{}
-	t.say(plan.HookRunning, "is running")
+	t.job, t.lastBlocker, t.retries = job, "", retries{}
+	t.report(plan.HookRunning, "is running")
 }
 
 func (t *task) follow(ctx context.Context) {
 	switch job := t.job; {
 	case succeeded(job):
-		t.say(plan.HookSucceeded, "succeeded")
+		t.report(plan.HookSucceeded, "succeeded")
 	case condition(job, batchv1.JobFailed) != nil, overdue(job, time.Now()):
 		if pods, err := t.pods(ctx); err == nil && lostItsPods(job, pods) {
-			t.say(plan.HookFailed, whyFailed(job, nil, "its pod was deleted, alone or with its namespace"))
+			t.report(plan.HookFailed, whyFailed(job, nil, "its pod was deleted, alone or with its namespace"))
 		} else {
-			t.say(plan.HookFailed, whyFailed(job, pods, t.lastObstacle)) // Pods only add detail.
+			t.report(plan.HookFailed, whyFailed(job, pods, t.lastBlocker)) // Pods only add detail.
 		}
 	case job.DeletionTimestamp != nil:
-		t.say(plan.HookFailed, wasDeleted)
+		t.report(plan.HookFailed, wasDeleted)
 	case failure(job) != nil:
-		t.retries = retries{} // Its pods are stopping, and the last obstacle stands.
+		t.retries = retries{} // Its pods are stopping, and the last blocker stands.
 	case suspended(job) && needsOf(job) != distribute.Needs{}:
 		t.resume(ctx)
 	default:
 		if pods, err := t.pods(ctx); err == nil {
-			t.runs(obstacle(job, pods, time.Now()))
+			t.reportUnfinished(whyBlocked(job, pods, time.Now()))
 		}
 	}
 }
 
 // resume lets the Job start once its copies exist.
 func (t *task) resume(ctx context.Context) {
-	if state := t.copies.State(t.job.Namespace, t.job.UID); !state.Ready {
-		t.runs(state.Problem)
+	if state := t.copier.State(t.job.Namespace, t.job.UID); !state.Ready {
+		t.reportUnfinished(state.Problem)
 		return
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"uid":%q},"spec":{"suspend":false}}`, t.job.UID)
 	if _, err := t.client.BatchV1().Jobs(t.job.Namespace).Patch(ctx, t.name, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
-		t.setBack(err, "cannot be started: "+t.explain(err))
+		t.retry(err, "cannot be started: "+t.explain(err))
 		return
 	}
-	t.runs("")
+	t.reportUnfinished("")
 }
 
-// runs reports an unfinished Job, and what is in its way.
-func (t *task) runs(obstacle string) {
-	t.lastObstacle, t.retries = obstacle, retries{}
-	if obstacle == "" {
-		t.say(plan.HookRunning, "is running")
+// reportUnfinished says what blocks the Job, if anything does.
+func (t *task) reportUnfinished(blocker string) {
+	t.lastBlocker, t.retries = blocker, retries{}
+	if blocker == "" {
+		t.report(plan.HookRunning, "is running")
 	} else {
-		t.say(plan.HookStuck, "cannot run: "+obstacle)
+		t.report(plan.HookStuck, "cannot run: "+blocker)
 	}
 }
 
@@ -151,12 +151,12 @@ func (t *task) pods(ctx context.Context) ([]corev1.Pod, error) {
 	return list.Items, nil
 }
 
-// setBack reports a step that did not work, and gives up if it is refused too often.
-func (t *task) setBack(err error, news string) {
+// retry reports a step that failed, and gives up if it is refused too often.
+func (t *task) retry(err error, detail string) {
 	if t.retries.again(err) {
-		t.say(plan.HookStuck, news)
+		t.report(plan.HookStuck, detail)
 	} else {
-		t.say(plan.HookFailed, news)
+		t.report(plan.HookFailed, detail)
 	}
 }
 

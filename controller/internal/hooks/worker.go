@@ -32,10 +32,6 @@ type worker struct {
 	sweep *retries
 }
 
-func newWorker(runner *Runner, namespace string) *worker {
-	return &worker{runner: runner, namespace: namespace, woken: process.NewWakeup(), sweep: &retries{}}
-}
-
 // run does nothing until it is first woken: only then is it known which Jobs are wanted.
 func (w *worker) run(ctx context.Context) {
 	var again <-chan time.Time
@@ -56,7 +52,7 @@ func (w *worker) run(ctx context.Context) {
 }
 
 func (w *worker) pass(ctx context.Context) {
-	w.takeRuns()
+	w.syncTasks()
 	var consumers []distribute.Consumer
 	for _, task := range w.tasks {
 		if task.advance(ctx); ctx.Err() != nil {
@@ -68,41 +64,28 @@ func (w *worker) pass(ctx context.Context) {
 		}
 	}
 	w.runner.setConsumers(w.namespace, consumers)
-	if w.sweep != nil && w.sweep.due() {
-		w.retireLeftovers(ctx)
+	if w.sweep == nil || !w.sweep.due() {
+		return
 	}
-}
-
-// takeRuns brings the tasks in line with what is asked for.
-func (w *worker) takeRuns() {
-	left := make(map[plan.HookRun]*task, len(w.tasks))
-	for _, task := range w.tasks {
-		left[task.run] = task
-	}
-	w.tasks = nil
-	for _, run := range w.runner.runsIn(w.namespace) {
-		next := left[run]
-		if next == nil {
-			next = &task{client: w.runner.client, copies: w.runner.copies, run: run, name: jobName(run), asked: time.Now(), state: plan.HookRunning}
-		}
-		delete(left, run)
-		w.tasks = append(w.tasks, next)
-	}
-	if len(left) > 0 {
-		w.sweep = &retries{}
-	}
-}
-
-func (w *worker) retireLeftovers(ctx context.Context) {
-	err := sweep(ctx, w.runner.client.BatchV1().Jobs(w.namespace), func(name string) bool {
-		return slices.ContainsFunc(w.tasks, func(t *task) bool { return t.name == name })
-	})
-	switch {
-	case err == nil:
+	if err := w.retireLeftovers(ctx); err == nil {
 		w.sweep = nil
-	case !w.sweep.again(err):
+	} else if !w.sweep.again(err) {
 		w.sweep = nil
 		w.runner.log.Error(err, "Cannot clear away old hook Jobs", "namespace", w.namespace)
+	}
+}
+
+// syncTasks brings the tasks in line with the runs that are asked for.
+func (w *worker) syncTasks() {
+	runs, before := w.runner.runsIn(w.namespace), len(w.tasks)
+	w.tasks = slices.DeleteFunc(w.tasks, func(t *task) bool { return !slices.Contains(runs, t.run) })
+	if len(w.tasks) < before {
+		w.sweep = &retries{}
+	}
+	for _, run := range runs {
+		if !slices.ContainsFunc(w.tasks, func(t *task) bool { return t.run == run }) {
+			w.tasks = append(w.tasks, &task{client: w.runner.client, copier: w.runner.copier, run: run, name: jobName(run), asked: time.Now(), state: plan.HookRunning})
+		}
 	}
 }
 

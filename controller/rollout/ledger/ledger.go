@@ -129,31 +129,31 @@ func Encode(object *corev1.ConfigMap, ledger plan.Ledger) {
 // rebuild adds, to what this process remembers, the slot in each Node's annotation.
 // It asks the API server, since a cache may not have the latest cordons.
 func (w *Writer) rebuild(ctx context.Context, object *corev1.ConfigMap) error {
-	var marked []plan.Slot
+	var annotated []plan.Slot
 	err := w.storage.ListNodes(ctx, func(node *corev1.Node) {
 		if slot, found := plan.MarkedSlot(node); found {
-			marked = append(marked, slot)
+			annotated = append(annotated, slot)
 		}
 	})
 	if err != nil {
 		return StorageError{fmt.Errorf("rebuilding the ledger: %w", err)}
 	}
-	slots := merge(w.ledger.Slots, marked)
-	logr.FromContextOrDiscard(ctx).Info("Building the ledger from the marks on Nodes", "slots", len(slots))
+	slots := merge(w.ledger.Slots, annotated)
+	logr.FromContextOrDiscard(ctx).Info("Building the ledger from the annotations on Nodes", "slots", len(slots))
 	return w.write(ctx, object, plan.Ledger{Slots: slots, Failures: w.ledger.Failures})
 }
 
 // merge gives each node one slot. A remembered slot has more detail than the Node's
 // annotation, but may be a deposed leader's. So an annotation of another slot wins, unless it
 // is the older, as during a repair; and a slot with neither annotation nor permit is granted anew.
-func merge(remembered, marked []plan.Slot) []plan.Slot {
+func merge(remembered, annotated []plan.Slot) []plan.Slot {
 	byNode := map[string]plan.Slot{}
-	for _, slot := range marked {
+	for _, slot := range annotated {
 		byNode[slot.Node] = slot
 	}
 	for _, slot := range remembered {
-		mark, found := byNode[slot.Node]
-		if found && (slot.ID == mark.ID || slot.GrantedAt.After(mark.GrantedAt.Time)) || !found && !slot.Heartbeat.IsZero() {
+		onNode, found := byNode[slot.Node]
+		if found && (slot.ID == onNode.ID || slot.GrantedAt.After(onNode.GrantedAt.Time)) || !found && !slot.Heartbeat.IsZero() {
 			byNode[slot.Node] = slot
 		}
 	}

@@ -18,11 +18,11 @@ func TestARebuiltLedgerHasEachNodesLatestSlot(t *testing.T) {
 		{Node: "n5", ID: "renewed", GrantedAt: late},
 		{Node: "n6", ID: "not begun"},
 	}
-	marked := []plan.Slot{
+	annotated := []plan.Slot{
 		{Node: "n1", ID: "successor's", GrantedAt: late},
 		{Node: "n2", ID: "same"},
 		{Node: "n3", ID: "unknown"},
 		{Node: "n5", ID: "spent", GrantedAt: early},
 	}
-	assert.Equal(t, []plan.Slot{marked[0], remembered[1], marked[2], remembered[2], remembered[3]}, merge(remembered, marked))
+	assert.Equal(t, []plan.Slot{annotated[0], remembered[1], annotated[2], remembered[2], remembered[3]}, merge(remembered, annotated))
 }

@@ -1,4 +1,4 @@
-// Package forecast tells what applying some pools would do. It runs the
+// Package forecast predicts what applying some pools would do. It runs the
 // controller's planner against hosts that do at once whatever they are asked.
 package forecast
 

@@ -44,7 +44,7 @@ func (w *world) propose(object *v1alpha1.BootcNodePool, secretNamespaces []strin
 		*pools = append(*pools, plan.Pool{Object: &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(created)}}})
 	}
 	old := (*pools)[i]
-	next := plan.Pool{Object: unhindered(object)}
+	next := plan.Pool{Object: withoutDelays(object)}
 	next.Object.CreationTimestamp, next.Object.Status = old.Object.CreationTimestamp, old.Object.Status
 	if equality.Semantic.DeepEqual(old.Object.Spec.PullSecretRef, object.Spec.PullSecretRef) {
 		next.Secret, next.SecretVersion = old.Secret, old.SecretVersion
@@ -88,8 +88,8 @@ func target(spec *v1alpha1.ImageSpec, old *v1alpha1.BootcNodePool) (*Image, plan
 	return image, target
 }
 
-// unhindered copies a pool without what delays its rollout but leaves the order alone.
-func unhindered(object *v1alpha1.BootcNodePool) *v1alpha1.BootcNodePool {
+// withoutDelays copies a pool without what delays its rollout but leaves the order alone.
+func withoutDelays(object *v1alpha1.BootcNodePool) *v1alpha1.BootcNodePool {
 	pool := object.DeepCopy()
 	rollout := &pool.Spec.Rollout
 	rollout.Paused, rollout.Windows, rollout.Freezes = false, nil, nil

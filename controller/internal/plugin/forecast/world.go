@@ -39,7 +39,7 @@ func newWorld(snapshot plan.Snapshot) *world {
 		rebooted: map[string]bool{}, canaries: map[string]bool{}, assumed: map[string]bool{},
 	}
 	for i := range snapshot.Pools {
-		snapshot.Pools[i].Object = unhindered(snapshot.Pools[i].Object)
+		snapshot.Pools[i].Object = withoutDelays(snapshot.Pools[i].Object)
 	}
 	return w
 }

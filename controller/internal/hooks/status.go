@@ -11,14 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// What is said here reaches a pool's status, so it quotes nothing that a
+// These descriptions reach a pool's status, so they quote nothing that a
 // container, a registry or a webhook wrote: that could hold a credential.
 
 const (
 	// deadlineGrace lets the cluster end a Job that has started, and say why, before we do.
 	deadlineGrace = 30 * time.Second
-	// patience is how long a Job, or its first pod, may take to appear before that is reported.
-	patience = 30 * time.Second
+	// appearTimeout is how long a Job, or its first pod, may take to appear before that is reported.
+	appearTimeout = 30 * time.Second
 )
 
 func condition(job *batchv1.Job, kinds ...batchv1.JobConditionType) *batchv1.JobCondition {
@@ -55,16 +55,16 @@ func overdue(job *batchv1.Job, now time.Time) bool {
 }
 
 // whyFailed explains a Job that has failed or is overdue. At its deadline a Job
-// loses its pods, so the last obstacle that was seen is given too.
-func whyFailed(job *batchv1.Job, pods []corev1.Pod, lastObstacle string) string {
-	verdict := fmt.Sprintf("did not finish within %s", deadline(job))
+// loses its pods, so the last blocker that was seen is given too.
+func whyFailed(job *batchv1.Job, pods []corev1.Pod, lastBlocker string) string {
+	outcome := fmt.Sprintf("did not finish within %s", deadline(job))
 	if failed := failure(job); failed != nil && failed.Reason != batchv1.JobReasonDeadlineExceeded {
-		verdict = fmt.Sprintf("failed (%s)", cmp.Or(failed.Reason, "no reason given"))
+		outcome = fmt.Sprintf("failed (%s)", cmp.Or(failed.Reason, "no reason given"))
 	}
-	if cause := cmp.Or(lastExit(pods), lastObstacle); cause != "" {
-		return verdict + ": " + cause
+	if cause := cmp.Or(lastExit(pods), lastBlocker); cause != "" {
+		return outcome + ": " + cause
 	}
-	return verdict
+	return outcome
 }
 
 // lostItsPods reports whether a Job failed because another deleted its pods, as is
@@ -92,20 +92,20 @@ func lastExit(pods []corev1.Pod) (description string) {
 	return description
 }
 
-// obstacle says what keeps an unfinished Job from running, if anything does.
-func obstacle(job *batchv1.Job, pods []corev1.Pod, now time.Time) string {
-	if len(pods) == 0 && now.Sub(cmp.Or(job.Status.StartTime, &job.CreationTimestamp).Time) > patience {
+// whyBlocked says what keeps an unfinished Job from running, if anything does.
+func whyBlocked(job *batchv1.Job, pods []corev1.Pod, now time.Time) string {
+	if len(pods) == 0 && now.Sub(cmp.Or(job.Status.StartTime, &job.CreationTimestamp).Time) > appearTimeout {
 		return "it has no pod; its events say why"
 	}
 	for _, pod := range pods {
-		if cause := podObstacle(&pod); cause != "" && pod.Status.Phase == corev1.PodPending {
+		if cause := whyPodBlocked(&pod); cause != "" && pod.Status.Phase == corev1.PodPending {
 			return cause
 		}
 	}
 	return ""
 }
 
-func podObstacle(pod *corev1.Pod) string {
+func whyPodBlocked(pod *corev1.Pod) string {
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
 			return "its pod cannot be scheduled: " + cmp.Or(condition.Message, condition.Reason)
