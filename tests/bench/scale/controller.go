@@ -4,17 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"bootlace/hack/chart"
 	"bootlace/hack/image"
@@ -22,90 +21,72 @@ import (
 	"bootlace/tests/framework/apiserver"
 )
 
-// program is the controller as its image has it, with the chart's arguments.
-type program struct {
-	path, log string
-	args      []string
-	// profiler is the address of its profiler, if it has one.
-	profiler string
-}
-
-func (r *run) buildController(ctx context.Context) (*program, error) {
+// installController writes the controller's binary, as its image has it, and its kubeconfig.
+func (r *run) installController(ctx context.Context) error {
 	source, err := tools.Root()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	binary, err := image.Compile(ctx, source, "./controller/cmd/controller", image.Native())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	kubeconfig := filepath.Join(r.dir, "controller.kubeconfig")
-	p := &program{
-		path: filepath.Join(r.dir, "controller"), log: filepath.Join(r.dir, "controller.log"),
-		args: append(chart.Args(r.manifest.Controller().Spec, map[string]string{"NODE_NAME": "control-plane"}),
-			"--kubeconfig="+kubeconfig, "--health-probe-bind-address=127.0.0.1:0"),
+	kubeconfig, err := clientcmd.LoadFromFile(r.cluster.Kubeconfig)
+	if err != nil {
+		return err
 	}
+	for _, user := range kubeconfig.AuthInfos {
+		user.ClientCertificateData, user.ClientKeyData, user.Token = nil, nil, r.account.BearerToken
+	}
+	return errors.Join(os.WriteFile(r.path("controller"), binary, 0o700), clientcmd.WriteToFile(*kubeconfig, r.path("controller.kubeconfig")))
+}
+
+func (r *run) path(name string) string { return filepath.Join(r.dir, name) }
+
+// withController runs the controller, with the chart's arguments, for as long as stage
+// takes, and records its peak memory. If it exits sooner, the run is aborted.
+func (r *run) withController(ctx context.Context, stage func(ctx context.Context, pid int) error) error {
+	runtime.LockOSThread() // To the kernel, the parent is the thread that started the child.
+	defer runtime.UnlockOSThread()
+	log, err := os.Create(r.path("controller.log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	args := append(chart.Args(r.manifest.Controller().Spec, map[string]string{"NODE_NAME": "control-plane"}),
+		"--kubeconfig="+r.path("controller.kubeconfig"), "--health-probe-bind-address=127.0.0.1:0")
 	if r.Profiles != "" {
 		ports, err := apiserver.FreePorts(1)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		p.args, p.profiler = append(p.args, "--pprof-port="+ports[0]), net.JoinHostPort("127.0.0.1", ports[0])
+		args, r.profilerPort = append(args, "--pprof-port="+ports[0]), ports[0]
 	}
-	return p, errors.Join(os.WriteFile(p.path, binary, 0o700), clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"bench": {Server: r.account.Host, CertificateAuthorityData: r.account.CAData}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"controller": {Token: r.account.BearerToken}},
-		Contexts:       map[string]*clientcmdapi.Context{"bench": {Cluster: "bench", AuthInfo: "controller"}},
-		CurrentContext: "bench",
-	}, kubeconfig))
-}
-
-// instance is one life of the controller.
-type instance struct {
-	*program
-	proc   procfs.Proc
-	end    context.CancelFunc
-	exited chan struct{}
-}
-
-// start calls abort if the process ends before it is stopped.
-func (p *program) start(ctx context.Context, abort context.CancelCauseFunc) (*instance, error) {
-	log, err := os.Create(p.log)
-	if err != nil {
-		return nil, err
-	}
-	defer log.Close()
-	ctx, end := context.WithCancel(ctx)
-	command := exec.CommandContext(ctx, p.path, p.args...)
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	command := exec.CommandContext(ctx, r.path("controller"), args...)
 	// With no environment, since a GOGC or a proxy of the caller's would change the figures.
 	command.Env, command.Stdout, command.Stderr = []string{}, log, log
-	command.SysProcAttr = apiserver.DieWithParent()
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, time.Minute
-
-	running, started := &instance{program: p, end: end, exited: make(chan struct{})}, make(chan error)
-	go func() {
-		defer close(running.exited)
-		runtime.LockOSThread()
-		started <- command.Start()
+	command.SysProcAttr = apiserver.DieWithParent()
+	if err := command.Start(); err != nil {
+		return err
+	}
+	running.Go(func() {
 		if err := command.Wait(); ctx.Err() == nil {
-			output, _ := os.ReadFile(p.log)
-			abort(errors.Join(fmt.Errorf("the controller exited; its log ends:\n%s", output[max(0, len(output)-2000):]), err))
+			output, _ := os.ReadFile(log.Name())
+			r.abort(errors.Join(fmt.Errorf("the controller exited; its log ends:\n%s", output[max(0, len(output)-2000):]), err))
 		}
-	}()
-	if err = <-started; err == nil {
-		running.proc, err = procfs.NewProc(command.Process.Pid)
-	}
-	if err != nil {
-		end()
-		return nil, err
-	}
-	return running, nil
-}
+	})
 
-// stop returns the most memory that the process had resident, in bytes.
-func (p *instance) stop() (uint64, error) {
-	status, err := p.proc.NewStatus()
-	p.end()
-	<-p.exited
-	return status.VmHWM, err
+	process, err := procfs.NewProc(command.Process.Pid)
+	if err != nil {
+		return err
+	}
+	err = stage(ctx, process.PID)
+	status, statusErr := process.NewStatus()
+	r.report.PeakMemory = max(r.report.PeakMemory, status.VmHWM)
+	return errors.Join(err, statusErr)
 }

@@ -1,11 +1,29 @@
 package scale
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
+	"net/http"
+	"os"
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"bootlace/tests/framework/sandbox"
 )
+
+// auditPolicy records each write of the release's accounts, the lease's aside.
+const auditPolicy = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived]
+rules:
+  - level: None
+    resources: [{group: coordination.k8s.io}]
+  - level: Metadata
+    userGroups: ["system:serviceaccounts:` + sandbox.Namespace + `"]
+    verbs: [create, update, patch, delete, deletecollection]
+`
 
 // Cost is what one stage of a run took.
 type Cost struct {
@@ -15,43 +33,89 @@ type Cost struct {
 	Writes         Writes
 }
 
+// Writes counts the requests that the API server got, whether it took them or not.
+type Writes struct {
+	Nodes, BootcNodes, Ledger, Status, Other int
+	Events, Evictions                        int
+	// Refused are those of them all that failed, as by a conflict.
+	Refused int
+}
+
+// Own are all but events and evictions.
+func (w Writes) Own() int { return w.Nodes + w.BootcNodes + w.Ledger + w.Status + w.Other }
+
 // observe times work, and counts what it cost until the last of its writes has come.
-// controller is nil if none runs.
-func (r *run) observe(controller *instance, work func() error) (Cost, error) {
-	before, err := r.cpuSoFar(controller)
-	if err != nil {
-		return Cost{}, err
+// controller is the ID of its process, if one runs.
+func (r *run) observe(work func() error, controller ...int) (Cost, error) {
+	var failures []error
+	cpuOf := func(pids []int) (total time.Duration) {
+		for _, pid := range pids {
+			stat, err := statOf(pid)
+			total, failures = total+time.Duration(stat.CPUTime()*float64(time.Second)), append(failures, err)
+		}
+		return total
 	}
-	began := time.Now()
+	cpu, serverCPU, began := cpuOf(controller), cpuOf(r.cluster.PIDs), time.Now()
 	if err := work(); err != nil {
 		return Cost{}, err
 	}
-	wall := time.Since(began)
-	writes, auditErr := r.audit.settledSince(began)
-	after, err := r.cpuSoFar(controller)
-	return Cost{Wall: wall, CPU: after.CPU - before.CPU, ServerCPU: after.ServerCPU - before.ServerCPU, Writes: writes}, errors.Join(auditErr, err)
+	cost := Cost{Wall: time.Since(began)}
+	err := cost.Writes.countSince(began, r.path("audit.log"))
+	cost.CPU, cost.ServerCPU = cpuOf(controller)-cpu, cpuOf(r.cluster.PIDs)-serverCPU
+	return cost, errors.Join(append(failures, err)...)
 }
 
-func (r *run) cpuSoFar(controller *instance) (cost Cost, err error) {
-	if cost.ServerCPU, err = cpuOf(r.cluster.PIDs...); err == nil && controller != nil {
-		cost.CPU, err = cpuOf(controller.proc.PID)
+func statOf(pid int) (procfs.ProcStat, error) {
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return procfs.ProcStat{}, err
 	}
-	return cost, err
+	return proc.Stat()
 }
 
-// cpuOf is the user and system time that the processes have had.
-func cpuOf(pids ...int) (time.Duration, error) {
-	var seconds float64
-	for _, pid := range pids {
-		proc, err := procfs.NewProc(pid)
-		if err != nil {
-			return 0, err
-		}
-		stat, err := proc.Stat()
-		if err != nil {
-			return 0, err
-		}
-		seconds += stat.CPUTime()
+// countSince adds the writes in the audit log from that time on, once none has come for a second.
+func (w *Writes) countSince(since time.Time, path string) error {
+	log, err := os.ReadFile(path)
+	for size := -1; err == nil && len(log) > size; log, err = os.ReadFile(path) {
+		size = len(log)
+		time.Sleep(time.Second)
 	}
-	return time.Duration(seconds * float64(time.Second)), nil
+	for line := range bytes.Lines(log) {
+		var event auditEvent
+		if err := json.Unmarshal(line, &event); err != nil {
+			return err
+		}
+		if !event.RequestReceivedTimestamp.Before(since) {
+			w.add(event)
+		}
+	}
+	return err
+}
+
+type auditEvent struct {
+	RequestReceivedTimestamp time.Time
+	ObjectRef                struct{ Resource, Subresource, Name string }
+	ResponseStatus           struct{ Code int }
+}
+
+func (w *Writes) add(event auditEvent) {
+	switch object := event.ObjectRef; {
+	case object.Resource == "nodes":
+		w.Nodes++
+	case object.Resource == "bootcnodes":
+		w.BootcNodes++
+	case object.Resource == "configmaps" && object.Name == "bootc-ledger":
+		w.Ledger++
+	case object.Resource == "bootcnodepools" && object.Subresource == "status":
+		w.Status++
+	case object.Resource == "events":
+		w.Events++
+	case object.Subresource == "eviction":
+		w.Evictions++
+	default:
+		w.Other++
+	}
+	if event.ResponseStatus.Code >= http.StatusBadRequest {
+		w.Refused++
+	}
 }

@@ -1,120 +1,126 @@
 package scale
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"sync/atomic"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/process"
+	"bootlace/controller/dryrun"
 )
 
-// host is one simulated node. It downloads and reboots in no time, but makes the
-// reports of a real daemon: Staging, Staged, Rebooting, and Idle.
+const (
+	// heartbeatInterval is how often a kubelet posts a status that has not changed.
+	heartbeatInterval = 5 * time.Minute
+	// osVersion and activity give a report the size of a real daemon's.
+	osVersion = "10.20261225.0"
+	activity  = "The image is staged and locked, and waits for a permit to reboot."
+)
+
+// host is one node's kubelet and daemon. It downloads and reboots in no time.
 type host struct {
-	fleet     *fleet
-	index     int
-	heartbeat process.Wakeup
-	reboots   atomic.Int32
-	status    v1alpha1.BootcNodeStatus
-	// answered is the generation of the spec that it is done with.
-	answered int64
+	api     *connection
+	name    string
+	began   metav1.Time
+	status  v1alpha1.BootcNodeStatus
+	reboots atomic.Int32
 }
 
-func newHost(f *fleet, index int, image string) *host {
-	h := &host{fleet: f, index: index, heartbeat: process.NewWakeup()}
-	h.status.Boot.ID, h.status.BootedAt, h.status.Booted = bootID(index, 0), &f.began, deploymentOf(image)
-	h.setCondition(v1alpha1.ConditionDegraded, false, v1alpha1.ReasonHealthy, "")
-	h.setCondition(v1alpha1.ConditionCanLock, true, v1alpha1.ReasonLockSupported, "")
-	return h
+// startHosts spreads their heartbeats evenly.
+func (r *run) startHosts(ctx context.Context) error {
+	api, err := r.connect(ctx, r.cluster.Config)
+	if err != nil {
+		return err
+	}
+	for i := range r.Nodes {
+		h := &host{api: api, name: nodeName(i), began: metav1.Now()}
+		h.status = v1alpha1.BootcNodeStatus{
+			Boot: v1alpha1.Boot{ID: uuid(0, i)}, BootedAt: &h.began,
+			Booted: &v1alpha1.Deployment{Image: r.images[0].Reference, ImageDigest: r.images[0].Digest, Version: osVersion},
+			Conditions: []metav1.Condition{
+				{Type: v1alpha1.ConditionDegraded, Status: metav1.ConditionFalse, Reason: v1alpha1.ReasonHealthy, LastTransitionTime: h.began},
+				{Type: v1alpha1.ConditionCanLock, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonLockSupported, LastTransitionTime: h.began},
+			},
+		}
+		r.hosts = append(r.hosts, h)
+		go func() { r.abort(h.run(ctx, heartbeatInterval*time.Duration(i+1)/time.Duration(r.Nodes))) }()
+	}
+	return nil
 }
 
-func deploymentOf(image string) *v1alpha1.Deployment {
-	return &v1alpha1.Deployment{Image: image, ImageDigest: v1alpha1.DigestOf(image), Version: "10.20261225.0"}
+// checkReboots keeps a run that skipped work, or did it twice, from giving a figure.
+func (r *run) checkReboots(want int32) error {
+	for _, h := range r.hosts {
+		if reboots := h.reboots.Load(); reboots != want {
+			return fmt.Errorf("%s has rebooted %d times, and should have %d times", h.name, reboots, want)
+		}
+	}
+	return nil
 }
 
-func (h *host) run(ctx context.Context) error {
-	name := nodeName(h.index)
-	watched := h.fleet.bootcNodes.byName[name]
-	for {
-		var err error
+func (h *host) run(ctx context.Context, firstHeartbeat time.Duration) (err error) {
+	watched, heartbeat := h.api.watched[h.name], time.After(firstHeartbeat)
+	// After a conflict, the watch brings the newer spec.
+	for err == nil || apierrors.IsConflict(err) {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-h.heartbeat:
-			_, err = h.fleet.postStatus(ctx, name, h.status.Boot.ID)
+		case <-heartbeat:
+			heartbeat = time.After(heartbeatInterval)
+			_, err = h.postNodeStatus(ctx)
 		case <-watched.changed:
-			if node := watched.latest.Load(); node.Generation > h.answered {
+			if node := watched.latest.Load(); node.Generation > h.status.ObservedGeneration {
 				err = h.answer(ctx, node.DeepCopy())
 			}
 		}
-		// After a conflict, the watch brings the newer spec.
-		if err != nil && !apierrors.IsConflict(err) {
-			return fmt.Errorf("simulating %s: %w", name, err)
+	}
+	return fmt.Errorf("simulating %s: %w", h.name, err)
+}
+
+// answer sends each report that the spec calls for.
+func (h *host) answer(ctx context.Context, node *v1alpha1.BootcNode) error {
+	for h.status.DeepCopyInto(&node.Status); dryrun.Report(node, time.Now()); {
+		rebooted := node.Status.Boot != h.status.Boot
+		pad(&node.Status)
+		node.Status.DeepCopyInto(&h.status)
+		if rebooted {
+			h.reboots.Add(1)
+			if object, err := h.postNodeStatus(ctx); err != nil {
+				return err
+			} else if !object.Spec.Unschedulable {
+				return fmt.Errorf("permit %s came for a node that is not cordoned", node.Spec.Permit.ID)
+			}
+		}
+		node.ManagedFields = nil
+		if err := h.api.Status().Update(ctx, node); err != nil {
+			h.status.ObservedGeneration = 0 // The spec is still to be answered.
+			return err
 		}
 	}
+	return nil
 }
 
-func (h *host) answer(ctx context.Context, node *v1alpha1.BootcNode) (err error) {
-	desired := node.Spec.DesiredImage
-	switch permit, digest := node.Spec.Permit, v1alpha1.DigestOf(desired); {
-	case desired == "" || h.status.Booted.Is(digest):
-		err = h.report(ctx, node, v1alpha1.ReasonIdle, "")
-	case permit != nil && permit.Boot == h.status.Boot && h.status.Staged.Is(permit.ImageDigest):
-		err = h.reboot(ctx, node)
-	default:
-		err = h.stage(ctx, node)
+func pad(status *v1alpha1.BootcNodeStatus) {
+	cmp.Or(status.Staged, status.Booted).Version = osVersion
+	if idle := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionIdle); idle.Status == metav1.ConditionFalse {
+		idle.Message = activity
 	}
-	if err == nil {
-		h.answered = node.Generation
-	}
-	return err
 }
 
-func (h *host) stage(ctx context.Context, node *v1alpha1.BootcNode) error {
-	if err := h.report(ctx, node, v1alpha1.ReasonStaging, "Downloading "+node.Spec.DesiredImage+"."); err != nil {
-		return err
-	}
-	h.status.Staged = deploymentOf(node.Spec.DesiredImage)
-	h.status.Staged.Locked = true
-	return h.report(ctx, node, v1alpha1.ReasonStaged, "The image is staged and locked, and waits for a permit to reboot.")
-}
-
-func (h *host) reboot(ctx context.Context, node *v1alpha1.BootcNode) error {
-	if err := h.report(ctx, node, v1alpha1.ReasonRebooting, "Rebooting into "+node.Spec.Permit.ImageDigest+"."); err != nil {
-		return err
-	}
-	h.status.Boot.ID, h.status.BootedAt = bootID(h.index, int(h.reboots.Add(1))), new(metav1.Now())
-	h.status.Rollback, h.status.Booted, h.status.Staged = h.status.Booted, deploymentOf(h.status.Staged.Image), nil
-	switch object, err := h.fleet.postStatus(ctx, node.Name, h.status.Boot.ID); {
-	case err != nil:
-		return err
-	case !object.Spec.Unschedulable:
-		return fmt.Errorf("permit %s came for a node that is not cordoned", node.Spec.Permit.ID)
-	}
-	return h.report(ctx, node, v1alpha1.ReasonIdle, "")
-}
-
-// report leaves the API server's answer in node.
-func (h *host) report(ctx context.Context, node *v1alpha1.BootcNode, reason, message string) error {
-	h.status.ObservedGeneration = node.Generation
-	h.status.PullSecretHash, h.status.TrustedCAHash = node.Spec.PullSecretHash, node.Spec.TrustedCAHash
-	h.setCondition(v1alpha1.ConditionIdle, reason == v1alpha1.ReasonIdle, reason, message)
-	for i := range h.status.Conditions {
-		h.status.Conditions[i].ObservedGeneration = node.Generation
-	}
-	node.Status = *h.status.DeepCopy()
-	return h.fleet.bootcNodes.update(ctx, node, "status")
-}
-
-func (h *host) setCondition(kind string, value bool, reason, message string) {
-	condition := metav1.Condition{Type: kind, Status: metav1.ConditionFalse, Reason: reason, Message: message}
-	if value {
-		condition.Status = metav1.ConditionTrue
-	}
-	meta.SetStatusCondition(&h.status.Conditions, condition)
+// postNodeStatus is a kubelet's patch of its Node.
+func (h *host) postNodeStatus(ctx context.Context) (*corev1.Node, error) {
+	conditions, _ := json.Marshal(conditionsAt(metav1.Now(), h.began)) // Strings and times always encode.
+	patch := fmt.Appendf(nil, `{"status":{"conditions":%s,"nodeInfo":{"bootID":%q}}}`, conditions, h.status.Boot.ID)
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: h.name}}
+	return node, h.api.Status().Patch(ctx, node, client.RawPatch(types.StrategicMergePatchType, patch), client.FieldOwner("kubelet"))
 }

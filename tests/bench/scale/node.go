@@ -17,9 +17,7 @@ const (
 
 func nodeName(index int) string { return fmt.Sprintf("worker-%05d.cluster.example", index) }
 
-func bootID(index, reboots int) string {
-	return fmt.Sprintf("%08x-0000-4000-8000-%012x", reboots, index)
-}
+func uuid(kind, index int) string { return fmt.Sprintf("%08x-0000-4000-8000-%012x", kind, index) }
 
 // bulkyNode has all that a kubelet in a cloud reports.
 func bulkyNode(index int) *corev1.Node {
@@ -53,7 +51,7 @@ func bulkyNode(index int) *corev1.Node {
 		},
 		Conditions: conditionsAt(metav1.Now(), metav1.Now()),
 		NodeInfo: corev1.NodeSystemInfo{
-			MachineID: fmt.Sprintf("%032x", index), SystemUUID: bootID(index, 1<<30), BootID: bootID(index, 0),
+			MachineID: fmt.Sprintf("%032x", index), SystemUUID: uuid(1, index), BootID: uuid(0, index),
 			KernelVersion: "6.12.0-55.el10.x86_64", OSImage: "Example Linux 10", OperatingSystem: "linux", Architecture: "amd64",
 			ContainerRuntimeVersion: "containerd://2.1.4", KubeletVersion: "v1.34.3",
 		},

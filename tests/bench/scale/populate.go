@@ -25,6 +25,7 @@ const (
 
 // populate installs the chart, and makes all that the cluster has before it gets its pool.
 func (r *run) populate(ctx context.Context) (err error) {
+	r.say("Making %d nodes, %d pods and %d MiB of Secrets", r.Nodes, r.Pods, r.SecretsMiB)
 	r.manifest, err = r.cluster.Apply(ctx, chart.Values{
 		PullSecretNamespaces: []string{sandbox.TeamNamespace},
 		TrustedCA:            chart.TrustedCA{ConfigMap: sandbox.RegistryCA},
@@ -48,7 +49,6 @@ func (r *run) populate(ctx context.Context) (err error) {
 
 	r.pool = &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: "workers"}}
 	r.pool.Spec.NodeSelector.MatchLabels = map[string]string{workerLabel: ""}
-	r.pool.Spec.Image = &v1alpha1.ImageSpec{Ref: r.imageRef(0)}
 	r.pool.Spec.PullSecretRef = &v1alpha1.SecretReference{Namespace: login.Namespace, Name: login.Name}
 	r.pool.Spec.Rollout.MaxUnavailable = new(intstr.FromString(fmt.Sprint(budgetPercent, "%")))
 
@@ -62,10 +62,6 @@ func (r *run) populate(ctx context.Context) (err error) {
 }
 
 func version(index int) string { return fmt.Sprint(index+1, ".0") }
-
-func (r *run) imageRef(index int) string {
-	return r.cluster.Registry.Repository(repository).Name + ":" + version(index)
-}
 
 func (r *run) addNode(ctx context.Context, index int) error {
 	node := bulkyNode(index)

@@ -4,50 +4,40 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
+
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
 
 	"bootlace/controller/process"
 )
 
-// profile saves the processor's profiles in dir, five seconds to a file, until the
+// profile saves the controller's CPU profiles, five seconds to a file, until the
 // function that it returns is called. That adds the heap's.
-func (p *instance) profile(ctx context.Context, dir string) (stop func() error) {
-	if dir == "" {
+func (r *run) profile(ctx context.Context) (stop func() error) {
+	if r.Profiles == "" {
 		return func() error { return nil }
+	}
+	// Any client of client-go makes plain requests, and turns a bad status into an error.
+	profiler := discovery.NewDiscoveryClientForConfigOrDie(&rest.Config{Host: "http://127.0.0.1:" + r.profilerPort}).RESTClient()
+	save := func(kind, file string) error {
+		profile, err := profiler.Get().RequestURI("/debug/pprof/" + kind).DoRaw(ctx)
+		if err != nil {
+			return fmt.Errorf("asking the profiler for %s: %w", kind, err)
+		}
+		return os.WriteFile(filepath.Join(r.Profiles, file), profile, 0o644)
 	}
 	stopped, result := process.NewWakeup(), make(chan error)
 	go func() {
-		err := os.MkdirAll(dir, 0o755)
+		err := os.MkdirAll(r.Profiles, 0o755)
 		for i := 0; err == nil && len(stopped) == 0; i++ {
-			err = p.saveProfile(ctx, "profile?seconds=5", filepath.Join(dir, fmt.Sprintf("cpu-%03d.pprof", i)))
+			err = save("profile?seconds=5", fmt.Sprintf("cpu-%03d.pprof", i))
 		}
 		result <- err
 	}()
 	return func() error {
 		stopped.Notify()
-		return errors.Join(<-result, p.saveProfile(ctx, "heap", filepath.Join(dir, "heap.pprof")))
+		return errors.Join(<-result, save("heap", "heap.pprof"))
 	}
-}
-
-func (p *instance) saveProfile(ctx context.Context, kind, path string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.profiler+"/debug/pprof/"+kind, nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	profile, err := io.ReadAll(response.Body)
-	if err != nil {
-		return err
-	}
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("the profiler answered %s: %s", response.Status, profile)
-	}
-	return os.WriteFile(path, profile, 0o644)
 }

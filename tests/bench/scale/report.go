@@ -10,7 +10,7 @@ import (
 // Report has the figures of one run.
 type Report struct {
 	Settings
-	Adoption, Rollout, Idling, Floor Cost
+	Adoption, Rollout, Idling, Baseline Cost
 	// PeakMemory is the most bytes that the controller had resident, in any stage.
 	PeakMemory uint64
 }
@@ -23,10 +23,10 @@ func (r *Report) Print(out io.Writer) error {
 	writes := r.Rollout.Writes
 
 	fmt.Fprintf(table, "Cluster\t%d nodes, %d out at once, %d other pods, %d MiB of other Secrets\n", r.Nodes, r.budget(), r.Pods, r.SecretsMiB)
-	fmt.Fprintf(table, "Rollout\t%.1f s, or %.2f times the floor\n", r.Rollout.Wall.Seconds(), r.Rollout.Wall.Seconds()/r.Floor.Wall.Seconds())
-	fmt.Fprintf(table, "Floor\t%.1f s, with %.2f writes for each node\n", r.Floor.Wall.Seconds(), each(r.Floor.Writes.Own()))
+	fmt.Fprintf(table, "Rollout\t%.1f s, or %.2f times the baseline\n", r.Rollout.Wall.Seconds(), r.Rollout.Wall.Seconds()/r.Baseline.Wall.Seconds())
+	fmt.Fprintf(table, "Baseline\t%.1f s, with %.2f writes for each node\n", r.Baseline.Wall.Seconds(), each(r.Baseline.Writes.Own()))
 	fmt.Fprintf(table, "CPU for each node\t%.2f ms\n", cpuEach(r.Rollout.CPU))
-	fmt.Fprintf(table, "The same, of the servers\t%.1f ms, and %.1f ms under the floor\n", cpuEach(r.Rollout.ServerCPU), cpuEach(r.Floor.ServerCPU))
+	fmt.Fprintf(table, "The same, of the servers\t%.1f ms, and %.1f ms under the baseline\n", cpuEach(r.Rollout.ServerCPU), cpuEach(r.Baseline.ServerCPU))
 	fmt.Fprintf(table, "Peak memory\t%.0f MiB\n", float64(r.PeakMemory)/(1<<20))
 	fmt.Fprintf(table, "Writes for each node\t%.2f: Node %.2f, BootcNode %.2f, ledger %.2f, status %.2f, other %.2f\n",
 		each(writes.Own()), each(writes.Nodes), each(writes.BootcNodes), each(writes.Ledger), each(writes.Status), each(writes.Other))

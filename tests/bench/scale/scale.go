@@ -1,6 +1,6 @@
 // Package scale measures what a rollout costs in a large cluster. The controller's
 // binary, the chart's RBAC and the API server are real, and the nodes are simulated.
-// It needs Linux, for /proc, and is no library for others.
+// It needs Linux, for /proc.
 package scale
 
 import (
@@ -8,10 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
@@ -49,14 +51,16 @@ type run struct {
 	dir      string
 	cluster  *sandbox.Cluster
 	manifest *chart.Manifest
-	// account is the controller's way in, which the floor takes too.
-	account *rest.Config
-	audit   auditLog
-	// images are what the nodes start on, what the controller takes them to, and
-	// what the floor does.
+	// account is the controller's, which the baseline uses too.
+	account      *rest.Config
+	profilerPort string
+	// images are what the nodes start on, what the controller takes them to, and what the baseline does.
 	images [3]osimage.Pushed
-	fleet  *fleet
+	hosts  []*host
 	pool   *v1alpha1.BootcNodePool
+	report Report
+	// abort ends the run with the error of a simulated node that fails, or a controller that dies.
+	abort context.CancelCauseFunc
 }
 
 // Measure builds a cluster in the empty folder dir, and takes its figures.
@@ -64,134 +68,96 @@ func Measure(ctx context.Context, dir string, settings Settings) (_ *Report, err
 	if settings.Nodes < 1 || settings.Pods < 0 || settings.SecretsMiB < 0 || settings.Idle < 0 {
 		return nil, errors.New("a run needs at least one node, and no setting can be negative")
 	}
-	r := &run{Settings: settings, dir: dir, audit: auditLog{dir}}
-	var servers apiserver.Options
-	if servers.APIServerFlags, err = r.audit.configure(); err != nil {
-		return nil, err
-	}
-	// Its default would turn the floor's client away, to try again a second later.
-	servers.APIServerFlags = append(servers.APIServerFlags, "--max-mutating-requests-inflight=0", "--max-requests-inflight=0")
-	if !settings.OldEtcd {
-		r.say("Building etcd")
-		if servers.Etcd, err = tools.CurrentEtcd(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if r.cluster, err = sandbox.StartBare(ctx, dir, servers); err != nil {
+	r := &run{Settings: settings, dir: dir, report: Report{Settings: settings}}
+	if err := r.startCluster(ctx); err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, r.cluster.Close()) }()
-
-	// A simulated node that fails, or a controller that dies, ends the run with its error.
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	report := &Report{Settings: settings}
-	if err := r.measure(ctx, abort, report); err != nil {
-		return nil, errors.Join(err, context.Cause(ctx))
+	ctx, r.abort = context.WithCancelCause(ctx)
+	defer r.abort(nil)
+	for _, step := range []func(context.Context) error{
+		r.populate, r.startHosts, r.installController,
+		func(ctx context.Context) error { return r.withController(ctx, r.adoptAndRollOut) },
+		func(ctx context.Context) error { return r.withController(ctx, r.resumeAndIdle) },
+		r.rollOutBaseline,
+	} {
+		if err := step(ctx); err != nil {
+			return nil, errors.Join(err, context.Cause(ctx))
+		}
 	}
-	return report, nil
+	return &r.report, nil
 }
 
-func (r *run) measure(ctx context.Context, abort context.CancelCauseFunc, report *Report) (err error) {
-	r.say("Making %d nodes, %d pods and %d MiB of Secrets", r.Nodes, r.Pods, r.SecretsMiB)
-	if err := r.populate(ctx); err != nil {
+func (r *run) startCluster(ctx context.Context) (err error) {
+	servers := apiserver.Options{APIServerFlags: []string{
+		"--audit-policy-file=" + r.path("audit-policy.yaml"), "--audit-log-path=" + r.path("audit.log"), "--audit-log-maxsize=100000",
+		// The defaults would turn the baseline's client away, to try again a second later.
+		"--max-mutating-requests-inflight=0", "--max-requests-inflight=0",
+	}}
+	if err := os.WriteFile(r.path("audit-policy.yaml"), []byte(auditPolicy), 0o600); err != nil {
 		return err
 	}
-	if r.fleet, err = startFleet(ctx, abort, r.cluster.Config, r.Nodes, r.images[0]); err != nil {
-		return err
-	}
-	program, err := r.buildController(ctx)
-	if err != nil {
-		return err
-	}
-	for _, life := range []func(context.Context, *instance, *Report) error{r.adoptAndRollOut, r.resumeAndIdle} {
-		controller, err := program.start(ctx, abort)
-		if err != nil {
+	if !r.OldEtcd {
+		r.say("Building etcd")
+		if servers.Etcd, err = tools.CurrentEtcd(ctx); err != nil {
 			return err
 		}
-		err = life(ctx, controller, report)
-		peak, stopErr := controller.stop()
-		if err := errors.Join(err, stopErr); err != nil {
-			return err
-		}
-		report.PeakMemory = max(report.PeakMemory, peak)
 	}
-
-	r.say("Rolling out with the floor's client")
-	if report.Floor, err = r.floor(ctx, r.images[2]); err != nil {
-		return err
-	}
-	return r.fleet.checkReboots(2)
+	r.cluster, err = sandbox.StartBare(ctx, r.dir, servers)
+	return err
 }
 
-func (r *run) adoptAndRollOut(ctx context.Context, controller *instance, report *Report) (err error) {
+func (r *run) adoptAndRollOut(ctx context.Context, controller int) (err error) {
 	r.say("Adopting")
-	report.Adoption, err = r.observe(controller, func() error {
-		if err := r.cluster.Client.Create(ctx, r.pool); err != nil {
-			return err
-		}
-		return r.awaitDeployed(ctx, r.images[0])
-	})
+	r.report.Adoption, err = r.observe(r.deploy(ctx, 0), controller)
 	if err != nil {
 		return err
 	}
 
 	r.say("Rolling out with the controller")
-	stopProfiles := controller.profile(ctx, r.Profiles)
-	report.Rollout, err = r.observe(controller, func() error {
-		if err := r.editPool(ctx, func() { r.pool.Spec.Image.Ref = r.imageRef(1) }); err != nil {
-			return err
-		}
-		return r.awaitDeployed(ctx, r.images[1])
-	})
-	return errors.Join(err, stopProfiles(), r.fleet.checkReboots(1))
+	stopProfiles := r.profile(ctx)
+	r.report.Rollout, err = r.observe(r.deploy(ctx, 1), controller)
+	return errors.Join(err, stopProfiles(), r.checkReboots(1))
 }
 
 // resumeAndIdle has a new process, since reading a full cluster may be its peak.
-func (r *run) resumeAndIdle(ctx context.Context, controller *instance, report *Report) (err error) {
+func (r *run) resumeAndIdle(ctx context.Context, controller int) error {
 	r.say("Restarting the controller, and watching it idle for %s", r.Idle)
 	// Only a controller that has read the whole cluster answers this.
-	if err := r.editPool(ctx, func() { r.pool.Annotations = map[string]string{v1alpha1.RefreshAnnotation: "1"} }); err != nil {
-		return err
+	err := r.applyPool(ctx, func() { r.pool.Annotations = map[string]string{v1alpha1.RefreshAnnotation: "1"} },
+		func() bool { return r.pool.Status.LastHandledRefresh == "1" })
+	if err == nil {
+		r.report.Idling, err = r.observe(func() error { return pause(ctx, r.Idle) }, controller)
 	}
-	if err := r.awaitPool(ctx, func(status *v1alpha1.BootcNodePoolStatus) bool { return status.LastHandledRefresh == "1" }); err != nil {
-		return err
-	}
-	report.Idling, err = r.observe(controller, func() error { return pause(ctx, r.Idle) })
 	return err
 }
 
-func (r *run) editPool(ctx context.Context, edit func()) error {
-	before := r.pool.DeepCopy()
-	edit()
-	return r.cluster.Client.Patch(ctx, r.pool, client.MergeFrom(before))
+// deploy returns the work of pointing the pool at one of the images, until all nodes run it.
+func (r *run) deploy(ctx context.Context, image int) func() error {
+	ref, status := r.cluster.Registry.Repository(repository).Name+":"+version(image), &r.pool.Status
+	return func() error {
+		return r.applyPool(ctx, func() { r.pool.Spec.Image = &v1alpha1.ImageSpec{Ref: ref} },
+			func() bool {
+				return status.DeployedDigest == r.images[image].Digest && int(status.UpdatedCount) == r.Nodes
+			})
+	}
 }
 
-func (r *run) awaitDeployed(ctx context.Context, image osimage.Pushed) error {
-	return r.awaitPool(ctx, func(status *v1alpha1.BootcNodePoolStatus) bool {
-		return status.DeployedDigest == image.Digest && int(status.UpdatedCount) == r.Nodes
-	})
-}
-
-// awaitPool gives up on a pool whose status has stopped changing.
-func (r *run) awaitPool(ctx context.Context, reached func(*v1alpha1.BootcNodePoolStatus) bool) error {
-	const patience = 3 * time.Minute
-	for changedAt := time.Now(); time.Since(changedAt) < patience; {
-		var pool v1alpha1.BootcNodePool
-		if err := r.cluster.Client.Get(ctx, client.ObjectKeyFromObject(r.pool), &pool); err != nil {
-			return err
+// applyPool creates or edits the pool, and follows it until done. It gives up once its status stops changing.
+func (r *run) applyPool(ctx context.Context, edit func(), done func() bool) error {
+	const timeout = 3 * time.Minute
+	_, err := controllerutil.CreateOrPatch(ctx, r.cluster.Client, r.pool, func() error { edit(); return nil })
+	for changedAt := time.Now(); err == nil && !done(); {
+		if time.Since(changedAt) > timeout {
+			return fmt.Errorf("the pool has not moved for %s: %+v", timeout, r.pool.Status.Conditions)
 		}
-		if pool.ResourceVersion != r.pool.ResourceVersion {
-			r.pool, changedAt = &pool, time.Now()
-		}
-		if reached(&pool.Status) {
-			return nil
-		}
-		if err := pause(ctx, 200*time.Millisecond); err != nil {
-			return err
+		time.Sleep(200 * time.Millisecond)
+		version := r.pool.ResourceVersion
+		if err = r.cluster.Client.Get(ctx, client.ObjectKeyFromObject(r.pool), r.pool); r.pool.ResourceVersion != version {
+			changedAt = time.Now()
 		}
 	}
-	return fmt.Errorf("the pool has not moved for %s: %+v", patience, r.pool.Status.Conditions)
+	return err
 }
 
 func (r *run) say(format string, args ...any) {

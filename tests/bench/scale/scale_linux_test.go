@@ -19,7 +19,7 @@ func TestASmallRunCountsEveryWrite(t *testing.T) {
 	})
 	require.NoError(t, err)
 
-	assert.Equal(t, Writes{Nodes: 2 * nodes, BootcNodes: 2 * nodes}, report.Floor.Writes)
+	assert.Equal(t, Writes{Nodes: 2 * nodes, BootcNodes: 2 * nodes}, report.Baseline.Writes)
 	writes := report.Rollout.Writes
 	// A heartbeat can make a write conflict, and events are sent in their own time.
 	assert.InDelta(t, 4*nodes, writes.Nodes+writes.BootcNodes, float64(writes.Refused))
