@@ -14,30 +14,17 @@ const injectedKey = "ca-bundle.crt"
 // bundle is CA certificates as plain PEM.
 type bundle = entry[[]byte]
 
-type caMount = mount[source[[]byte], bundle, State[[]byte]]
+type caMount = mount[[]byte, bundle, State[[]byte]]
 
 // newCAMount publishes a cleaned copy of the chart's trustedCA, or else of the bundle
 // that OpenShift injects. With neither, the copy is empty.
 func newCAMount(e env) *caMount {
-	m := &caMount{
-		env: e, publisher: e.daemonPublisher(configMapKind, cabundle.ConfigMapName), status: pending[[]byte](),
-		adopt: func(live files) bundle {
-			adopted, _, _ := parseBundle(cabundle.Key)(live) // A copy that does not parse leaves nothing to adopt.
-			return adopted
-		},
-		next:   source[[]byte].or,
-		encode: func(b bundle) files { return bundleFiles(b.value) },
-		report: func(s source[[]byte], wanted, lastGood bundle, result outcome) State[[]byte] {
-			return s.state(wanted, lastGood, pullsecret.Hash(result.files[cabundle.Key]), result)
-		},
-	}
+	hash := func(live files) string { return pullsecret.Hash(live[cabundle.Key]) }
+	m := newMount(e, configMapKind, cabundle.ConfigMapName, singleValue(parseBundle(cabundle.Key), bundleFiles, hash))
+	m.status.Pending = true
 	if name := cmp.Or(e.options.TrustedCAConfigMap, e.options.InjectedCAConfigMap); name != "" {
 		from := e.store(configMapKind, e.options.Namespace, name)
-		m.sources.verdict = unread
-		m.watches = append(m.watches, from.watch(func(seen *object, err error) {
-			latest := e.readCA(from, seen, err)
-			m.update(func() { m.sources = latest })
-		}))
+		m.feeds = append(m.feeds, newFeed(from, func(seen *object, err error) source[[]byte] { return e.readCA(from, seen, err) }))
 	}
 	return m
 }

@@ -44,6 +44,8 @@ type Copier struct {
 	// daemon is nil if the daemon's namespace needs no copy.
 	daemon *replica
 	hooks  map[place]*replica
+	// consumersKnown is closed by the first SetConsumers.
+	consumersKnown chan struct{}
 
 	mu      sync.Mutex
 	sources copySources
@@ -52,16 +54,15 @@ type Copier struct {
 }
 
 func newCopier(e env) *Copier {
-	c := &Copier{env: e, hooks: map[place]*replica{}}
+	c := &Copier{env: e, hooks: map[place]*replica{}, consumersKnown: make(chan struct{})}
 	c.sources.pullSecrets = make([]imagePullSource, len(e.options.ImagePullSecrets))
 	if e.options.DaemonNamespace != e.options.Namespace && len(e.options.ImagePullSecrets) > 0 {
-		c.daemon = c.newReplica(place{e.options.DaemonNamespace, imagePullCopy})
+		c.daemon = c.newReplica(place{e.options.DaemonNamespace, imagePullCopy}, nil)
 	}
 	for _, namespace := range e.options.HookNamespaces {
 		for _, kind := range copyKinds {
 			if at := (place{namespace, kind}); !c.daemonsUse(at) {
-				c.hooks[at] = c.newReplica(at)
-				c.hooks[at].publisher.jobs = func() []metav1.OwnerReference { return c.owners(at) }
+				c.hooks[at] = c.newReplica(at, func() []metav1.OwnerReference { return c.owners(at) })
 			}
 		}
 	}
@@ -78,17 +79,21 @@ func (c *Copier) run(ctx context.Context) {
 	defer running.Wait()
 	for i, name := range c.options.ImagePullSecrets {
 		from := c.store(secretKind, c.options.Namespace, name)
-		running.Go(func() { from.watch(func(seen *object, err error) { c.observe(i, from, seen, err) }).run(ctx, c.log) })
-	}
-	for _, r := range c.hooks {
-		running.Go(func() { r.serveJobs(ctx) })
+		running.Go(func() { watch(ctx, c.log, from, func(seen *object, err error) { c.observe(i, from, seen, err) }) })
 	}
 	switch at := (place{c.options.DaemonNamespace, imagePullCopy}); {
 	case c.daemon != nil:
-		c.daemon.publisher.run(ctx, c.daemon)
+		running.Go(func() { c.daemon.publish(ctx, c.daemon) })
 	case c.hooks[at] == nil || len(c.options.ImagePullSecrets) == 0:
 		// An earlier configuration may have left a copy, whose owner lives on.
-		c.newReplica(at).remove(ctx)
+		running.Go(func() { c.newReplica(at, func() []metav1.OwnerReference { return nil }).idle(ctx) })
+	}
+	select {
+	case <-ctx.Done():
+	case <-c.consumersKnown:
+		for _, r := range c.hooks {
+			running.Go(func() { r.serveJobs(ctx) })
+		}
 	}
 }
 
@@ -113,10 +118,10 @@ func (c *Copier) setSources(settings proxy.Settings, caBundle []byte) {
 
 func (c *Copier) wakeAll() {
 	if c.daemon != nil {
-		c.daemon.wake()
+		c.daemon.wake.Notify()
 	}
 	for _, r := range c.hooks {
-		r.wake()
+		r.wake.Notify()
 	}
 }
 
@@ -130,9 +135,12 @@ func (c *Copier) SetConsumers(consumers map[string][]Consumer) {
 	before := c.consumers
 	c.consumers = next
 	c.mu.Unlock()
+	if before == nil {
+		close(c.consumersKnown)
+	}
 	for at, r := range c.hooks {
-		if before == nil || !reflect.DeepEqual(ownersOf(before[at.namespace], at.kind), ownersOf(next[at.namespace], at.kind)) {
-			r.wake()
+		if !reflect.DeepEqual(ownersOf(before[at.namespace], at.kind), ownersOf(next[at.namespace], at.kind)) {
+			r.wake.Notify()
 		}
 	}
 }

@@ -3,12 +3,12 @@ package distribute
 import (
 	"context"
 	"reflect"
-	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/proxy"
-	"bootlace/controller/process"
 )
 
 // removeAttempts bounds the calls to a namespace that is gone, and its Role with it.
@@ -36,75 +36,44 @@ type place struct {
 
 // replica publishes one copy.
 type replica struct {
-	place
-	copier    *Copier
-	publisher *publisher
-	woken     process.Wakeup
+	*publisher
+	kind   copyKind
+	copier *Copier
 	// The Copier's lock guards result.
 	result outcome
 }
 
-func (c *Copier) newReplica(at place) *replica {
-	r := &replica{place: at, copier: c, woken: process.NewWakeup(), publisher: c.publisher(c.store(at.kind.kind, at.namespace, at.kind.name))}
-	r.publisher.omitEmpty = true
+// newReplica returns a copy that the Jobs own, or with nil, the daemon's ServiceAccount.
+func (c *Copier) newReplica(at place, jobs func() []metav1.OwnerReference) *replica {
+	r := &replica{publisher: newPublisher(c.env, c.store(at.kind.kind, at.namespace, at.kind.name)), kind: at.kind, copier: c}
+	r.omitEmpty, r.jobs = true, jobs
 	return r
 }
 
-func (r *replica) wake() {
-	r.publisher.wake.Notify()
-	r.woken.Notify()
-}
-
-// serveJobs publishes the copy while Jobs need it, and otherwise removes it and leaves the namespace alone.
+// serveJobs publishes the copy whenever Jobs need it.
 func (r *replica) serveJobs(ctx context.Context) {
-	r.await(ctx, r.consumersKnown)
-	needed := func() bool { return len(r.copier.owners(r.place)) > 0 }
-	unneeded := func() bool { return !needed() }
-	for ctx.Err() == nil {
-		if needed() {
-			r.runUntil(ctx, unneeded, func(ctx context.Context) { r.publisher.run(ctx, r) })
-			r.published(outcome{})
-		} else {
-			r.runUntil(ctx, needed, r.remove)
-		}
+	for r.idle(ctx); ctx.Err() == nil; r.idle(ctx) {
+		r.publish(ctx, r)
+		r.published(outcome{})
 	}
 }
 
-func (r *replica) consumersKnown() bool {
-	r.copier.mu.Lock()
-	defer r.copier.mu.Unlock()
-	return r.copier.consumers != nil
-}
-
-// runUntil starts work, and returns once the condition holds and work has stopped.
-func (r *replica) runUntil(ctx context.Context, condition func() bool, work func(context.Context)) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	running.Go(func() { work(ctx) })
-	r.await(ctx, condition)
-}
-
-// await returns when the condition holds, or ctx ends.
-func (r *replica) await(ctx context.Context, condition func() bool) {
-	for !condition() && ctx.Err() == nil {
+// idle deletes an unowned copy, and then leaves the namespace alone until a Job needs
+// one. It may give up deleting, since the cluster collects the copy with its last owners.
+func (r *replica) idle(ctx context.Context) {
+	for attempt, due := 0, time.After(0); r.unowned() && ctx.Err() == nil; {
 		select {
 		case <-ctx.Done():
-		case <-r.woken:
+		case <-r.wake:
+		case <-due:
+			switch err := r.pass(ctx, r, &outcome{}); {
+			case err == nil, ctx.Err() != nil:
+			case attempt < removeAttempts-1:
+				attempt, due = attempt+1, time.After(time.Second<<attempt)
+			default:
+				r.log.Info("Cannot make sure that an unused copy is gone; if it exists, it goes with its owners", "object", r.target.String(), "cause", err.Error())
+			}
 		}
-	}
-}
-
-// remove may give up, since the cluster collects the copy with its owners.
-func (r *replica) remove(ctx context.Context) {
-	err := r.publisher.remove(ctx)
-	for retry := 0; err != nil && retry < removeAttempts-1; retry++ {
-		sleep(ctx, time.Second<<retry)
-		err = r.publisher.remove(ctx)
-	}
-	if err != nil && ctx.Err() == nil {
-		r.copier.log.Info("Cannot make sure that an unused copy is gone; if it exists, it goes with its owners", "cause", err.Error())
 	}
 }
 

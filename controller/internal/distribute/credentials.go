@@ -25,7 +25,7 @@ func newCredentials(config dockerconfig.Config) credentials {
 // authFiles is a published Secret's content by key.
 type authFiles map[string]credentials
 
-// adoptAuthFiles keeps each file's bytes, so that its hash outlasts an upgrade.
+// adoptAuthFiles keeps each file's bytes, so that its hash survives an upgrade.
 func adoptAuthFiles(live files) authFiles {
 	adopted := authFiles{}
 	for key, file := range live {
@@ -47,14 +47,21 @@ func (a authFiles) encode() files {
 }
 
 // secretSource is the latest knowledge of a Secret with credentials for hosts.
-type secretSource struct {
-	source[dockerconfig.Config]
-	ref             v1alpha1.SecretReference
-	resourceVersion string
+type secretSource = source[dockerconfig.Config]
+
+// secretFeed follows a Secret. Without a name, its source is absent for good.
+func (e env) secretFeed(ref v1alpha1.SecretReference, read func(v1alpha1.SecretReference, *object, error) secretSource) *feed[dockerconfig.Config] {
+	if ref.Name == "" {
+		return &feed[dockerconfig.Config]{}
+	}
+	f := newFeed(e.store(secretKind, ref.Namespace, ref.Name), func(seen *object, err error) secretSource { return read(ref, seen, err) })
+	f.latest.ref = ref
+	return f
 }
 
 func readSecret(ref v1alpha1.SecretReference, seen *object, err error) secretSource {
-	s := secretSource{ref: ref, source: readSource("Secret "+ref.String(), seen, err, parseCredentials(maxEntrySize))}
+	s := readSource("Secret "+ref.String(), seen, err, parseCredentials(maxEntrySize))
+	s.ref = ref
 	if apierrors.IsForbidden(err) {
 		s.problem = fmt.Sprintf("Secret %s cannot be read: forbidden; namespace %s must exist and hold the Role and RoleBinding that the chart value pullSecretNamespaces renders, which helm upgrade restores",
 			ref, ref.Namespace)
@@ -66,7 +73,7 @@ func readSecret(ref v1alpha1.SecretReference, seen *object, err error) secretSou
 }
 
 // version is zero unless the source has an entry.
-func (s secretSource) version() v1alpha1.SecretVersion {
+func (s source[_]) version() v1alpha1.SecretVersion {
 	if s.verdict != usable {
 		return v1alpha1.SecretVersion{}
 	}

@@ -84,4 +84,4 @@ func (d *Distributor) TrustedCA() State[[]byte] { return d.ca.current() }
 
 // Proxy returns the state of the proxy settings. If they are empty beside a Problem,
 // the way to a registry is unknown, and a direct connection might bypass a proxy.
-func (d *Distributor) Proxy() State[proxy.Settings] { return d.proxy.current().State }
+func (d *Distributor) Proxy() State[proxy.Settings] { return d.proxy.current() }

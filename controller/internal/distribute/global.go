@@ -11,7 +11,7 @@ import (
 )
 
 // Each source's last good entries are kept beside the merged ones, so that they
-// outlast a restart. maxEntrySize leaves space for both, twice over.
+// survive a restart. maxEntrySize leaves space for both, twice over.
 const (
 	platformKey   = "platform.json"
 	additionalKey = "additional.json"
@@ -27,13 +27,6 @@ type GlobalSecret struct {
 	Value dockerconfig.Config
 }
 
-// globalSources are its two sources. One that the chart does not name is zero, and so absent.
-type globalSources struct{ platform, additional secretSource }
-
-func (s globalSources) configured() bool {
-	return s.platform.ref.Name != "" || s.additional.ref.Name != ""
-}
-
 // globalContent is the whole of the global Secret.
 type globalContent struct {
 	authFiles
@@ -41,28 +34,17 @@ type globalContent struct {
 	shadowed []string
 }
 
-type globalMount = mount[globalSources, globalContent, GlobalSecret]
+// globalMount has two sources, the platform's and the additional one. One that the chart does not name is zero, and so absent.
+type globalMount = mount[dockerconfig.Config, globalContent, GlobalSecret]
 
 func newGlobalMount(e env) *globalMount {
-	m := &globalMount{
-		env: e, publisher: e.daemonPublisher(secretKind, pullsecret.GlobalSecretName),
+	platform, additional := e.options.GlobalPullSecret, e.options.AdditionalPullSecret
+	m := newMount(e, secretKind, pullsecret.GlobalSecretName, policy[dockerconfig.Config, globalContent, GlobalSecret]{
 		adopt: func(live files) globalContent { return globalContent{authFiles: adoptAuthFiles(live)} },
 		next:  merge, encode: globalContent.encode, report: reportGlobal,
-	}
-	follow := func(ref v1alpha1.SecretReference, into *secretSource, read func(v1alpha1.SecretReference, *object, error) secretSource) {
-		if ref.Name == "" {
-			return
-		}
-		into.ref, into.verdict = ref, unread
-		m.watches = append(m.watches, e.store(secretKind, ref.Namespace, ref.Name).watch(func(seen *object, err error) {
-			latest := read(ref, seen, err)
-			m.update(func() { *into = latest })
-		}))
-	}
-	follow(e.options.GlobalPullSecret, &m.sources.platform, readPlatform)
-	follow(e.options.AdditionalPullSecret, &m.sources.additional, readAdditional)
-	configured := m.sources.configured()
-	m.status.Configured, m.status.Pending, m.publisher.neverCreate = configured, configured, !configured
+	}, e.secretFeed(platform, readPlatform), e.secretFeed(additional, readAdditional))
+	configured := platform.Name != "" || additional.Name != ""
+	m.status.Configured, m.status.Pending, m.neverCreate = configured, configured, !configured
 	return m
 }
 
@@ -70,19 +52,17 @@ func readGlobal(ref v1alpha1.SecretReference, seen *object, err error) secretSou
 	s := readSecret(ref, seen, err)
 	if count := s.entry.value.Wildcards(); count > maxWildcards {
 		problem := fmt.Sprintf("Secret %s is not usable: it has %d keys with a wildcard, and the limit is %d", ref, count, maxWildcards)
-		s.source = source[dockerconfig.Config]{verdict: unusable, problem: problem}
+		return secretSource{ref: ref, verdict: unusable, problem: problem}
 	}
 	return s
 }
 
-// readPlatform takes a deletion for a mistake: it would stop every image pull.
+// readPlatform treats a deletion as a mistake: it would stop every image pull.
 func readPlatform(ref v1alpha1.SecretReference, seen *object, err error) secretSource {
-	s := readGlobal(ref, seen, err)
-	s.source = s.required()
-	return s
+	return readGlobal(ref, seen, err).required()
 }
 
-// readAdditional takes a deletion for the cluster owner's wish.
+// readAdditional treats a deletion as intended.
 func readAdditional(ref v1alpha1.SecretReference, seen *object, err error) secretSource {
 	s := readGlobal(ref, seen, err)
 	if s.verdict == absent {
@@ -93,10 +73,10 @@ func readAdditional(ref v1alpha1.SecretReference, seen *object, err error) secre
 
 // merge computes the global Secret. Nothing is merged until a platform's Secret has
 // been good once, since hosts may still hold its entries from an earlier installation.
-func merge(sources globalSources, lastGood globalContent) globalContent {
-	platform, additional := sources.platform.or(lastGood.authFiles[platformKey]), sources.additional.or(lastGood.authFiles[additionalKey])
+func merge(sources []secretSource, lastGood globalContent) globalContent {
+	platform, additional := sources[0].or(lastGood.authFiles[platformKey]), sources[1].or(lastGood.authFiles[additionalKey])
 	next := globalContent{authFiles: authFiles{platformKey: platform, additionalKey: additional}}
-	if sources.platform.verdict != absent && platform.hash == "" {
+	if sources[0].verdict != absent && platform.hash == "" {
 		return next
 	}
 	if config, shadowed := dockerconfig.Merge(platform.value, additional.value); !config.IsZero() {
@@ -105,12 +85,12 @@ func merge(sources globalSources, lastGood globalContent) globalContent {
 	return next
 }
 
-func reportGlobal(sources globalSources, wanted, lastGood globalContent, result outcome) GlobalSecret {
-	if !sources.configured() {
+func reportGlobal(sources []secretSource, wanted, lastGood globalContent, result outcome) GlobalSecret {
+	platform, additional := sources[0], sources[1]
+	if platform.ref.Name == "" && additional.ref.Name == "" {
 		return GlobalSecret{}
 	}
-	platform, additional := sources.platform, sources.additional
-	both := source[dockerconfig.Config]{
+	both := secretSource{
 		verdict:  usable,
 		problem:  joinProblems(platform.problemBeside(wanted.authFiles[platformKey]), additional.problemBeside(wanted.authFiles[additionalKey])),
 		warnings: append(platform.named(platform.warnings), additional.named(slices.Concat(additional.warnings, wanted.shadowed))...),
@@ -128,7 +108,7 @@ func reportGlobal(sources globalSources, wanted, lastGood globalContent, result 
 }
 
 // problemBeside adds to a source's problem what it means for nodes.
-func (s secretSource) problemBeside(kept credentials) string {
+func (s source[_]) problemBeside(kept credentials) string {
 	if s.problem == "" || kept.hash == "" {
 		return s.problem
 	}
@@ -136,7 +116,7 @@ func (s secretSource) problemBeside(kept credentials) string {
 }
 
 // named puts the Secret's name before each warning.
-func (s secretSource) named(warnings []string) (named []string) {
+func (s source[_]) named(warnings []string) (named []string) {
 	for _, warning := range warnings {
 		named = append(named, fmt.Sprintf("Secret %s: %s", s.ref, warning))
 	}

@@ -66,12 +66,12 @@ func TestAGlobalSourceHasALimitOnWildcards(t *testing.T) {
 	}
 	ref := v1alpha1.SecretReference{Namespace: "n", Name: "s"}
 	most, tooMany := withWildcards(maxWildcards), withWildcards(maxWildcards+1)
-	lastGood := merge(globalSources{readPlatform(ref, most, nil), readAdditional(ref, most, nil)}, globalContent{})
+	lastGood := merge([]secretSource{readPlatform(ref, most, nil), readAdditional(ref, most, nil)}, globalContent{})
 	require.Equal(t, maxWildcards, lastGood.authFiles[pullsecret.GlobalKey].value.Wildcards())
 
-	sources := globalSources{readPlatform(ref, tooMany, nil), readAdditional(ref, tooMany, nil)}
-	assert.Equal(t, "Secret n/s is not usable: it has 501 keys with a wildcard, and the limit is 500", sources.platform.problem)
-	assert.Equal(t, sources.platform.problem, sources.additional.problem)
+	sources := []secretSource{readPlatform(ref, tooMany, nil), readAdditional(ref, tooMany, nil)}
+	assert.Equal(t, "Secret n/s is not usable: it has 501 keys with a wildcard, and the limit is 500", sources[0].problem)
+	assert.Equal(t, sources[0].problem, sources[1].problem)
 	assert.Equal(t, lastGood.authFiles[pullsecret.GlobalKey].hash, merge(sources, lastGood).authFiles[pullsecret.GlobalKey].hash)
 }
 

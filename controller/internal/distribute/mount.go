@@ -4,50 +4,102 @@ import (
 	"context"
 	"reflect"
 	"sync"
+
+	"bootlace/controller/process"
 )
 
-// mount publishes one of the objects that daemons mount, and keeps its last good
-// content. Watches update the Sources, each pass of the publisher turns those into
-// Content, and anyone may read the resulting Status.
-type mount[Sources, Content, Status any] struct {
-	env
-	publisher *publisher
-	watches   []watch
+// feed keeps one of a mount's sources up to date.
+type feed[T any] struct {
+	// from is nil for a source that never changes.
+	from watchable
+	read func(*object, error) source[T]
 
+	// The mount's lock guards these. stop is nil until the watch has started.
+	latest source[T]
+	stop   context.CancelFunc
+}
+
+func newFeed[T any](from watchable, read func(*object, error) source[T]) *feed[T] {
+	return &feed[T]{from: from, read: read, latest: source[T]{verdict: unread}}
+}
+
+// policy says how sources of T become the Content of one object, and a Status. Its functions are pure.
+type policy[T, Content, Status any] struct {
 	// adopt reads what an earlier controller published. It is called once, so that
 	// an edit or a deletion is repaired even while a source is broken.
 	adopt func(live files) Content
 	// next returns the content to publish. It takes from lastGood what a source cannot give.
-	next   func(sources Sources, lastGood Content) Content
+	next   func(sources []source[T], lastGood Content) Content
 	encode func(Content) files
-	report func(sources Sources, wanted, lastGood Content, result outcome) Status
+	report func(sources []source[T], wanted, lastGood Content, result outcome) Status
+}
 
-	mu sync.Mutex
-	// A pass reads a shallow copy of sources without the lock, so a slice in it must be replaced, not edited.
-	sources Sources
-	status  Status
+// singleValue publishes the chosen source, whole. hash is that of the value in an object's files.
+func singleValue[T any](parse parser[T], encode func(T) files, hash func(files) string) policy[T, entry[T], State[T]] {
+	return policy[T, entry[T], State[T]]{
+		adopt: func(live files) entry[T] {
+			adopted, _, _ := parse(live) // A copy that does not parse leaves nothing to adopt.
+			return adopted
+		},
+		next:   func(sources []source[T], lastGood entry[T]) entry[T] { return chosen(sources...).or(lastGood) },
+		encode: func(e entry[T]) files { return encode(e.value) },
+		report: func(sources []source[T], wanted, lastGood entry[T], result outcome) State[T] {
+			return chosen(sources...).state(wanted, lastGood, hash(result.files), result)
+		},
+	}
+}
 
-	// Only the publisher's goroutine uses these.
+// mount publishes one of the objects that daemons mount, and keeps its last good content.
+type mount[T, Content, Status any] struct {
+	*publisher
+	policy[T, Content, Status]
+	newFeeds process.Wakeup
+
+	mu     sync.Mutex
+	feeds  []*feed[T]
+	status Status
+
+	// Only the publisher's goroutine uses these. sources is nil while feeds is.
 	adopted          bool
-	planned          Sources
+	sources          []source[T]
 	wanted, lastGood Content
 }
 
-func (m *mount[_, _, _]) run(ctx context.Context) {
-	var watches sync.WaitGroup
-	defer watches.Wait()
-	for _, w := range m.watches {
-		watches.Go(func() { w.run(ctx, m.log) })
-	}
-	m.publisher.run(ctx, m)
+// newMount returns the mount of an object in the daemon's namespace.
+func newMount[T, C, S any](e env, kind kind, name string, p policy[T, C, S], feeds ...*feed[T]) *mount[T, C, S] {
+	target := e.store(kind, e.options.DaemonNamespace, name)
+	return &mount[T, C, S]{publisher: newPublisher(e, target), policy: p, feeds: feeds, newFeeds: process.NewWakeup()}
 }
 
-// update lets edit change the sources, and asks for a pass.
-func (m *mount[_, _, _]) update(edit func()) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	edit()
-	m.publisher.wake.Notify()
+func (m *mount[_, _, _]) run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { m.publish(ctx, m) })
+	for ctx.Err() == nil {
+		m.mu.Lock()
+		for _, f := range m.feeds {
+			if f.from != nil && f.stop == nil {
+				ctx, stop := context.WithCancel(ctx)
+				f.stop = stop
+				running.Go(func() { m.follow(ctx, f) })
+			}
+		}
+		m.mu.Unlock()
+		select {
+		case <-ctx.Done():
+		case <-m.newFeeds:
+		}
+	}
+}
+
+func (m *mount[T, _, _]) follow(ctx context.Context, f *feed[T]) {
+	watch(ctx, m.log, f.from, func(seen *object, err error) {
+		latest := f.read(seen, err)
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		f.latest = latest
+		m.wake.Notify()
+	})
 }
 
 func (m *mount[_, _, Status]) current() Status {
@@ -56,11 +108,16 @@ func (m *mount[_, _, Status]) current() Status {
 	return m.status
 }
 
-func (m *mount[_, _, _]) plan() {
+func (m *mount[T, _, _]) plan() {
 	m.mu.Lock()
-	m.planned = m.sources
+	if m.feeds != nil {
+		m.sources = make([]source[T], len(m.feeds))
+	}
+	for i, f := range m.feeds {
+		m.sources[i] = f.latest
+	}
 	m.mu.Unlock()
-	m.wanted = m.next(m.planned, m.lastGood)
+	m.wanted = m.next(m.sources, m.lastGood)
 }
 
 func (m *mount[_, _, _]) want(live files) files {
@@ -77,7 +134,7 @@ func (m *mount[_, _, _]) published(result outcome) {
 	} else {
 		m.plan() // The pass may have failed before it called want.
 	}
-	status := m.report(m.planned, m.wanted, m.lastGood, result)
+	status := m.report(m.sources, m.wanted, m.lastGood, result)
 	m.mu.Lock()
 	same := reflect.DeepEqual(m.status, status)
 	m.status = status
@@ -85,9 +142,4 @@ func (m *mount[_, _, _]) published(result outcome) {
 	if !same {
 		m.changed()
 	}
-}
-
-// daemonPublisher returns the publisher of an object in the daemon's namespace, which its ServiceAccount owns.
-func (e env) daemonPublisher(kind kind, name string) *publisher {
-	return e.publisher(e.store(kind, e.options.DaemonNamespace, name))
 }

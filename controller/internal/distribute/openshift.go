@@ -13,9 +13,8 @@ import (
 )
 
 const (
-	openShiftProxy = `the Proxy "cluster" (config.openshift.io)`
-	openShiftAPI   = "/apis/config.openshift.io/v1"
-	proxyResource  = "proxies"
+	openShiftAPI  = "/apis/config.openshift.io/v1"
+	proxyResource = "proxies"
 )
 
 // openShift follows the status of OpenShift's Proxy, which unlike its spec exempts the cluster's own addresses.
@@ -36,6 +35,8 @@ type proxyList struct {
 		} `json:"status"`
 	} `json:"items"`
 }
+
+func (*openShift) String() string { return `the Proxy "cluster" (config.openshift.io)` }
 
 // follow observes the Proxy, or that the cluster has no such API, and returns when that may have changed.
 func (o *openShift) follow(ctx context.Context, observe func(*object)) error {

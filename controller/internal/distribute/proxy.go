@@ -9,46 +9,14 @@ import (
 type (
 	proxySource = source[proxy.Settings]
 	proxyEntry  = entry[proxy.Settings]
-	proxyMount  = mount[proxySources, proxyEntry, proxyState]
+	proxyMount  = mount[proxy.Settings, proxyEntry, State[proxy.Settings]]
 )
 
-// proxySources are in order of precedence.
-type proxySources struct{ secret, environment, cluster proxySource }
-
-// chosen returns the first source that sets anything, whole. One that is unread
-// or broken might, so it is never passed over.
-func (s proxySources) chosen() proxySource {
-	for _, candidate := range []proxySource{s.secret, s.environment, s.cluster} {
-		if !setsNothing(candidate) {
-			return candidate
-		}
-	}
-	return proxySource{}
-}
-
-func setsNothing(s proxySource) bool {
-	return s.verdict == absent || s.verdict == usable && s.entry.hash == ""
-}
-
-// proxyState adds the source's name, for the log.
-type proxyState struct {
-	State[proxy.Settings]
-	origin string
-}
-
 func newProxyMount(e env) *proxyMount {
-	m := &proxyMount{
-		env: e, publisher: e.daemonPublisher(secretKind, proxy.SecretName), status: proxyState{State: pending[proxy.Settings]()},
-		adopt: func(live files) proxyEntry {
-			adopted, _, _ := parseProxy(live) // A copy that does not parse leaves nothing to adopt.
-			return adopted
-		},
-		next:   func(s proxySources, lastGood proxyEntry) proxyEntry { return s.chosen().or(lastGood) },
-		encode: func(settings proxyEntry) files { return settings.value.Data() },
-		report: func(s proxySources, wanted, lastGood proxyEntry, result outcome) proxyState {
-			return proxyState{s.chosen().state(wanted, lastGood, proxy.FromData(result.files).Hash(), result), s.chosen().subject}
-		},
-	}
+	encode := func(settings proxy.Settings) files { return settings.Data() }
+	hash := func(live files) string { return proxy.FromData(live).Hash() }
+	m := newMount(e, secretKind, proxy.SecretName, singleValue(parseProxy, encode, hash), proxyFeeds(e)...)
+	m.status.Pending = true
 	hadProxy := false
 	m.changed = func() {
 		state := m.current()
@@ -63,25 +31,22 @@ func newProxyMount(e env) *proxyMount {
 		hadProxy = state.Hash != ""
 		e.changed()
 	}
+	return m
+}
 
+// proxyFeeds are in order of precedence: the chart's Secret, then the controller's environment or else OpenShift.
+func proxyFeeds(e env) (feeds []*feed[proxy.Settings]) {
 	if e.options.ProxySecret != "" {
 		from := e.store(secretKind, e.options.Namespace, e.options.ProxySecret)
-		m.sources.secret.verdict = unread
-		m.watches = append(m.watches, from.watch(func(seen *object, err error) {
-			m.update(func() {
-				m.sources.secret = readSource(from.String()+" (chart value proxy)", seen, err, parseProxySecret).required()
-			})
+		feeds = append(feeds, newFeed(from, func(seen *object, err error) proxySource {
+			return readSource(from.String()+" (chart value proxy)", seen, err, parseProxySecret).required()
 		}))
 	}
-	m.sources.environment = readSource("the controller's environment", &object{files: e.options.EnvironmentProxy.Data()}, nil, parseProxy)
-	if setsNothing(m.sources.environment) {
-		cluster := &openShift{api: e.api.Discovery().RESTClient()}
-		m.sources.cluster.verdict = unread
-		m.watches = append(m.watches, watch{subject: openShiftProxy, follow: cluster.follow, report: func(seen *object, err error) {
-			m.update(func() { m.sources.cluster = readSource(openShiftProxy, seen, err, parseProxy) })
-		}})
+	if given := e.options.EnvironmentProxy.Data(); len(given) > 0 {
+		return append(feeds, &feed[proxy.Settings]{latest: readSource("the controller's environment", &object{files: given}, nil, parseProxy)})
 	}
-	return m
+	cluster := &openShift{api: e.api.Discovery().RESTClient()}
+	return append(feeds, newFeed(cluster, func(seen *object, err error) proxySource { return readSource(cluster.String(), seen, err, parseProxy) }))
 }
 
 func parseProxy(given files) (proxyEntry, []string, error) {

@@ -38,7 +38,7 @@ func TestTheFirstSourceThatSetsAnySettingGivesAll(t *testing.T) {
 		"a broken source stands":      {proxySource{}, broken, second, broken},
 		"later trouble is ignored":    {first, broken, unread, first},
 	} {
-		assert.Equal(t, test.want, proxySources{test.secret, test.environment, test.cluster}.chosen(), name)
+		assert.Equal(t, test.want, chosen(test.secret, test.environment, test.cluster), name)
 	}
 }
 
@@ -74,8 +74,8 @@ func (f *proxyFixture) expect(want proxy.Settings, problem string) {
 	f.t.Helper()
 	apiserver.Eventually(f.t, func(c *assert.CollectT) {
 		assert.Equal(c, want, proxy.FromData(f.getSecret(c, f.Namespace, proxy.SecretName).Data))
-		state := f.mount.current().State
-		assert.Equal(c, State[proxy.Settings]{plan.Delivery{Hash: want.Hash(), Problem: state.Problem}, want}, state)
+		state := f.mount.current()
+		assert.Equal(c, State[proxy.Settings]{plan.Delivery{Hash: want.Hash(), Problem: state.Problem}, want, state.origin}, state)
 		assertProblem(c, problem, state.Problem)
 		assert.NotContains(c, state.Problem, password)
 	})

@@ -67,18 +67,23 @@ type publisher struct {
 	uid types.UID
 }
 
-func (e env) publisher(target store) *publisher {
+func newPublisher(e env, target store) *publisher {
 	return &publisher{env: e, target: target, wake: process.NewWakeup()}
 }
 
-// run makes a pass at once, after each wake and whenever the object changes, until ctx ends.
-func (p *publisher) run(ctx context.Context, content content) {
+// unowned reports whether the object is for Jobs, and none needs it.
+func (p *publisher) unowned() bool { return p.jobs != nil && len(p.jobs()) == 0 }
+
+// publish makes a pass at once, after each wake and whenever the object changes, until ctx ends or the object is unowned.
+func (p *publisher) publish(ctx context.Context, content content) {
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
-	watcher.Go(func() { p.target.watch(func(*object, error) { p.wake.Notify() }).run(ctx, p.log) })
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	watcher.Go(func() { watch(ctx, p.log, p.target, func(*object, error) { p.wake.Notify() }) })
 
 	var result outcome
-	for backoff := newBackoff(); ; {
+	for backoff := newBackoff(); !p.unowned(); {
 		err := p.pass(ctx, content, &result)
 		if ctx.Err() != nil {
 			return
@@ -92,7 +97,7 @@ func (p *publisher) run(ctx context.Context, content content) {
 		default:
 			backoff = newBackoff()
 		}
-		// Losing a race with an edit or a deletion is no fault: the next pass sees it.
+		// Losing a race with an edit or a deletion is not reported: the next pass sees it.
 		if !errors.Is(err, errRaced) {
 			p.note(&result, err)
 			content.published(result)

@@ -64,20 +64,6 @@ func (p *publisher) pass(ctx context.Context, content content, result *outcome) 
 	return err
 }
 
-// remove deletes the object, if it exists and is ours. It must not be called during run.
-func (p *publisher) remove(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
-	defer cancel()
-	live, err := p.target.get(ctx)
-	if live != nil && p.isOurs(live) {
-		err = p.delete(ctx, live)
-	}
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("removing %s: %w", p.target, err)
-	}
-	return nil
-}
-
 // isOurs takes any one sign as enough, so that an edit cannot disown the object.
 // One without the label is known by its field manager or its owner.
 func (p *publisher) isOurs(live *object) bool {

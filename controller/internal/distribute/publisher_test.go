@@ -21,7 +21,8 @@ func TestOnlyOurOwnObjectIsChanged(t *testing.T) {
 	ctx, f := t.Context(), newFixture(t, "secrets", "kept")
 	f.Grant(f.Namespace, "delete", apiserver.Rule("secrets", []string{"delete"}, "kept"))
 	secrets := f.Admin.CoreV1().Secrets(f.Namespace)
-	p := f.env(options.Options{}).daemonPublisher(secretKind, "kept")
+	e := f.env(options.Options{})
+	p := newPublisher(e, e.store(secretKind, f.Namespace, "kept"))
 	want, result := fixed{"key": []byte("ours")}, outcome{}
 	get := func() *corev1.Secret { return f.getSecret(t, f.Namespace, "kept") }
 	plain := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "kept"}, Data: files{"other": []byte("theirs")}}
@@ -30,7 +31,9 @@ func TestOnlyOurOwnObjectIsChanged(t *testing.T) {
 	require.NoError(t, err)
 	require.ErrorIs(t, p.pass(ctx, want, &result), errForeign)
 	assert.Empty(t, result.files)
-	require.NoError(t, p.remove(ctx))
+	unowned := newPublisher(e, p.target)
+	unowned.jobs = func() []metav1.OwnerReference { return nil }
+	require.NoError(t, unowned.pass(ctx, want, &result), "nor is theirs deleted")
 	owners, err := p.owners(ctx)
 	require.NoError(t, err)
 	require.ErrorIs(t, p.create(ctx, owners, files(want)), errRaced, "made between our read and our write")
@@ -52,7 +55,8 @@ func TestOnlyOurOwnObjectIsChanged(t *testing.T) {
 
 func TestContentPastTheLimitIsRefusedAndTheObjectStays(t *testing.T) {
 	ctx, f := t.Context(), newFixture(t, "secrets", "kept")
-	p := f.env(options.Options{}).daemonPublisher(secretKind, "kept")
+	e := f.env(options.Options{})
+	p := newPublisher(e, e.store(secretKind, f.Namespace, "kept"))
 	full, result := fixed{"a": make([]byte, corev1.MaxSecretSize)}, outcome{}
 	tooFull := fixed{"a": full["a"], "b": {0}}
 

@@ -3,6 +3,7 @@ package distribute
 import (
 	"fmt"
 
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
 )
 
@@ -11,9 +12,9 @@ import (
 type State[T any] struct {
 	plan.Delivery
 	Value T
+	// origin is the source's subject, for the log.
+	origin string
 }
-
-func pending[T any]() State[T] { return State[T]{Delivery: plan.Delivery{Pending: true}} }
 
 // entry is a value that can be published. The zero entry is none.
 type entry[T any] struct {
@@ -29,7 +30,7 @@ type verdict int
 const (
 	absent   verdict = iota // The entry goes.
 	unread                  // The last good entry stays.
-	unusable                // So it does here, with a problem.
+	unusable                // The last good entry stays, and a problem is reported.
 	usable                  // The entry is replaced.
 )
 
@@ -41,6 +42,9 @@ type source[T any] struct {
 	entry    entry[T]
 	problem  string
 	warnings []string
+	// ref and resourceVersion are set for a Secret with credentials for hosts.
+	ref             v1alpha1.SecretReference
+	resourceVersion string
 }
 
 // parser validates an object's content. Its errors quote no credential.
@@ -64,7 +68,7 @@ func readSource[T any](subject string, seen *object, err error, parse parser[T])
 	return s
 }
 
-// required takes the object's deletion for a mistake, so that the last good entry stays.
+// required treats the object's deletion as a mistake, so that the last good entry stays.
 func (s source[T]) required() source[T] {
 	if s.verdict == absent {
 		s.verdict = unusable
@@ -84,10 +88,20 @@ func (s source[T]) or(lastGood entry[T]) entry[T] {
 	}
 }
 
+// chosen returns the first source that sets anything. One that is unread or broken might, so it is never skipped.
+func chosen[T any](sources ...source[T]) source[T] {
+	for _, s := range sources {
+		if s.verdict != absent && (s.verdict != usable || s.entry.hash != "") {
+			return s
+		}
+	}
+	return source[T]{}
+}
+
 // state reports on the source after a pass that left content with liveHash in the
 // object. Content that someone else put there gets no hash, so no daemon uses it.
 func (s source[T]) state(wanted, lastGood entry[T], liveHash string, result outcome) State[T] {
-	state := State[T]{Delivery: plan.Delivery{Pending: s.verdict == unread || !result.known, Problem: s.problem, Warnings: s.warnings}}
+	state := State[T]{Delivery: plan.Delivery{Pending: s.verdict == unread || !result.known, Problem: s.problem, Warnings: s.warnings}, origin: s.subject}
 	for _, e := range []entry[T]{lastGood, wanted} {
 		if e.hash == liveHash {
 			state.Hash, state.Value = e.hash, e.value

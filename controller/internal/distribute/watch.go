@@ -32,22 +32,16 @@ func newBackoff() wait.Backoff {
 	return wait.Backoff{Duration: 200 * time.Millisecond, Factor: 2, Jitter: 0.25, Steps: 10, Cap: 4 * time.Second}
 }
 
-// watch follows one object by name, so that no other object is read or cached and
-// RBAC can be limited to that name.
-type watch struct {
-	subject string
+// watchable is one object that is read by name, so that no other object is read or
+// cached and RBAC can be limited to that name.
+type watchable interface {
+	fmt.Stringer
 	// follow observes the object, and then its changes for about recheckInterval.
-	follow func(ctx context.Context, observe func(*object)) error
-	// report gets the first observation and each change. With a nil error, a nil object does not exist.
-	report func(*object, error)
+	follow(ctx context.Context, observe func(*object)) error
 }
 
-func (s store) watch(report func(*object, error)) watch {
-	return watch{subject: s.String(), follow: s.follow, report: report}
-}
-
-// run watches until ctx ends.
-func (w watch) run(ctx context.Context, log logr.Logger) {
+// watch reports the first observation and each change, until ctx ends. With a nil error, a nil object does not exist.
+func watch(ctx context.Context, log logr.Logger, w watchable, report func(*object, error)) {
 	reported := "" // The object's version, or why there is none.
 	backoff, failures := newBackoff(), 0
 	observe := func(seen *object) {
@@ -58,7 +52,7 @@ func (w watch) run(ctx context.Context, log logr.Logger) {
 		}
 		if version != reported {
 			reported = version
-			w.report(seen, nil)
+			report(seen, nil)
 		}
 	}
 	for ctx.Err() == nil {
@@ -66,8 +60,8 @@ func (w watch) run(ctx context.Context, log logr.Logger) {
 			failures++
 			if cause := DescribeError(err); cause != reported && (failures > toleratedFailures || apierrors.IsForbidden(err)) {
 				reported = cause
-				log.Error(err, "Cannot watch an object", "object", w.subject)
-				w.report(nil, err)
+				log.Error(err, "Cannot watch an object", "object", w.String())
+				report(nil, err)
 			}
 		}
 		sleep(ctx, backoff.Step())

@@ -80,7 +80,7 @@ func TestAWatchNoticesALostRoleAtItsNextRecheck(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api, e := newFakeAPI(t)
 		api.answer(http.StatusOK, configMapList)
-		go e.store(configMapKind, "n", "c").watch(api.record).run(t.Context(), logr.Discard())
+		go watch(t.Context(), logr.Discard(), e.store(configMapKind, "n", "c"), api.record)
 		assert.Equal(t, []string{".svc"}, api.reportsWithin(time.Second))
 
 		api.answer(http.StatusForbidden, "")
@@ -98,7 +98,7 @@ func TestAWatchReportsOnlyAnOutageThatLasts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api, e := newFakeAPI(t)
 		api.answer(http.StatusServiceUnavailable, "")
-		go e.store(configMapKind, "n", "c").watch(api.record).run(t.Context(), logr.Discard())
+		go watch(t.Context(), logr.Discard(), e.store(configMapKind, "n", "c"), api.record)
 		assert.Empty(t, api.reportsWithin(2*time.Second))
 		assert.Equal(t, []string{"the API server answers 503 ServiceUnavailable"}, api.reportsWithin(time.Minute))
 	})
@@ -109,7 +109,7 @@ func TestAClusterWithoutOpenShiftsAPIIsAskedAgain(t *testing.T) {
 		api, e := newFakeAPI(t)
 		api.answer(http.StatusNotFound, "")
 		cluster := &openShift{api: e.api.Discovery().RESTClient()}
-		go watch{follow: cluster.follow, report: api.record}.run(t.Context(), logr.Discard())
+		go watch(t.Context(), logr.Discard(), cluster, api.record)
 		assert.Equal(t, []string{"absent"}, api.reportsWithin(time.Second))
 
 		api.answer(http.StatusServiceUnavailable, "")
