@@ -69,46 +69,39 @@ type Change struct {
 	Actions   []string `json:"actions"`
 
 	object client.Object
+	edit   func(before client.Object) (after client.Object, actions []string)
 }
 
 // Changes are in the order in which to make them: no node is uncordoned while
-// it has leave to reboot, and no pool goes before its nodes are free.
+// it has a permit to reboot, and no pool goes before its nodes are free.
 func (r *Remains) Changes() []Change {
 	return slices.Concat(
-		changesTo("BootcNode", r.BootcNodes), changesTo("Node", r.Nodes),
-		changesTo("ConfigMap", r.Ledgers), changesTo("BootcNodePool", r.Pools),
+		changesTo("BootcNode", r.BootcNodes, withdrawPermits), changesTo("Node", r.Nodes, releaseNode),
+		changesTo("ConfigMap", r.Ledgers, freeSlots), changesTo("BootcNodePool", r.Pools, removeFinalizer),
 	)
 }
 
+// changesTo lists the objects on which undo, which says what it did, has anything to do.
 func changesTo[T any, P interface {
 	*T
 	client.Object
-}](kind string, objects []T) []Change {
-	var changes []Change
+}](kind string, objects []T, undo func(P) []string) (changes []Change) {
+	edit := func(before client.Object) (client.Object, []string) {
+		after := before.DeepCopyObject().(P)
+		return after, undo(after)
+	}
 	for i := range objects {
 		object := P(&objects[i])
-		if actions := undo(clone(object)); len(actions) > 0 {
-			changes = append(changes, Change{kind, object.GetNamespace(), object.GetName(), actions, object})
+		if _, actions := edit(object); len(actions) > 0 {
+			changes = append(changes, Change{kind, object.GetNamespace(), object.GetName(), actions, object, edit})
 		}
 	}
 	return changes
 }
 
-func clone(object client.Object) client.Object { return object.DeepCopyObject().(client.Object) }
-
-// undo takes our marks off an object, and says what it did.
-func undo(object client.Object) (actions []string) {
-	switch object := object.(type) {
-	case *v1alpha1.BootcNode:
-		return withdrawPermits(object)
-	case *corev1.Node:
-		return unmark(object)
-	case *corev1.ConfigMap:
-		return freeSlots(object)
-	case *v1alpha1.BootcNodePool:
-		if controllerutil.RemoveFinalizer(object, v1alpha1.PoolFinalizer) {
-			return []string{"remove the finalizer"}
-		}
+func removeFinalizer(pool *v1alpha1.BootcNodePool) []string {
+	if controllerutil.RemoveFinalizer(pool, v1alpha1.PoolFinalizer) {
+		return []string{"remove the finalizer"}
 	}
 	return nil
 }
@@ -130,7 +123,7 @@ func withdrawPermits(node *v1alpha1.BootcNode) (actions []string) {
 	return actions
 }
 
-func unmark(node *corev1.Node) (actions []string) {
+func releaseNode(node *corev1.Node) (actions []string) {
 	if _, marked := marks.SlotOf(node); marked {
 		wasCordoned := node.Spec.Unschedulable
 		marks.Uncordon(node)

@@ -17,7 +17,7 @@ import (
 	"bootlace/controller/rollout/ledger"
 )
 
-// Read looks in every namespace, since the release's can no longer be told. It
+// Read looks in every namespace, since the release's is no longer known. It
 // fails unless it can read everything: a controller might be in what it missed.
 func Read(ctx context.Context, api client.Reader) (*Remains, error) {
 	var (
@@ -56,8 +56,8 @@ func Read(ctx context.Context, api client.Reader) (*Remains, error) {
 // Apply makes the change. If the object has changed since it was read, it decides again.
 func (c *Change) Apply(ctx context.Context, api client.Client) error {
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		after := clone(c.object)
-		c.Actions = undo(after)
+		after, actions := c.edit(c.object)
+		c.Actions = actions
 		err := api.Patch(ctx, after, client.MergeFromWithOptions(c.object, client.MergeFromWithOptimisticLock{}))
 		if apierrors.IsConflict(err) {
 			if err := api.Get(ctx, client.ObjectKey{Namespace: c.Namespace, Name: c.Name}, c.object); err != nil {

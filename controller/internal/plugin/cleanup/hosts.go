@@ -44,7 +44,7 @@ func (r *Remains) Hosts() Hosts {
 		note(&hosts.KubeletCredentials, node.Status.KubeletCredentials.State != "")
 		note(&hosts.PullSecret, node.Status.PullSecretHash != "")
 		note(&hosts.Proxy, node.Status.ProxyHash != "")
-		note(&hosts.Unlocked, mayBootUnasked(node))
+		note(&hosts.Unlocked, mayHaveUnlockedImage(node))
 		if command := node.UnpinCommand(); command != "" {
 			hosts.Pinned = append(hosts.Pinned, PinnedHost{node.Name, command})
 		}
@@ -60,8 +60,8 @@ func (r *Remains) Hosts() Hosts {
 	return hosts
 }
 
-// mayBootUnasked counts a download that was under way, since its lock may have been the daemon's to take.
-func mayBootUnasked(node *v1alpha1.BootcNode) bool {
+// mayHaveUnlockedImage counts a download that was under way, since its lock may have been the daemon's to take.
+func mayHaveUnlockedImage(node *v1alpha1.BootcNode) bool {
 	idle, staged := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionIdle), node.Status.Staged
 	return idle != nil && (idle.Reason == v1alpha1.ReasonStaging || idle.Reason == v1alpha1.ReasonRebooting) ||
 		staged.Is(v1alpha1.DigestOf(node.Spec.DesiredImage), node.Spec.PlatformDigest) && !staged.Locked

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/internal/plugin/cleanup"
 	"bootlace/controller/internal/plugin/view"
@@ -46,18 +46,13 @@ pods runs, or its lease is held.
 It lists Deployments, pods, Leases and ConfigMaps in all namespaces, and lists and
 patches Nodes, pools and BootcNodes. It patches the ConfigMap bootc-ledger.`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return runCleanup(command.Context(), e, dryRun) },
+		RunE: e.connected(func(ctx context.Context, api client.Client, _ []string) error { return e.cleanup(ctx, api, dryRun) }),
 	}
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "Print what would be done, and change nothing")
-	e.addOutputFlag(command)
-	return command
+	return e.withOutputFlag(command)
 }
 
-func runCleanup(ctx context.Context, e *env, dryRun bool) error {
-	api, err := e.client()
-	if err != nil {
-		return err
-	}
+func (e *env) cleanup(ctx context.Context, api client.Client, dryRun bool) error {
 	remains, err := cleanup.Read(ctx, api)
 	if err != nil {
 		return err
@@ -77,66 +72,51 @@ func runCleanup(ctx context.Context, e *env, dryRun bool) error {
 		}
 		report.Changes = append(report.Changes, change)
 	}
-	if e.structured() {
-		return errors.Join(failure, e.print(report))
-	}
-	_, err = io.WriteString(e.Out, cleanupText(report, e.style()))
-	return errors.Join(failure, err)
+	return errors.Join(failure, e.print(report, cleanupText(report, e.style())))
 }
 
 func cleanupText(report cleanupReport, style view.Style) string {
 	page := prose{style: style}
-	heading := func(tone view.Tone, text string) {
-		for _, line := range view.Wrap(text, style.Columns()) {
-			page.WriteString(style.Paint(tone, line) + "\n")
-		}
-	}
 	switch {
 	case report.Incomplete:
-		heading(view.Red, "Stopped by an error, after "+fmt.Sprint(len(report.Changes))+" of the changes.")
+		page.heading(view.Red, fmt.Sprintf("Stopped by an error, after %d of the changes.", len(report.Changes)))
 	case len(report.Changes) == 0:
-		heading(view.Bold, "There is nothing to undo in the API.")
+		page.heading(view.Bold, "There is nothing to undo in the API.")
 	case report.DryRun:
-		heading(view.Bold, "Would do (dry run):")
+		page.heading(view.Bold, "Would do (dry run):")
 	default:
-		heading(view.Bold, "Done:")
+		page.heading(view.Bold, "Done:")
 	}
 	for _, line := range foldChanges(report.Changes) {
 		page.hang("", "  - ", line)
 	}
 
-	const reinstall = "To have Bootlace do it, delete the pools but not the BootcNodes, and install the chart again."
-	for _, group := range []struct {
-		hosts        []string
-		what, remedy string
-	}{
-		{report.Hosts.KubeletCredentials, "These hosts keep the global pull secret for good:",
-			"Take its entries out of the kubelet's config.json and delete config.json.bootlace-record beside it, or revoke the credentials. " + reinstall},
-		{report.Hosts.PullSecret, "These hosts had a pull secret in /run/ostree/auth.json:",
-			"None is needed: a timer takes it out 10 minutes after the daemon stops, and so does a full reboot. Revoke it if a host is out of your hands."},
-		{report.Hosts.Proxy, "These hosts had the proxy's settings in /run/bootlace/proxy.env:",
-			"None is needed: a timer removes the file 10 minutes after the daemon stops, and so does a full reboot."},
-		{report.Hosts.Unlocked, "These hosts may have an unlocked image, which any reboot would boot:",
-			"Read bootc status there, and discard a staged image that you do not want. " + reinstall},
-		{report.Hosts.Failed, "These nodes failed an update, and Bootlace no longer keeps work off them:",
-			"Check each, and cordon it if it is unfit."},
-	} {
-		if len(group.hosts) > 0 {
+	advise := func(hosts []string, what, remedy string) {
+		if len(hosts) > 0 {
 			page.WriteString("\n")
-			heading(view.Yellow, group.what)
-			page.hang("", "  ", strings.Join(group.hosts, ", "))
-			page.hang(view.Bold, "  Fix: ", group.remedy)
+			page.heading(view.Yellow, what)
+			page.hang("", "  ", strings.Join(hosts, ", "))
+			page.hang(view.Bold, "  Fix: ", remedy)
 		}
 	}
+	const reinstall = "To have Bootlace do it, delete the pools but not the BootcNodes, and install the chart again."
+	advise(report.Hosts.KubeletCredentials, "These hosts keep the global pull secret for good:",
+		"Take its entries out of the kubelet's config.json and delete config.json.bootlace-record beside it, or revoke the credentials. "+reinstall)
+	advise(report.Hosts.PullSecret, "These hosts had a pull secret in /run/ostree/auth.json:",
+		"None is needed: a timer takes it out 10 minutes after the daemon stops, and so does a full reboot. Revoke it if a host is out of your hands.")
+	advise(report.Hosts.Proxy, "These hosts had the proxy's settings in /run/bootlace/proxy.env:",
+		"None is needed: a timer removes the file 10 minutes after the daemon stops, and so does a full reboot.")
+	advise(report.Hosts.Unlocked, "These hosts may have an unlocked image, which any reboot would boot:",
+		"Read bootc status there, and discard a staged image that you do not want. "+reinstall)
+	advise(report.Hosts.Failed, "These nodes failed an update, and Bootlace no longer keeps work off them:",
+		"Check each, and cordon it if it is unfit.")
 	pinned := map[string][]string{}
 	for _, host := range report.Hosts.Pinned {
 		pinned[host.Command] = append(pinned[host.Command], host.Name)
 	}
 	for _, command := range slices.Sorted(maps.Keys(pinned)) {
-		page.WriteString("\n")
-		heading(view.Yellow, "These hosts stay on a digest, and find no update by themselves:")
-		page.hang("", "  ", strings.Join(pinned[command], ", "))
-		page.hang(view.Bold, "  Fix: ", "To have one follow a tag again, run this there, and reboot it:")
+		advise(pinned[command], "These hosts stay on a digest, and find no update by themselves:",
+			"To have one follow a tag again, run this there, and reboot it:")
 		page.command("  ", command)
 	}
 	return page.String()

@@ -8,40 +8,30 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-
-	"bootlace/controller/api/v1alpha1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
 
 // completionTimeout keeps a cluster that does not answer from freezing a shell.
 const completionTimeout = 5 * time.Second
 
-// completePools completes a command's first argument with the names of pools.
-func (e *env) completePools(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	return e.completeNames(command.Context(), v1alpha1.GroupVersion.WithKind("BootcNodePoolList"), args, prefix)
-}
-
-// completeNodes completes a command's first argument with the names of Nodes.
-func (e *env) completeNodes(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	return e.completeNames(command.Context(), corev1.SchemeGroupVersion.WithKind("NodeList"), args, prefix)
-}
-
-func (e *env) completeNames(ctx context.Context, kind schema.GroupVersionKind, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(ctx, completionTimeout)
-	defer cancel()
-	*e.kube.Timeout = completionTimeout.String()
-	var list metav1.PartialObjectMetadataList
-	list.SetGroupVersionKind(kind)
-	if api, err := e.client(); len(args) > 0 || err != nil || api.List(ctx, &list) != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+// completeNames completes a command's first argument with the names of that kind's objects.
+func (e *env) completeNames(kind schema.GroupVersionKind) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
+		defer cancel()
+		*e.kube.Timeout = completionTimeout.String()
+		var list metav1.PartialObjectMetadataList
+		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+		var names []string
+		if api, err := e.client(); len(args) == 0 && err == nil && api.List(ctx, &list) == nil {
+			for i := range list.Items {
+				names = append(names, list.Items[i].Name)
+			}
+		}
+		return matching(names, prefix)
 	}
-	names := make([]string, len(list.Items))
-	for i := range list.Items {
-		names[i] = list.Items[i].Name
-	}
-	return matching(names, prefix)
 }
 
 func (e *env) completeContexts(_ *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
@@ -53,8 +43,7 @@ func matching(names []string, prefix string) ([]string, cobra.ShellCompDirective
 	return slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, prefix) }), cobra.ShellCompDirectiveNoFileComp
 }
 
-func completeFlag(command *cobra.Command, flag string, complete cobra.CompletionFunc) {
-	if err := command.RegisterFlagCompletionFunc(flag, complete); err != nil {
-		panic(err) // The flag's name is misspelt here.
-	}
+// completeChoice completes a flag with its allowed values.
+func completeChoice(command *cobra.Command, flag string, c choice) {
+	utilruntime.Must(command.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(c.allowed, cobra.ShellCompDirectiveNoFileComp)))
 }

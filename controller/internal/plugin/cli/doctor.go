@@ -1,22 +1,22 @@
 package cli
 
 import (
+	"context"
 	"fmt"
-	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/internal/plugin/doctor"
 	"bootlace/controller/internal/plugin/view"
 )
 
 func newDoctorCommand(e *env) *cobra.Command {
-	command := &cobra.Command{
+	return e.withOutputFlag(&cobra.Command{
 		Use:   "doctor",
-		Short: "Check the installation, and say how to mend each finding",
-		Long: `Check the installation, and say how to mend each finding. Nothing is changed.
+		Short: "Check the installation, and say how to fix each finding",
+		Long: `Check the installation, and say how to fix each finding. Nothing is changed.
 
   CRDs            They have every field that this plugin knows.
   Controller      There is one, it runs, and a replica leads.
@@ -41,17 +41,11 @@ permission for says so.
 
 It exits 0 if every check passed, and 1 if one failed or could not be made.`,
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error { return runDoctor(command, e) },
-	}
-	e.addOutputFlag(command)
-	return command
+		RunE: e.connected(e.doctor),
+	})
 }
 
-func runDoctor(command *cobra.Command, e *env) error {
-	api, err := e.client()
-	if err != nil {
-		return err
-	}
+func (e *env) doctor(ctx context.Context, api client.Client, _ []string) error {
 	config, err := e.kube.ToRESTConfig()
 	if err != nil {
 		return err
@@ -60,17 +54,13 @@ func runDoctor(command *cobra.Command, e *env) error {
 	if err != nil {
 		return err
 	}
-	// Without a cluster, every check would give the same excuse.
-	if err := server.RESTClient().Get().AbsPath("/api").Do(command.Context()).Error(); err != nil {
+	// Without a cluster, every check would give the same error.
+	if err := server.RESTClient().Get().AbsPath("/api").Do(ctx).Error(); err != nil {
 		return fmt.Errorf("reaching the cluster: %w", err)
 	}
 
-	report := doctor.Diagnose(doctor.Gather(command.Context(), api, server.RESTClient(), e.now()))
-	if e.structured() {
-		err = e.print(report)
-	} else {
-		_, err = io.WriteString(e.Out, doctorText(report, e.style()))
-	}
+	report := doctor.Diagnose(doctor.Gather(ctx, api, server.RESTClient(), e.now()))
+	err = e.print(report, doctorText(report, e.style()))
 	if err == nil && report.Count(doctor.Passed) < len(report.Checks) {
 		return errReported
 	}
@@ -104,40 +94,4 @@ func doctorText(report doctor.Report, style view.Style) string {
 	fmt.Fprintf(&page, "\n%d passed, %d failed, %d not checked\n",
 		report.Count(doctor.Passed), report.Count(doctor.Failed), report.Count(doctor.Unchecked))
 	return page.String()
-}
-
-// prose lays out paragraphs, whose text may come from anywhere.
-type prose struct {
-	strings.Builder
-	style view.Style
-}
-
-// hang writes text after a lead of ASCII, and indents its further lines as far.
-func (p *prose) hang(tone view.Tone, lead, text string) {
-	margin := p.style.Paint(tone, lead)
-	for _, line := range view.Wrap(text, p.style.Columns()-len(lead)) {
-		p.WriteString(margin + line + "\n")
-		margin = strings.Repeat(" ", len(lead))
-	}
-}
-
-// command writes a shell command, if there is one, so that it can be pasted:
-// it is broken only between words.
-func (p *prose) command(indent, command string) {
-	const more, deeper = " \\", "  "
-	line := ""
-	for word := range strings.FieldsSeq(view.Text(command)) {
-		switch {
-		case line == "":
-			line = indent + deeper + word
-		case len(line+" "+word+more) > p.style.Columns():
-			p.WriteString(p.style.Paint(view.Cyan, line+more) + "\n")
-			line = indent + deeper + deeper + word
-		default:
-			line += " " + word
-		}
-	}
-	if line != "" {
-		p.WriteString(p.style.Paint(view.Cyan, line) + "\n")
-	}
 }

@@ -15,6 +15,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -51,29 +52,33 @@ func newEnv(streams genericiooptions.IOStreams) *env {
 func (e *env) addGlobalFlags(root *cobra.Command) {
 	e.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().Var(&e.colour, "color", "When to use colour: auto (on a terminal, unless NO_COLOR is set), always or never")
-	completeFlag(root, "color", cobra.FixedCompletions(e.colour.allowed, cobra.ShellCompDirectiveNoFileComp))
-	completeFlag(root, "context", e.completeContexts)
+	completeChoice(root, "color", e.colour)
+	utilruntime.Must(root.RegisterFlagCompletionFunc("context", e.completeContexts))
 }
 
-// addOutputFlag gives a command -o.
-func (e *env) addOutputFlag(command *cobra.Command) {
+// withOutputFlag gives a command -o.
+func (e *env) withOutputFlag(command *cobra.Command) *cobra.Command {
 	command.Flags().VarP(&e.output, "output", "o", "Output format: json or yaml")
-	completeFlag(command, "output", cobra.FixedCompletions(e.output.allowed, cobra.ShellCompDirectiveNoFileComp))
+	completeChoice(command, "output", e.output)
+	return command
 }
 
 // structured reports whether -o was given.
 func (e *env) structured() bool { return e.output.value != "" }
 
-// print writes a value in the format of -o, or else as JSON.
-func (e *env) print(value any) error {
-	text, err := json.MarshalIndent(value, "", "  ")
-	if text = append(text, '\n'); err == nil && e.output.value == "yaml" {
-		text, err = yaml.JSONToYAML(text)
+// print writes value in the format of -o, or without that flag, text.
+func (e *env) print(value any, text string) (err error) {
+	output := []byte(text)
+	switch e.output.value {
+	case "json":
+		output, err = json.MarshalIndent(value, "", "  ")
+		output = append(output, '\n')
+	case "yaml":
+		output, err = yaml.Marshal(value)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		_, err = e.Out.Write(output)
 	}
-	_, err = e.Out.Write(text)
 	return err
 }
 

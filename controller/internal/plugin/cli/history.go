@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/plugin/view"
@@ -26,31 +28,23 @@ var outcomeTones = map[v1alpha1.Outcome]view.Tone{
 }
 
 func newHistoryCommand(e *env) *cobra.Command {
-	command := &cobra.Command{
+	return e.withOutputFlag(&cobra.Command{
 		Use:               "history POOL",
 		Short:             "List a pool's last rollouts, newest first",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: e.completePools,
-		RunE: func(command *cobra.Command, args []string) error {
-			api, err := e.client()
+		ValidArgsFunction: e.completeNames(poolGVK),
+		RunE: e.connected(func(ctx context.Context, api client.Client, args []string) error {
+			pool, err := getPool(ctx, api, args[0])
 			if err != nil {
 				return err
 			}
-			pool, err := getPool(command.Context(), api, args[0])
-			switch {
-			case err != nil:
-			case e.structured():
-				err = e.print(append([]v1alpha1.Rollout{}, pool.Status.History...))
-			case len(pool.Status.History) == 0:
+			if len(pool.Status.History) == 0 && !e.structured() {
 				fmt.Fprintf(e.ErrOut, "Pool %s has had no rollout yet.\n", pool.Name)
-			default:
-				_, err = fmt.Fprint(e.Out, renderHistory(pool.Status.History, e.style(), e.now()))
+				return nil
 			}
-			return err
-		},
-	}
-	e.addOutputFlag(command)
-	return command
+			return e.print(append([]v1alpha1.Rollout{}, pool.Status.History...), renderHistory(pool.Status.History, e.style(), e.now()))
+		}),
+	})
 }
 
 // renderHistory shows times in the zone of now.

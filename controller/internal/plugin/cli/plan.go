@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
@@ -37,43 +37,39 @@ func newPlanCommand(e *env) *cobra.Command {
 			"order, when that could start, and what would block a drain now. It changes\n" +
 			"nothing, and exits with 1 if a pool is invalid or could not go ahead.",
 		Args: cobra.NoArgs,
-		RunE: func(command *cobra.Command, _ []string) error {
+		PreRunE: func(*cobra.Command, []string) error {
 			if len(files) == 0 {
-				return usageErrorf("name a file with -f, or standard input with -f -")
+				return errors.New("name a file with -f, or standard input with -f -")
 			}
-			manifests, err := e.readPoolFiles(files)
-			if err != nil {
-				return err
-			}
-			return e.plan(command.Context(), manifests)
+			return nil
 		},
+		RunE: e.connected(func(ctx context.Context, api client.Client, _ []string) error { return e.plan(ctx, api, files) }),
 	}
 	command.Flags().StringArrayVarP(&files, "filename", "f", nil, "A file of YAML or JSON, or - for standard input; may be repeated")
-	e.addOutputFlag(command)
-	return command
+	return e.withOutputFlag(command)
 }
 
-func (e *env) readPoolFiles(paths []string) ([]manifest, error) {
-	var all []manifest
+func (e *env) readPoolFiles(paths []string) ([]*manifest, error) {
+	var all []*manifest
 	for _, path := range paths {
 		manifests, err := e.readPoolFile(path)
 		if err != nil {
 			return nil, err
 		}
 		for _, pool := range manifests {
-			if slices.ContainsFunc(all, func(other manifest) bool { return other.Metadata.Name == pool.Metadata.Name }) {
-				return nil, fmt.Errorf("pool %s is given twice", pool.Metadata.Name)
+			if slices.ContainsFunc(all, func(other *manifest) bool { return other.GetName() == pool.GetName() }) {
+				return nil, fmt.Errorf("pool %s is given twice", pool.GetName())
 			}
 			all = append(all, pool)
 		}
 	}
 	if len(all) == 0 {
-		return nil, errors.New("the input has no " + poolKind)
+		return nil, errors.New("the input has no " + poolGVK.Kind)
 	}
 	return all, nil
 }
 
-func (e *env) readPoolFile(path string) ([]manifest, error) {
+func (e *env) readPoolFile(path string) ([]*manifest, error) {
 	if path == "-" {
 		return readManifests(e.In, "standard input")
 	}
@@ -85,27 +81,23 @@ func (e *env) readPoolFile(path string) ([]manifest, error) {
 	return readManifests(file, path)
 }
 
-func (e *env) plan(ctx context.Context, manifests []manifest) error {
-	api, err := e.client()
+func (e *env) plan(ctx context.Context, api client.Client, files []string) error {
+	manifests, err := e.readPoolFiles(files)
 	if err != nil {
 		return err
 	}
 	pools := make([]*v1alpha1.BootcNodePool, len(manifests))
 	for i := range manifests {
-		if pools[i], err = dryApply(ctx, api, &manifests[i]); err != nil {
+		if pools[i], err = dryApply(ctx, api, manifests[i]); err != nil {
 			return err
 		}
 	}
-	cluster, unread, err := readPresent(ctx, api)
+	cluster, unread, err := readCluster(ctx, api)
 	if err != nil {
 		return err
 	}
 	output := planOutput{Pools: forecast.Of(cluster, pools), Unread: unread}
-	if e.structured() {
-		err = e.print(output)
-	} else {
-		_, err = fmt.Fprint(e.Out, renderPlan(output, e.style(), e.now()))
-	}
+	err = e.print(output, renderPlan(output, e.style(), e.now()))
 	if err == nil && slices.ContainsFunc(output.Pools, func(pool forecast.Pool) bool { return len(pool.Problems) > 0 }) {
 		return errReported
 	}
@@ -114,57 +106,46 @@ func (e *env) plan(ctx context.Context, manifests []manifest) error {
 
 // dryApply returns the pool as the API server would store it after kubectl apply.
 func dryApply(ctx context.Context, api client.Client, wanted *manifest) (*v1alpha1.BootcNodePool, error) {
-	data, err := json.Marshal(wanted)
-	if err != nil {
-		return nil, err
-	}
-	var object unstructured.Unstructured
-	if err := object.UnmarshalJSON(data); err != nil {
-		return nil, err
-	}
 	strict := client.FieldValidation("Strict")
-	switch existing, readErr := getPool(ctx, api, wanted.Metadata.Name); {
-	case errors.As(readErr, new(noPoolError)):
-		err = api.Create(ctx, &object, client.DryRunAll, strict)
-	case readErr != nil:
-		return nil, readErr
+	existing, err := getPool(ctx, api, wanted.GetName())
+	switch {
+	case errors.As(err, new(noPoolError)):
+		err = api.Create(ctx, wanted, client.DryRunAll, strict)
+	case err != nil:
+		return nil, err
 	default:
-		if data, err = applyPatch(existing, data); err == nil {
-			err = api.Patch(ctx, &object, client.RawPatch(types.MergePatchType, data), client.DryRunAll, strict)
+		var patch []byte
+		if patch, err = applyPatch(existing, wanted); err == nil {
+			err = api.Patch(ctx, wanted, client.RawPatch(types.MergePatchType, patch), client.DryRunAll, strict)
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the dry run of pool %s failed: %w", wanted.Metadata.Name, err)
+		return nil, fmt.Errorf("the dry run of pool %s failed: %w", wanted.GetName(), err)
 	}
 	var pool v1alpha1.BootcNodePool
-	return &pool, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &pool)
+	return &pool, runtime.DefaultUnstructuredConverter.FromUnstructured(wanted.Object, &pool)
 }
 
 // applyPatch removes what was last applied and is no longer wanted. For a pool that
 // kubectl apply did not make, the file is taken to be the whole spec.
-func applyPatch(existing *v1alpha1.BootcNodePool, wanted []byte) ([]byte, error) {
-	current, err := json.Marshal(existing)
-	if err != nil {
-		return nil, err
-	}
-	last := []byte(existing.Annotations[corev1.LastAppliedConfigAnnotation])
-	if len(last) == 0 {
-		last = current
-	}
-	var owned struct {
+func applyPatch(existing *v1alpha1.BootcNodePool, wanted *manifest) ([]byte, error) {
+	current, currentErr := json.Marshal(existing)
+	modified, modifiedErr := json.Marshal(wanted)
+	var last struct {
 		Spec json.RawMessage `json:"spec,omitempty"`
 	}
-	if err := json.Unmarshal(last, &owned); err != nil {
+	if err := json.Unmarshal([]byte(cmp.Or(existing.Annotations[corev1.LastAppliedConfigAnnotation], string(current))), &last); err != nil {
 		return nil, fmt.Errorf("annotation %s: %w", corev1.LastAppliedConfigAnnotation, err)
 	}
-	if last, err = json.Marshal(owned); err != nil {
+	original, err := json.Marshal(last)
+	if err = errors.Join(err, currentErr, modifiedErr); err != nil {
 		return nil, err
 	}
-	return jsonmergepatch.CreateThreeWayJSONMergePatch(last, wanted, current)
+	return jsonmergepatch.CreateThreeWayJSONMergePatch(original, modified, current)
 }
 
-// readPresent fails if it cannot see the nodes, and lists any other source that it does without.
-func readPresent(ctx context.Context, api client.Reader) (forecast.Cluster, []inspect.Unread, error) {
+// readCluster fails if it cannot see the nodes, and lists any other source that it does without.
+func readCluster(ctx context.Context, api client.Reader) (forecast.Cluster, []inspect.Unread, error) {
 	found, err := inspect.Read(ctx, api)
 	if err != nil {
 		return forecast.Cluster{}, nil, err

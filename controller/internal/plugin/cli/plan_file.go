@@ -5,14 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/cli-runtime/pkg/resource"
 	strictjson "sigs.k8s.io/json"
 
@@ -21,18 +21,10 @@ import (
 
 // manifest is a pool as a file has it. Its spec stays as it was written, so that
 // the API server can tell a field that is missing from one that is empty.
-type manifest struct {
-	metav1.TypeMeta `json:",inline"`
-	Metadata        struct {
-		Name        string            `json:"name"`
-		Labels      map[string]string `json:"labels,omitempty"`
-		Annotations map[string]string `json:"annotations,omitempty"`
-	} `json:"metadata"`
-	Spec json.RawMessage `json:"spec,omitempty"`
-}
+type manifest = unstructured.Unstructured
 
-// readManifests reads a file as kubectl apply does, and returns its pools. It passes over other kinds.
-func readManifests(file io.Reader, name string) ([]manifest, error) {
+// readManifests reads a file as kubectl apply does, and returns its pools. It skips other kinds.
+func readManifests(file io.Reader, name string) ([]*manifest, error) {
 	data, err := io.ReadAll(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
@@ -46,21 +38,21 @@ func readManifests(file io.Reader, name string) ([]manifest, error) {
 	if err := checkKeys(text); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	var pools []manifest
+	var pools []*manifest
 	for _, object := range objects {
 		switch kind := object.Object.GetObjectKind().GroupVersionKind(); {
-		case kind.Kind == poolKind && kind.GroupVersion() != v1alpha1.GroupVersion:
-			return nil, fmt.Errorf("%s: the apiVersion of a %s is %s, not %q", name, poolKind, v1alpha1.GroupVersion, kind.GroupVersion())
-		case kind.Kind == poolKind && object.Name == "":
+		case kind.Kind == poolGVK.Kind && kind != poolGVK:
+			return nil, fmt.Errorf("%s: the apiVersion of a %s is %s, not %q", name, poolGVK.Kind, v1alpha1.GroupVersion, kind.GroupVersion())
+		case kind.Kind == poolGVK.Kind && object.Name == "":
 			return nil, fmt.Errorf("%s: a pool has no metadata.name", name)
-		case kind.Kind == poolKind:
-			pool, err := parsePool(object.Object)
+		case kind.Kind == poolGVK.Kind:
+			pool, err := parsePool(object.Object.(*manifest))
 			if err != nil {
 				return nil, fmt.Errorf("%s: pool %s: %w", name, object.Name, err)
 			}
 			pools = append(pools, pool)
 		case kind.Group == v1alpha1.GroupVersion.Group && kind.Kind != "BootcNode":
-			return nil, fmt.Errorf("%s: unknown kind %q; a pool's is %s", name, kind.Kind, poolKind)
+			return nil, fmt.Errorf("%s: unknown kind %q; a pool's is %s", name, kind.Kind, poolGVK.Kind)
 		}
 	}
 	return pools, nil
@@ -90,23 +82,21 @@ func checkKeys(text string) error {
 	}
 }
 
-func parsePool(object runtime.Object) (manifest, error) {
-	var pool manifest
-	data, err := json.Marshal(object)
+// parsePool refuses unknown fields, and leaves out the status and the metadata that the API server sets.
+func parsePool(given *manifest) (*manifest, error) {
+	data, err := json.Marshal(given)
 	if err != nil {
-		return pool, err
+		return nil, err
 	}
-	mistakes, err := strictjson.UnmarshalStrict(data, &v1alpha1.BootcNodePool{})
-	if err != nil {
-		return pool, err
+	var typed v1alpha1.BootcNodePool
+	unknown, err := strictjson.UnmarshalStrict(data, &typed)
+	if err := utilerrors.NewAggregate(append(unknown, err)); err != nil {
+		return nil, err
 	}
-	var messages []string
-	for _, mistake := range mistakes {
-		messages = append(messages, mistake.Error())
-	}
-	if slices.Sort(messages); len(messages) > 0 {
-		return pool, errors.New(strings.Join(messages, ", "))
-	}
-	err = json.Unmarshal(data, &pool)
-	return pool, err
+	delete(given.Object, "metadata")
+	delete(given.Object, "status")
+	given.SetName(typed.Name)
+	given.SetLabels(typed.Labels)
+	given.SetAnnotations(typed.Annotations)
+	return given, nil
 }

@@ -14,20 +14,16 @@ import (
 )
 
 const (
-	planIndent = 12
 	// A plan names so many nodes in a row, and has so many rows of a kind. -o has them all.
 	planNames = 10
 	planRows  = 20
 )
 
 // planSheet is a plan's text: rows with a label each.
-type planSheet struct {
-	strings.Builder
-	style view.Style
-}
+type planSheet struct{ prose }
 
 func renderPlan(output planOutput, style view.Style, now time.Time) string {
-	s := &planSheet{style: style}
+	s := &planSheet{prose{style: style}}
 	for i := range output.Pools {
 		s.pool(&output.Pools[i], now)
 		s.WriteString("\n")
@@ -40,9 +36,7 @@ func renderPlan(output planOutput, style view.Style, now time.Time) string {
 }
 
 func (s *planSheet) row(label string, tone view.Tone, text string) {
-	lines := view.Wrap(text, s.style.Columns()-planIndent)
-	gap := strings.Repeat(" ", planIndent-2-len(label))
-	fmt.Fprintf(s, "  %s%s%s\n", s.style.Paint(tone, label), gap, strings.Join(lines, "\n"+strings.Repeat(" ", planIndent)))
+	s.hang(tone, fmt.Sprintf("  %-10s", label), text)
 }
 
 // rows gives the label to the first alone.
@@ -133,12 +127,7 @@ func (s *planSheet) reboots(reboots []forecast.Reboot) {
 	if len(rest) > 0 {
 		s.row("", "", fmt.Sprintf("and %d more, which -o yaml lists", len(rest)))
 	}
-	var assumed []string
-	for _, reboot := range reboots {
-		if reboot.Assumed {
-			assumed = append(assumed, reboot.Node)
-		}
-	}
+	assumed := slices.DeleteFunc(slices.Clone(reboots), func(reboot forecast.Reboot) bool { return !reboot.Assumed })
 	if len(assumed) > 0 {
 		s.row("", "", fmt.Sprintf("%d of these have yet to report their image, and may not need to", len(assumed)))
 	}

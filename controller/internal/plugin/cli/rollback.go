@@ -5,23 +5,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/plugin/inspect"
 	"bootlace/controller/internal/plugin/view"
 )
 
-func newRollbackCommand(e *env) *cobra.Command {
-	return e.poolVerb(&cobra.Command{
-		Use:   "rollback POOL",
-		Short: "Pin a pool to the image that it ran before",
-		Long: "Pin image.ref to the last digest in the history that completed, and is neither\n" +
-			"the target nor rejected. That starts a rollout like any other: it keeps to the\n" +
-			"pool's windows, budget and hooks. A second rollback may undo the first.",
-	}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return rollBack(pool, e.now()) })
-}
-
+// rollBack pins a pool to the last digest that completed, and is neither the target nor rejected.
 func rollBack(pool *v1alpha1.BootcNodePool, now time.Time) (edit, error) {
 	if pool.Spec.Image == nil {
 		return edit{}, noImageError(pool)

@@ -10,6 +10,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"bootlace/controller/internal/plugin/view"
@@ -23,12 +24,7 @@ const (
 // errReported ends a command that has printed its findings, and has no more to say.
 var errReported = errors.New("see the findings above")
 
-// usageError is a mistake in the command line.
-type usageError struct{ error }
-
-func usageErrorf(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-// failureError is any other error of a command that has begun to run.
+// failureError is an error of a command that has begun to run. Any other is a mistake in the command line.
 type failureError struct{ error }
 
 // NewCommand returns the plugin with all its commands.
@@ -45,31 +41,22 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
 	e.addGlobalFlags(root)
-	root.AddCommand(newStatusCommand(e))
-	root.AddCommand(newWaitCommand(e))
-	root.AddCommand(newPlanCommand(e), newHistoryCommand(e), newRollbackCommand(e))
-	root.AddCommand(newPauseCommand(e), newResumeCommand(e), newApproveCommand(e), newRetryCommand(e), newRefreshCommand(e))
-	root.AddCommand(newHoldCommand(e), newUnholdCommand(e))
-	root.AddCommand(newDoctorCommand(e))
-	root.AddCommand(newCleanupCommand(e))
-	for _, command := range root.Commands() {
-		markFailures(command)
-	}
+	root.AddCommand(newStatusCommand(e), newWaitCommand(e), newPlanCommand(e), newHistoryCommand(e), newDoctorCommand(e), newCleanupCommand(e))
+	root.AddCommand(newVerbs(e)...)
 	return root
 }
 
-// markFailures tells a command's own errors from cobra's, which are all about usage.
-func markFailures(command *cobra.Command) {
-	run := command.RunE
-	if run == nil {
-		return
-	}
-	command.RunE = func(command *cobra.Command, args []string) error {
-		err := run(command, args)
-		if err == nil || errors.As(err, new(usageError)) {
-			return err
+// connected makes a command's RunE of an action on the cluster.
+func (e *env) connected(action func(ctx context.Context, api client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		api, err := e.client()
+		if err == nil {
+			err = action(command.Context(), api, args)
 		}
-		return failureError{err}
+		if err != nil {
+			return failureError{err}
+		}
+		return nil
 	}
 }
 

@@ -15,12 +15,13 @@ import (
 
 	"bootlace/controller/internal/plugin/inspect"
 	"bootlace/controller/internal/plugin/view"
+	"bootlace/controller/process"
 )
 
 const (
 	watchInterval = time.Second
-	// restFactor makes a watch of a large cluster rest far longer than it reads.
-	restFactor = 5
+	// pauseFactor makes a watch of a large cluster pause far longer than it reads.
+	pauseFactor = 5
 
 	cursorHome = "\x1b[H"
 	eraseLine  = "\x1b[K"
@@ -36,29 +37,21 @@ func newStatusCommand(e *env) *cobra.Command {
   kubectl bootlace status workers --watch
   kubectl bootlace status workers -o json`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: e.completePools,
-		RunE: func(command *cobra.Command, args []string) error {
-			api, err := e.client()
-			if err != nil {
-				return err
-			}
+		ValidArgsFunction: e.completeNames(poolGVK),
+		RunE: e.connected(func(ctx context.Context, api client.Client, args []string) error {
 			pool := strings.Join(args, "")
-			status, err := readStatus(command.Context(), api, pool)
+			status, err := readStatus(ctx, api, pool)
 			switch {
 			case err != nil:
 				return err
 			case watch:
-				return e.watchStatus(command.Context(), api, pool, status)
-			case e.structured():
-				return e.print(status)
-			default:
-				return e.screen().Status(e.Out, status)
+				return e.watchStatus(ctx, api, pool, status)
 			}
-		},
+			return e.print(status, e.statusText(status))
+		}),
 	}
 	command.Flags().BoolVarP(&watch, "watch", "w", false, "Keep showing the status until interrupted")
-	e.addOutputFlag(command)
-	return command
+	return e.withOutputFlag(command)
 }
 
 // readStatus describes one pool, or with "" all.
@@ -78,25 +71,27 @@ func readStatus(ctx context.Context, api client.Reader, pool string) (inspect.St
 	return status, nil
 }
 
-func (e *env) screen() view.Screen {
+func (e *env) statusText(status inspect.Status) string {
+	var text strings.Builder
 	_, height, _ := e.terminal()
-	return view.Screen{Style: e.style(), Height: height, Now: e.now()}
+	_ = view.Screen{Style: e.style(), Height: height, Now: e.now()}.Status(&text, status) // A strings.Builder takes all that it is given.
+	return text.String()
 }
 
-// watchStatus outlasts errors, since a rollout may take the API server down with its node.
+// watchStatus keeps going after errors, since a rollout may take the API server down with its node.
 func (e *env) watchStatus(ctx context.Context, api client.Reader, pool string, status inspect.Status) error {
 	var shown inspect.Status
-	for rest := watchInterval; ; {
+	for pause := watchInterval; ; {
 		if err := e.showFrame(status, !reflect.DeepEqual(status, shown)); err != nil {
 			return err
 		}
 		shown = status
-		if !sleep(ctx, rest) {
+		if !process.Sleep(ctx, pause) {
 			return nil
 		}
 		began := time.Now()
 		next, err := readStatus(ctx, api, pool)
-		rest = max(watchInterval, min(restFactor*time.Since(began), time.Minute))
+		pause = max(watchInterval, min(pauseFactor*time.Since(began), time.Minute))
 		switch interrupted := errors.Is(ctx.Err(), context.Canceled); {
 		case interrupted:
 			return nil
@@ -115,40 +110,23 @@ func (e *env) showFrame(status inspect.Status, changed bool) error {
 	_, height, terminal := e.terminal()
 	switch {
 	case terminal && !e.structured():
-		return e.redraw(status, height)
+		return e.redraw(e.statusText(status), height)
 	case !changed:
 		return nil
 	case e.output.value == "yaml":
 		fmt.Fprintln(e.Out, "---")
-		return e.print(status)
-	case e.structured():
-		return e.print(status)
-	default:
+	case !e.structured():
 		fmt.Fprintln(e.Out, "---", e.now().Format(time.TimeOnly))
-		return e.screen().Status(e.Out, status)
 	}
+	return e.print(status, e.statusText(status))
 }
 
-func (e *env) redraw(status inspect.Status, height int) error {
-	var frame strings.Builder
-	if err := e.screen().Status(&frame, status); err != nil {
-		return err
-	}
-	lines := slices.Collect(strings.Lines(frame.String()))
+func (e *env) redraw(frame string, height int) error {
+	lines := slices.Collect(strings.Lines(frame))
 	if height > 2 && len(lines) >= height {
 		lines = append(lines[:height-2], "… name a pool to see the rest\n")
 	}
 	// Erasing first would flicker, and erasing after a full line would take its last character.
 	_, err := io.WriteString(e.Out, cursorHome+eraseLine+strings.Join(lines, eraseLine)+eraseBelow)
 	return err
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, length time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(length):
-		return true
-	}
 }

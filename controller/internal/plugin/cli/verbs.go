@@ -14,51 +14,47 @@ import (
 	"bootlace/controller/plan/marks"
 )
 
-func newPauseCommand(e *env) *cobra.Command {
-	return e.poolVerb(&cobra.Command{
-		Use:   "pause POOL",
-		Short: "Start no more drains; downloads go on, and nodes that are out finish",
-	}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return setPaused(pool, true), nil })
-}
-
-func newResumeCommand(e *env) *cobra.Command {
-	return e.poolVerb(&cobra.Command{
-		Use:   "resume POOL",
-		Short: "Let a paused pool go on",
-	}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return setPaused(pool, false), nil })
-}
-
-func setPaused(pool *v1alpha1.BootcNodePool, paused bool) edit {
-	done, already := "resumed", "is not paused"
-	if paused {
-		done, already = "paused", "is paused already"
+// newVerbs returns the commands that make one edit to a pool or a Node.
+func newVerbs(e *env) []*cobra.Command {
+	return []*cobra.Command{
+		e.poolVerb(&cobra.Command{Use: "pause POOL", Short: "Start no more drains; downloads go on, and nodes that are out finish"}, pause),
+		e.poolVerb(&cobra.Command{Use: "resume POOL", Short: "Let a paused pool go on"}, resume),
+		e.poolVerb(&cobra.Command{Use: "retry POOL", Short: "Forget a pool's failed nodes and rejected digests, and try again"}, e.retry),
+		e.poolVerb(&cobra.Command{Use: "refresh POOL", Short: "Check a pool's tag for a new digest now"}, e.refresh),
+		e.poolVerb(&cobra.Command{
+			Use:   "rollback POOL",
+			Short: "Pin a pool to the image that it ran before",
+			Long: "Pin image.ref to the last digest in the history that completed, and is neither\n" +
+				"the target nor rejected. That starts a rollout like any other: it keeps to the\n" +
+				"pool's windows, budget and hooks. A second rollback may undo the first.",
+		}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return rollBack(pool, e.now()) }),
+		newApproveCommand(e),
+		e.nodeVerb(&cobra.Command{Use: "hold NODE", Short: "Keep rollouts away from a node"}, hold),
+		e.nodeVerb(&cobra.Command{Use: "unhold NODE", Short: "Let a held node take part in rollouts again"}, unhold),
 	}
-	needless := pool.Spec.Rollout.Paused == paused
-	if needless {
-		done = already
+}
+
+var pausedPath = []string{"spec", "rollout", "paused"}
+
+func pause(pool *v1alpha1.BootcNodePool) (edit, error) {
+	change := edit{path: pausedPath, value: true, outcome: []string{"pool " + pool.Name + " paused"}}
+	return change.unless(pool.Spec.Rollout.Paused, "pool "+pool.Name+" is paused already"), nil
+}
+
+func resume(pool *v1alpha1.BootcNodePool) (edit, error) {
+	change := edit{path: pausedPath, value: false, outcome: []string{"pool " + pool.Name + " resumed"}}
+	return change.unless(!pool.Spec.Rollout.Paused, "pool "+pool.Name+" is not paused"), nil
+}
+
+func (e *env) retry(pool *v1alpha1.BootcNodePool) (edit, error) {
+	return request(v1alpha1.RetryAnnotation, e.now(), "pool "+pool.Name+" will try again"), nil
+}
+
+func (e *env) refresh(pool *v1alpha1.BootcNodePool) (edit, error) {
+	if pool.Spec.Image == nil {
+		return edit{}, noImageError(pool)
 	}
-	return edit{path: []string{"spec", "rollout", "paused"}, value: paused, needless: needless, outcome: []string{"pool " + pool.Name + " " + done}}
-}
-
-func newRetryCommand(e *env) *cobra.Command {
-	return e.poolVerb(&cobra.Command{
-		Use:   "retry POOL",
-		Short: "Forget a pool's failed nodes and rejected digests, and try again",
-	}, func(pool *v1alpha1.BootcNodePool) (edit, error) {
-		return request(v1alpha1.RetryAnnotation, e.now(), "pool "+pool.Name+" will try again"), nil
-	})
-}
-
-func newRefreshCommand(e *env) *cobra.Command {
-	return e.poolVerb(&cobra.Command{
-		Use:   "refresh POOL",
-		Short: "Check a pool's tag for a new digest now",
-	}, func(pool *v1alpha1.BootcNodePool) (edit, error) {
-		if pool.Spec.Image == nil {
-			return edit{}, noImageError(pool)
-		}
-		return request(v1alpha1.RefreshAnnotation, e.now(), "pool "+pool.Name+" will check its image now"), nil
-	})
+	return request(v1alpha1.RefreshAnnotation, e.now(), "pool "+pool.Name+" will check its image now"), nil
 }
 
 // request gives an annotation a value that it has not had.
@@ -85,7 +81,7 @@ func newApproveCommand(e *env) *cobra.Command {
 				return nil
 			}
 			if expected = args[1]; !digestPrefix.MatchString(expected) {
-				return usageErrorf("%q is no digest: give sha256: and 12 to 64 lower-case hex digits", expected)
+				return fmt.Errorf("%q is no digest: give sha256: and 12 to 64 lower-case hex digits", expected)
 			}
 			return nil
 		}),
@@ -109,43 +105,20 @@ func approve(pool *v1alpha1.BootcNodePool, expected string) (edit, error) {
 	case !strings.HasPrefix(digest, expected):
 		return edit{}, fmt.Errorf("pool %s waits for approval of %s, not of %s", pool.Name, digest, expected)
 	}
-	change := edit{path: []string{"spec", "image", "approvedDigest"}, value: digest, guarded: true, needless: digest == image.ApprovedDigest}
-	outcome := "approved"
-	if change.needless {
-		outcome = "is approved already"
-	}
-	change.outcome = []string{fmt.Sprintf("pool %s: %s %s", pool.Name, view.Short(digest), outcome)}
-	return change, nil
+	subject := "pool " + pool.Name + ": " + view.Short(digest)
+	change := edit{path: []string{"spec", "image", "approvedDigest"}, value: digest, guarded: true, outcome: []string{subject + " approved"}}
+	return change.unless(digest == image.ApprovedDigest, subject+" is approved already"), nil
 }
 
-func newHoldCommand(e *env) *cobra.Command {
-	return e.nodeVerb(&cobra.Command{
-		Use:   "hold NODE",
-		Short: "Keep rollouts away from a node",
-	}, func(node *corev1.Node) (edit, error) { return hold(node), nil })
-}
-
-func hold(node *corev1.Node) edit {
+func hold(node *corev1.Node) (edit, error) {
 	change := edit{path: annotation(v1alpha1.HoldAnnotation), value: "true", outcome: []string{"node " + node.Name + " held"}}
 	if marks.Held(node) {
-		// Its value may be someone's reason for the hold.
-		change.value, change.needless = node.Annotations[v1alpha1.HoldAnnotation], true
-		change.outcome = []string{"node " + node.Name + " is held already"}
+		change.value = node.Annotations[v1alpha1.HoldAnnotation] // It may be someone's reason for the hold.
 	}
-	return change
+	return change.unless(marks.Held(node), "node "+node.Name+" is held already"), nil
 }
 
-func newUnholdCommand(e *env) *cobra.Command {
-	return e.nodeVerb(&cobra.Command{
-		Use:   "unhold NODE",
-		Short: "Let a held node take part in rollouts again",
-	}, func(node *corev1.Node) (edit, error) { return unhold(node), nil })
-}
-
-func unhold(node *corev1.Node) edit {
+func unhold(node *corev1.Node) (edit, error) {
 	change := edit{path: annotation(v1alpha1.HoldAnnotation), outcome: []string{"node " + node.Name + " is no longer held"}}
-	if !marks.Held(node) {
-		change.needless, change.outcome = true, []string{"node " + node.Name + " is not held"}
-	}
-	return change
+	return change.unless(!marks.Held(node), "node "+node.Name+" is not held"), nil
 }

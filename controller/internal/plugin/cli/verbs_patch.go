@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -17,17 +19,14 @@ import (
 	"bootlace/controller/internal/plugin/view"
 )
 
-const (
-	poolKind   = "BootcNodePool"
-	fieldOwner = client.FieldOwner("kubectl-bootlace")
-)
+var poolGVK = v1alpha1.GroupVersion.WithKind("BootcNodePool")
 
 // edit is a change to one field of a pool or a Node.
 type edit struct {
 	path []string
 	// value is a string or a bool, or nil to remove the field.
 	value any
-	// outcome tells the user what has happened, a line each.
+	// outcome says what has happened, a line each.
 	outcome []string
 	// needless means that the object is that way already.
 	needless bool
@@ -37,12 +36,12 @@ type edit struct {
 
 func annotation(key string) []string { return []string{"metadata", "annotations", key} }
 
-// patch is a merge patch that names its object, so that Kustomize can use it too.
-func (c *edit) patch(kind schema.GroupVersionKind, name string) (*unstructured.Unstructured, error) {
-	patch := &unstructured.Unstructured{}
-	patch.SetGroupVersionKind(kind)
-	patch.SetName(name)
-	return patch, unstructured.SetNestedField(patch.Object, c.value, c.path...)
+// unless makes the edit needless, with another outcome, if the object is that way already.
+func (c edit) unless(already bool, outcome string) edit {
+	if already {
+		c.needless, c.outcome = true, []string{outcome}
+	}
+	return c
 }
 
 // verb is a command that makes one edit to the object that its first argument names.
@@ -55,15 +54,11 @@ type verb[T client.Object] struct {
 }
 
 func (e *env) poolVerb(command *cobra.Command, decide func(*v1alpha1.BootcNodePool) (edit, error)) *cobra.Command {
-	command.ValidArgsFunction = e.completePools
-	v := &verb[*v1alpha1.BootcNodePool]{env: e, kind: v1alpha1.GroupVersion.WithKind(poolKind), get: getPool, decide: decide}
-	return v.attach(command)
+	return (&verb[*v1alpha1.BootcNodePool]{env: e, kind: poolGVK, get: getPool, decide: decide}).attach(command)
 }
 
 func (e *env) nodeVerb(command *cobra.Command, decide func(*corev1.Node) (edit, error)) *cobra.Command {
-	command.ValidArgsFunction = e.completeNodes
-	v := &verb[*corev1.Node]{env: e, kind: corev1.SchemeGroupVersion.WithKind("Node"), get: getNode, decide: decide}
-	return v.attach(command)
+	return (&verb[*corev1.Node]{env: e, kind: corev1.SchemeGroupVersion.WithKind("Node"), get: getNode, decide: decide}).attach(command)
 }
 
 func getNode(ctx context.Context, api client.Reader, name string) (*corev1.Node, error) {
@@ -78,19 +73,15 @@ func (v *verb[T]) attach(command *cobra.Command) *cobra.Command {
 	v.dryRun = choice{value: "none", allowed: []string{"none", "client", "server"}}
 	command.Flags().Var(&v.dryRun, "dry-run", "Print the patch and change nothing. With server, the API server checks it first")
 	command.Flags().Lookup("dry-run").NoOptDefVal = "client"
-	completeFlag(command, "dry-run", cobra.FixedCompletions(v.dryRun.allowed, cobra.ShellCompDirectiveNoFileComp))
-	v.addOutputFlag(command)
+	completeChoice(command, "dry-run", v.dryRun)
+	command.ValidArgsFunction = v.completeNames(v.kind)
 	if command.Args == nil {
 		command.Args = cobra.ExactArgs(1)
 	}
-	command.RunE = func(command *cobra.Command, args []string) error {
-		api, err := v.client()
-		if err != nil {
-			return err
-		}
-		return retry.RetryOnConflict(retry.DefaultRetry, func() error { return v.run(command.Context(), api, args[0]) })
-	}
-	return command
+	command.RunE = v.connected(func(ctx context.Context, api client.Client, args []string) error {
+		return retry.RetryOnConflict(retry.DefaultRetry, func() error { return v.run(ctx, api, args[0]) })
+	})
+	return v.withOutputFlag(command)
 }
 
 func (v *verb[T]) run(ctx context.Context, api client.Client, name string) error {
@@ -102,8 +93,11 @@ func (v *verb[T]) run(ctx context.Context, api client.Client, name string) error
 	if err != nil {
 		return err
 	}
-	patch, err := change.patch(v.kind, name)
-	if err != nil {
+	// The merge patch names its object, so that Kustomize can use it too.
+	patch := &unstructured.Unstructured{}
+	patch.SetGroupVersionKind(v.kind)
+	patch.SetName(name)
+	if err := unstructured.SetNestedField(patch.Object, change.value, change.path...); err != nil {
 		return err
 	}
 	if !change.needless && v.dryRun.value != "client" {
@@ -111,21 +105,17 @@ func (v *verb[T]) run(ctx context.Context, api client.Client, name string) error
 			return fmt.Errorf("changing %s: %w", name, err)
 		}
 	}
-	switch {
-	case v.dryRun.value != "none":
-		if !v.structured() {
-			v.output.value = "yaml"
-		}
-		return v.print(patch)
-	case v.structured():
-		object.GetObjectKind().SetGroupVersionKind(v.kind)
-		object.SetManagedFields(nil)
-		return v.print(object)
+	if v.dryRun.value != "none" {
+		v.output.value = cmp.Or(v.output.value, "yaml")
+		return v.print(patch, "")
 	}
+	var text strings.Builder
 	for _, line := range change.outcome {
-		fmt.Fprintln(v.Out, view.Text(line))
+		text.WriteString(view.Text(line) + "\n")
 	}
-	return nil
+	object.GetObjectKind().SetGroupVersionKind(v.kind)
+	object.SetManagedFields(nil)
+	return v.print(object, text.String())
 }
 
 func (v *verb[T]) send(ctx context.Context, api client.Writer, object T, patch *unstructured.Unstructured, guarded bool) error {
@@ -136,7 +126,7 @@ func (v *verb[T]) send(ctx context.Context, api client.Writer, object T, patch *
 	if err != nil {
 		return err
 	}
-	options := []client.PatchOption{fieldOwner}
+	options := []client.PatchOption{client.FieldOwner("kubectl-bootlace")}
 	if v.dryRun.value == "server" {
 		options = append(options, client.DryRunAll)
 	}

@@ -12,12 +12,13 @@ import (
 
 	"bootlace/controller/internal/plugin/inspect"
 	"bootlace/controller/internal/plugin/view"
+	"bootlace/controller/process"
 )
 
 const (
 	waitInterval = 500 * time.Millisecond
-	// stallGrace lets the controller see a Secret that was mended just before the
-	// command began. No generation tells of that.
+	// stallGrace lets the controller see a Secret that was fixed just before the
+	// command began. A Secret has no generation to wait for.
 	stallGrace = 3 * time.Second
 )
 
@@ -32,23 +33,21 @@ Exits 0 then, or 1 with the cause as soon as the pool stalls or the timeout pass
 It needs permission to get those Secrets, and asks only for their metadata.`,
 		Example:           "  kubectl apply -f pool.yaml && kubectl bootlace wait workers --timeout=2h",
 		Args:              cobra.ExactArgs(1),
-		ValidArgsFunction: e.completePools,
-		RunE: func(command *cobra.Command, args []string) error {
+		ValidArgsFunction: e.completeNames(poolGVK),
+		PreRunE: func(*cobra.Command, []string) error {
 			if timeout < 0 {
-				return usageErrorf("--timeout is %s, and cannot be negative", timeout)
+				return fmt.Errorf("--timeout is %s, and cannot be negative", timeout)
 			}
-			ctx := command.Context()
+			return nil
+		},
+		RunE: e.connected(func(ctx context.Context, api client.Client, args []string) error {
 			if timeout > 0 {
 				var cancel context.CancelFunc
 				ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 				defer cancel()
 			}
-			api, err := e.client()
-			if err != nil {
-				return err
-			}
 			return e.awaitPool(ctx, api, args[0])
-		},
+		}),
 	}
 	command.Flags().DurationVar(&timeout, "timeout", 0, "How long to wait, such as 30m; 0 is for ever")
 	return command
@@ -57,7 +56,7 @@ It needs permission to get those Secrets, and asks only for their metadata.`,
 func (e *env) awaitPool(ctx context.Context, api client.Reader, name string) error {
 	began, shown := e.now(), ""
 	for {
-		verdict, err := e.judgePool(ctx, api, name)
+		verdict, err := e.checkPool(ctx, api, name)
 		switch {
 		case verdict.Done:
 			_, err := fmt.Fprintf(e.Out, "pool %s is up to date: %s\n", name, view.Text(verdict.Message))
@@ -66,7 +65,7 @@ func (e *env) awaitPool(ctx context.Context, api client.Reader, name string) err
 			return fmt.Errorf("pool %s has stalled: %s", name, verdict.Message)
 		case err != nil && ctx.Err() != nil && shown != "":
 			verdict.Message = shown
-		case err != nil && (shown == "" || lasting(err)):
+		case err != nil && (shown == "" || isPermanent(err)):
 			return err
 		case err != nil:
 			// A rollout may take the API server down with its node.
@@ -76,18 +75,18 @@ func (e *env) awaitPool(ctx context.Context, api client.Reader, name string) err
 			shown = verdict.Message
 			fmt.Fprintln(e.Out, e.style().Paint(view.Dim, e.now().Format(time.TimeOnly)), view.Text(shown))
 		}
-		if !sleep(ctx, waitInterval) {
+		if !process.Sleep(ctx, waitInterval) {
 			return fmt.Errorf("pool %s is not up to date (%w): %s", name, context.Cause(ctx), shown)
 		}
 	}
 }
 
-// lasting reports whether asking again would bring the same error.
-func lasting(err error) bool {
+// isPermanent reports whether asking again would bring the same error.
+func isPermanent(err error) bool {
 	return apierrors.IsForbidden(err) || errors.As(err, new(noPoolError)) || errors.Is(err, inspect.ErrNotInstalled)
 }
 
-func (e *env) judgePool(ctx context.Context, api client.Reader, name string) (inspect.Verdict, error) {
+func (e *env) checkPool(ctx context.Context, api client.Reader, name string) (inspect.Verdict, error) {
 	pool, err := getPool(ctx, api, name)
 	if err != nil {
 		return inspect.Verdict{}, err

@@ -25,6 +25,10 @@ func checkCRDs(f *Facts) Check {
 
 func checkController(f *Facts) Check {
 	c := Check{Name: "Controller"}
+	var installed []string
+	for _, controller := range f.Controllers.Value {
+		installed = append(installed, controller.Namespace+"/"+controller.Name)
+	}
 	switch controllers := f.Controllers.Value; {
 	case c.lacks(f.Controllers.Err):
 	case len(controllers) == 0:
@@ -34,21 +38,20 @@ func checkController(f *Facts) Check {
 			Command: "kubectl bootlace cleanup --dry-run",
 		})
 	case len(controllers) > 1:
-		var found []string
-		for _, controller := range controllers {
-			found = append(found, controller.Namespace+"/"+controller.Name)
-		}
-		c.find(Finding{Problem: "several controllers are installed: " + names(found), Remedy: "Uninstall all releases but one"})
+		c.find(Finding{Problem: "several controllers are installed: " + names(installed), Remedy: "Uninstall all releases but one"})
 	case controllers[0].Status.AvailableReplicas == 0:
-		c.find(unavailable(&controllers[0], f.ControllerPods.Value))
-	default:
-		return checkLeader(c, f, &controllers[0])
+		c.find(unavailable(installed[0], &controllers[0], f.ControllerPods.Value))
+	case !c.lacks(f.Options.Err, f.NoLeader.Err) && f.NoLeader.Value != "":
+		c.find(Finding{
+			Problem: installed[0] + " runs, but does not act: " + f.NoLeader.Value,
+			Remedy: "A new pod takes the lease within a minute. If this lasts, check this machine's clock, " +
+				"and run helm upgrade to restore the controller's Role",
+		})
 	}
-	return c.conclude("")
+	return c.conclude(names(installed) + " is running")
 }
 
-func unavailable(controller *appsv1.Deployment, pods []corev1.Pod) Finding {
-	name := controller.Namespace + "/" + controller.Name
+func unavailable(name string, controller *appsv1.Deployment, pods []corev1.Pod) Finding {
 	if replicas := controller.Spec.Replicas; replicas != nil && *replicas == 0 {
 		return Finding{
 			Problem: name + " is scaled to 0", Remedy: "Scale it up",
@@ -67,26 +70,9 @@ func unavailable(controller *appsv1.Deployment, pods []corev1.Pod) Finding {
 		}
 	}
 	return Finding{
-		Problem: name + " is not running: " + cause, Remedy: "Mend that cause. The pod's events may say more",
-		Command: describePods(controller.Namespace, v1alpha1.ComponentController),
+		Problem: name + " is not running: " + cause, Remedy: "Resolve that cause. The pod's events may say more",
+		Command: fmt.Sprintf("kubectl -n %s describe pods -l %s=%s", controller.Namespace, v1alpha1.ComponentLabel, v1alpha1.ComponentController),
 	}
-}
-
-func describePods(namespace, component string) string {
-	return fmt.Sprintf("kubectl -n %s describe pods -l %s=%s", namespace, v1alpha1.ComponentLabel, component)
-}
-
-// checkLeader finds a controller that is ready, but does no work.
-func checkLeader(c Check, f *Facts, controller *appsv1.Deployment) Check {
-	name := controller.Namespace + "/" + controller.Name
-	if !c.lacks(f.Options.Err, f.NoLeader.Err) && f.NoLeader.Value != "" {
-		c.find(Finding{
-			Problem: name + " runs, but does not act: " + f.NoLeader.Value,
-			Remedy: "A new pod takes the lease within a minute. If this lasts, check this machine's clock, " +
-				"and run helm upgrade to restore the controller's Role",
-		})
-	}
-	return c.conclude(name + " is running")
 }
 
 // checkPools passes on what only the controller can know, such as a password
@@ -100,7 +86,7 @@ func checkPools(f *Facts, secretsExplained bool) Check {
 		case degraded == nil || pool.Status.ObservedGeneration < pool.Generation:
 			c.gap("the controller has not yet reported on pool " + pool.Name + " as it is now")
 		case degraded.Reason == v1alpha1.ReasonSecretError && secretsExplained:
-			c.find(Finding{Problem: pool.Name + " is degraded: " + degraded.Reason, Remedy: "Mend the Secrets above"})
+			c.find(Finding{Problem: pool.Name + " is degraded: " + degraded.Reason, Remedy: "Start with the Secrets above"})
 		case degraded.Reason != v1alpha1.ReasonHealthy:
 			c.find(Finding{
 				Problem: fmt.Sprintf("%s is degraded: %s: %s", pool.Name, degraded.Reason, degraded.Message),

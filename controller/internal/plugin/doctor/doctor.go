@@ -1,5 +1,5 @@
 // Package doctor checks an installation. Gather reads the cluster and changes
-// nothing; Diagnose judges what was read, and says how to mend each finding.
+// nothing; Diagnose checks what was read, and says how to fix each finding.
 package doctor
 
 import (
@@ -18,7 +18,7 @@ const (
 	Unchecked Result = "Unchecked"
 )
 
-// Report has every check, in the order in which to mend them.
+// Report has every check, in the order in which to fix them.
 type Report struct {
 	Checks []Check `json:"checks"`
 }
@@ -44,7 +44,7 @@ type Finding struct {
 	Command string `json:"command,omitempty"`
 }
 
-// Diagnose judges the facts.
+// Diagnose runs every check on the facts.
 func Diagnose(f *Facts) Report {
 	secrets := checkSecrets(f)
 	return Report{Checks: []Check{
@@ -66,6 +66,13 @@ func (r Report) Count(result Result) int {
 
 func (c *Check) find(finding Finding) { c.Findings = append(c.Findings, finding) }
 
+// findOn records a finding about those nodes, if there are any. Their names replace the %s in problem.
+func (c *Check) findOn(nodes []string, problem, remedy string) {
+	if len(nodes) > 0 {
+		c.find(Finding{Problem: fmt.Sprintf(problem, names(nodes)), Remedy: remedy})
+	}
+}
+
 func (c *Check) gap(why string) {
 	if !slices.Contains(c.Gaps, why) {
 		c.Gaps = append(c.Gaps, why)
@@ -74,14 +81,11 @@ func (c *Check) gap(why string) {
 
 // lacks records a gap for each error, and reports whether there was any.
 func (c *Check) lacks(errs ...error) bool {
-	lacking := false
+	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 	for _, err := range errs {
-		if err != nil {
-			c.gap(err.Error())
-			lacking = true
-		}
+		c.gap(err.Error())
 	}
-	return lacking
+	return len(errs) > 0
 }
 
 // conclude gives the check its result. The summary is kept only if it passed.

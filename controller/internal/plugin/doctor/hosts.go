@@ -56,7 +56,7 @@ var readsAuthOnComposefs = version.MustParseGeneric("1.15.0")
 func checkHosts(f *Facts) Check {
 	c := Check{Name: "Hosts"}
 	c.lacks(f.Nodes.Err)
-	var denied, deaf []string
+	var denied, tooOld []string
 	var denial string
 	for _, node := range f.Nodes.Value {
 		host, conditions := Host{Name: node.Name, HostInfo: node.Status.Host}, node.Status.Conditions
@@ -70,7 +70,7 @@ func checkHosts(f *Facts) Check {
 		}
 		release, err := version.ParseGeneric(host.BootcVersion)
 		if err == nil && host.Composefs && release.LessThan(readsAuthOnComposefs) && node.Spec.PullSecretRef != nil {
-			deaf = append(deaf, node.Name)
+			tooOld = append(tooOld, node.Name)
 		}
 	}
 	if len(denied) > 0 {
@@ -80,12 +80,8 @@ func checkHosts(f *Facts) Check {
 			Command: "journalctl --boot --grep 'avc: +denied'",
 		})
 	}
-	if len(deaf) > 0 {
-		c.find(Finding{
-			Problem: "the bootc of " + names(deaf) + " uses the composefs backend, and is too old to read the pool's pull secret there",
-			Remedy:  "Move those hosts by hand to an image with bootc 1.15 or later",
-		})
-	}
+	c.findOn(tooOld, "the bootc of %s uses the composefs backend, and is too old to read the pool's pull secret there",
+		"Move those hosts by hand to an image with bootc 1.15 or later")
 	if len(c.Hosts) == 0 {
 		return c.conclude("no node is in a pool")
 	}

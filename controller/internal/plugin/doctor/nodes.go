@@ -25,7 +25,7 @@ func checkDaemons(f *Facts) Check {
 		}
 	}
 	var absent, silent []string
-	ailing, running := map[string][]string{}, 0
+	unready, running := map[string][]string{}, 0
 	for _, node := range f.Nodes.Value {
 		idle := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionIdle)
 		switch pod := pods[node.Name]; {
@@ -35,7 +35,7 @@ func checkDaemons(f *Facts) Check {
 			absent = append(absent, node.Name)
 		case !podReady(pod):
 			reason, _ := podTrouble(pod)
-			ailing[reason] = append(ailing[reason], node.Name)
+			unready[reason] = append(unready[reason], node.Name)
 		case idle == nil:
 			silent = append(silent, node.Name)
 		default:
@@ -46,12 +46,12 @@ func checkDaemons(f *Facts) Check {
 	if len(absent) > 0 {
 		c.find(missingDaemons(f, absent))
 	}
-	for _, reason := range slices.Sorted(maps.Keys(ailing)) {
-		first := pods[ailing[reason][0]]
+	for _, reason := range slices.Sorted(maps.Keys(unready)) {
+		first := pods[unready[reason][0]]
 		_, detail := podTrouble(first)
 		c.find(Finding{
-			Problem: strings.TrimSuffix("the daemon's pod on "+names(ailing[reason])+" is "+reason+": "+detail, ": "),
-			Remedy:  "Check that the Node is Ready, and mend that cause. The pod's events may say more",
+			Problem: strings.TrimSuffix("the daemon's pod on "+names(unready[reason])+" is "+reason+": "+detail, ": "),
+			Remedy:  "Check that the Node is Ready, and resolve that cause. The pod's events may say more",
 			Command: "kubectl -n " + first.Namespace + " describe pod " + first.Name,
 		})
 	}
@@ -73,9 +73,9 @@ func missingDaemons(f *Facts, nodes []string) Finding {
 	finding := Finding{Problem: "there is no daemon on " + names(nodes)}
 	switch admission := f.Admission.Value; {
 	case f.Options.Err != nil:
-		finding.Remedy = "Mend the controller above"
+		finding.Remedy = "Start with the controller above"
 	case admission.NoDaemonSet || admission.Refusal != "":
-		finding.Remedy = "Mend Pod Security above"
+		finding.Remedy = "Start with Pod Security above"
 	default:
 		finding.Remedy = "A node gets one seconds after it joins a pool. If this lasts, the DaemonSet's events say why"
 		finding.Command = "kubectl -n " + f.Options.Value.DaemonNamespace + " describe ds -l " + v1alpha1.ComponentLabel + "=daemon"
@@ -83,7 +83,7 @@ func missingDaemons(f *Facts, nodes []string) Finding {
 	return finding
 }
 
-// checkLocking passes over pools without an image, whose hosts need no bootc.
+// checkLocking skips pools without an image, whose hosts need no bootc.
 func checkLocking(f *Facts) Check {
 	c := Check{Name: "bootc"}
 	c.lacks(f.Nodes.Err)
@@ -102,18 +102,10 @@ func checkLocking(f *Facts) Check {
 			unknown = append(unknown, node.Name)
 		}
 	}
-	if len(unable) > 0 {
-		c.find(Finding{
-			Problem: names(unable) + " cannot lock a staged image, so any reboot applies it, with no drain",
-			Remedy:  "Roll out an image with bootc 1.12 or ostree 2023.8, or later. The composefs backend needs a bootc with switch --download-only",
-		})
-	}
-	if len(notBootc) > 0 {
-		c.find(Finding{
-			Problem: names(notBootc) + " did not boot from a bootc image, and cannot be updated",
-			Remedy:  "Narrow the pool's nodeSelector, or use a pool without an image there",
-		})
-	}
+	c.findOn(unable, "%s cannot lock a staged image, so any reboot applies it, with no drain",
+		"Roll out an image with bootc 1.12 or ostree 2023.8, or later. The composefs backend needs a bootc with switch --download-only")
+	c.findOn(notBootc, "%s did not boot from a bootc image, and cannot be updated",
+		"Narrow the pool's nodeSelector, or use a pool without an image there")
 	if len(unknown) > 0 {
 		c.gap("no daemon has reported on the bootc of " + names(unknown))
 	}
@@ -146,7 +138,7 @@ func podReady(pod *corev1.Pod) bool {
 	})
 }
 
-// podTrouble says why a pod is not ready, in a word and in the last words of
+// podTrouble says why a pod is not ready, as a reason and the last message of
 // its container, kubelet or scheduler. Both are empty for a ready pod.
 func podTrouble(pod *corev1.Pod) (reason, detail string) {
 	if podReady(pod) {

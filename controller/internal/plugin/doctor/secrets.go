@@ -18,7 +18,7 @@ type Secret struct {
 	Ref v1alpha1.SecretReference
 	// Users are the pools and chart values that name it.
 	Users []string
-	// Proxy means that it holds proxy settings, which only the controller judges.
+	// Proxy means that it holds proxy settings, which only the controller validates.
 	Proxy bool
 	// Optional means that it need not exist.
 	Optional bool
@@ -79,14 +79,14 @@ func readSecrets(ctx context.Context, api client.Client, secrets []Secret) []Sec
 func checkSecrets(f *Facts) Check {
 	c := Check{Name: "Secrets"}
 	c.lacks(f.Options.Err, f.Pools.Err)
-	sound := 0
+	usable := 0
 	for _, secret := range f.Secrets {
 		subject, namespace := fmt.Sprintf("Secret %s, for %s,", secret.Ref, names(secret.Users)), secret.Ref.Namespace
 		content := "registry credentials, as kubectl create secret docker-registry makes them"
 		if secret.Proxy {
 			content = "the keys HTTP_PROXY, HTTPS_PROXY and NO_PROXY"
 		}
-		switch {
+		switch grant, reviewed := f.Access.secretsIn(namespace); {
 		case !secret.Allowed:
 			c.find(Finding{
 				Problem: subject + " is in a namespace that is not allowed",
@@ -96,31 +96,29 @@ func checkSecrets(f *Facts) Check {
 		case secret.Missing && secret.Optional:
 		case secret.Missing:
 			c.find(Finding{Problem: subject + " does not exist", Remedy: "Create it, with " + content})
-		case f.Access.deniesSecrets(namespace):
-			c.find(Finding{Problem: subject + " cannot be read by the controller", Remedy: "Mend the Roles above"})
+		case len(grant.Denied) > 0:
+			c.find(Finding{Problem: subject + " cannot be read by the controller", Remedy: "Start with the Roles above"})
 		case c.lacks(secret.Err):
 		case secret.Fault != nil:
 			c.find(Finding{Problem: fmt.Sprintf("%s is not usable: %v", subject, secret.Fault), Remedy: "Give it " + content})
-		case f.Access.reviewedSecrets(namespace):
-			sound++
+		case reviewed:
+			usable++
 		default:
 			c.gap("whether the controller can read " + secret.Ref.String() + " is not known; see Roles")
 		}
 	}
-	if sound == 0 {
+	if usable == 0 {
 		return c.conclude("none is in use")
 	}
-	return c.conclude(count(sound, "Secret") + " allowed, present and readable")
+	return c.conclude(count(usable, "Secret") + " allowed, present and readable")
 }
 
-func (a Access) deniesSecrets(namespace string) bool {
-	return slices.ContainsFunc(a.Grants, func(g Grant) bool { return g.isForSecrets(namespace) && len(g.Denied) > 0 })
-}
-
-func (a Access) reviewedSecrets(namespace string) bool {
-	return slices.ContainsFunc(a.Grants, func(g Grant) bool { return g.isForSecrets(namespace) && g.Err == nil })
-}
-
-func (g Grant) isForSecrets(namespace string) bool {
-	return g.list == pullSecretList && g.Namespace == namespace
+// secretsIn returns the review of the controller's access to a namespace's Secrets.
+func (a Access) secretsIn(namespace string) (_ Grant, reviewed bool) {
+	for _, grant := range a.Grants {
+		if grant.list == pullSecretList && grant.Namespace == namespace {
+			return grant, grant.Err == nil
+		}
+	}
+	return Grant{}, false
 }

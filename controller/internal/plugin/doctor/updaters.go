@@ -25,7 +25,7 @@ const (
 	machineConfig = "machine-config-daemon"
 )
 
-// harms say what each does on a node that it shares with us, and how to part them.
+// harms say what each does on a node that it shares with us, and how to separate them.
 var harms = map[string]Finding{
 	kured: {
 		Problem: "reboots a node whenever an image is staged, outside the pool's budget",
@@ -175,7 +175,7 @@ func checkUpdaters(f *Facts) Check {
 	return c.conclude("none found")
 }
 
-// sharedNodes returns those of the updater's nodes on which it is in our way.
+// sharedNodes returns those of the updater's nodes on which it conflicts with Bootlace.
 func sharedNodes(updater Updater, ours []v1alpha1.BootcNode) []string {
 	theirs := slices.Sorted(slices.Values(updater.Nodes.Value))
 	var shared []string
