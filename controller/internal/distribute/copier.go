@@ -41,9 +41,7 @@ type CopyState struct {
 // those, the proxy settings and the CA bundle to where hook Jobs run. It is safe for concurrent use.
 type Copier struct {
 	env
-	// daemon is nil if the daemon's namespace needs no copy.
-	daemon *replica
-	hooks  map[place]*replica
+	replicas map[place]*replica
 	// consumersKnown is closed by the first SetConsumers.
 	consumersKnown chan struct{}
 
@@ -54,25 +52,23 @@ type Copier struct {
 }
 
 func newCopier(e env) *Copier {
-	c := &Copier{env: e, hooks: map[place]*replica{}, consumersKnown: make(chan struct{})}
+	c := &Copier{env: e, replicas: map[place]*replica{}, consumersKnown: make(chan struct{})}
 	c.sources.pullSecrets = make([]imagePullSource, len(e.options.ImagePullSecrets))
-	if e.options.DaemonNamespace != e.options.Namespace && len(e.options.ImagePullSecrets) > 0 {
-		c.daemon = c.newReplica(place{e.options.DaemonNamespace, imagePullCopy}, nil)
-	}
 	for _, namespace := range e.options.HookNamespaces {
 		for _, kind := range copyKinds {
-			if at := (place{namespace, kind}); !c.daemonsUse(at) {
-				c.hooks[at] = c.newReplica(at, func() []metav1.OwnerReference { return c.owners(at) })
+			// In the daemon's namespace, Jobs use the proxy settings and the CA bundle that the daemons mount.
+			if at := (place{namespace, kind}); namespace != e.options.DaemonNamespace || kind == imagePullCopy {
+				c.replicas[at] = c.newReplica(at, func() []metav1.OwnerReference { return c.owners(at) })
 			}
 		}
+	}
+	if e.options.DaemonNamespace != e.options.Namespace && len(e.options.ImagePullSecrets) > 0 {
+		c.replicas[c.daemonsCopy()] = c.newReplica(c.daemonsCopy(), nil)
 	}
 	return c
 }
 
-// daemonsUse reports whether the object at that place is published for the daemons anyway.
-func (c *Copier) daemonsUse(at place) bool {
-	return at.namespace == c.options.DaemonNamespace && (at.kind != imagePullCopy || c.daemon != nil)
-}
+func (c *Copier) daemonsCopy() place { return place{c.options.DaemonNamespace, imagePullCopy} }
 
 func (c *Copier) run(ctx context.Context) {
 	var running sync.WaitGroup
@@ -81,19 +77,12 @@ func (c *Copier) run(ctx context.Context) {
 		from := c.store(secretKind, c.options.Namespace, name)
 		running.Go(func() { watch(ctx, c.log, from, func(seen *object, err error) { c.observe(i, from, seen, err) }) })
 	}
-	switch at := (place{c.options.DaemonNamespace, imagePullCopy}); {
-	case c.daemon != nil:
-		running.Go(func() { c.daemon.publish(ctx, c.daemon) })
-	case c.hooks[at] == nil || len(c.options.ImagePullSecrets) == 0:
-		// An earlier configuration may have left a copy, whose owner lives on.
-		running.Go(func() { c.newReplica(at, func() []metav1.OwnerReference { return nil }).idle(ctx) })
+	for _, r := range c.replicas {
+		running.Go(func() { r.run(ctx) })
 	}
-	select {
-	case <-ctx.Done():
-	case <-c.consumersKnown:
-		for _, r := range c.hooks {
-			running.Go(func() { r.serveJobs(ctx) })
-		}
+	if at := c.daemonsCopy(); c.replicas[at] == nil || len(c.options.ImagePullSecrets) == 0 {
+		// An earlier configuration may have left a copy, whose owner lives on.
+		c.newReplica(at, func() []metav1.OwnerReference { return nil }).idle(ctx)
 	}
 }
 
@@ -117,10 +106,7 @@ func (c *Copier) setSources(settings proxy.Settings, caBundle []byte) {
 }
 
 func (c *Copier) wakeAll() {
-	if c.daemon != nil {
-		c.daemon.wake.Notify()
-	}
-	for _, r := range c.hooks {
+	for _, r := range c.replicas {
 		r.wake.Notify()
 	}
 }
@@ -138,8 +124,8 @@ func (c *Copier) SetConsumers(consumers map[string][]Consumer) {
 	if before == nil {
 		close(c.consumersKnown)
 	}
-	for at, r := range c.hooks {
-		if !reflect.DeepEqual(ownersOf(before[at.namespace], at.kind), ownersOf(next[at.namespace], at.kind)) {
+	for at, r := range c.replicas {
+		if r.jobs != nil && !reflect.DeepEqual(ownersOf(before[at.namespace], at.kind), ownersOf(next[at.namespace], at.kind)) {
 			r.wake.Notify()
 		}
 	}
@@ -182,24 +168,23 @@ func (c *Copier) State(namespace string, owner types.UID) CopyState {
 
 // stateAt needs the lock held.
 func (c *Copier) stateAt(at place, owner types.UID) CopyState {
-	switch r := c.hooks[at]; {
+	switch r := c.replicas[at]; {
 	case r != nil:
-		return c.sources.state(at.kind, r.result, slices.ContainsFunc(r.result.owners, func(o metav1.OwnerReference) bool { return o.UID == owner }))
-	case !c.daemonsUse(at):
-		return CopyState{Problem: "namespace " + at.namespace + " is not in the chart value hookNamespaces"}
-	case at.kind == imagePullCopy:
-		return c.sources.state(at.kind, c.daemon.result, true)
-	default:
+		owned := r.jobs == nil || slices.ContainsFunc(r.result.owners, func(o metav1.OwnerReference) bool { return o.UID == owner })
+		return c.sources.state(at.kind, r.result, owned)
+	case at.namespace == c.options.DaemonNamespace && at.kind != imagePullCopy:
 		return CopyState{Ready: true}
 	}
+	return CopyState{Problem: "namespace " + at.namespace + " is not in the chart value hookNamespaces"}
 }
 
 // DaemonProblem says why the daemon's namespace may lack the pull secrets of its image.
 func (c *Copier) DaemonProblem() string {
-	if c.daemon == nil {
+	r := c.replicas[c.daemonsCopy()]
+	if r == nil || r.jobs != nil {
 		return ""
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return cmp.Or(c.daemon.result.problem, c.sources.problem())
+	return cmp.Or(r.result.problem, c.sources.problem())
 }

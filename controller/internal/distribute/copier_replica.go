@@ -50,8 +50,14 @@ func (c *Copier) newReplica(at place, jobs func() []metav1.OwnerReference) *repl
 	return r
 }
 
-// serveJobs publishes the copy whenever Jobs need it.
-func (r *replica) serveJobs(ctx context.Context) {
+// run publishes the copy whenever it has owners. A copy for Jobs is left alone until they are known.
+func (r *replica) run(ctx context.Context) {
+	if r.jobs != nil {
+		select {
+		case <-ctx.Done():
+		case <-r.copier.consumersKnown:
+		}
+	}
 	for r.idle(ctx); ctx.Err() == nil; r.idle(ctx) {
 		r.publish(ctx, r)
 		r.published(outcome{})

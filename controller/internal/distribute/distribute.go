@@ -11,7 +11,6 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"bootlace/controller/api/proxy"
-	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/options"
 )
 
@@ -20,10 +19,10 @@ import (
 type Distributor struct {
 	Copier *Copier
 
-	pullSecrets *pullSecrets
-	global      *globalMount
-	ca          *caMount
-	proxy       *proxyMount
+	*pullSecrets
+	global *globalMount
+	ca     *caMount
+	proxy  *proxyMount
 }
 
 // env is what each part of a Distributor works with.
@@ -63,17 +62,6 @@ func (d *Distributor) Start(ctx context.Context) error {
 	}
 	parts.Wait()
 	return nil
-}
-
-// SetReferences gives the pull secrets of all pools, oldest pool first; they may
-// repeat. Entries of other Secrets are removed, but none before the first call.
-func (d *Distributor) SetReferences(refs []v1alpha1.SecretReference) {
-	d.pullSecrets.setReferences(refs)
-}
-
-// PullSecret returns the state of ref. It is Pending for one that SetReferences has not named.
-func (d *Distributor) PullSecret(ref v1alpha1.SecretReference) PullSecret {
-	return d.pullSecrets.stateOf(ref)
 }
 
 // GlobalSecret returns the state of the credentials for kubelets.

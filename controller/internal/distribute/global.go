@@ -90,14 +90,22 @@ func reportGlobal(sources []secretSource, wanted, lastGood globalContent, result
 	if platform.ref.Name == "" && additional.ref.Name == "" {
 		return GlobalSecret{}
 	}
-	both := secretSource{
-		verdict:  usable,
-		problem:  joinProblems(platform.problemBeside(wanted.authFiles[platformKey]), additional.problemBeside(wanted.authFiles[additionalKey])),
-		warnings: append(platform.named(platform.warnings), additional.named(slices.Concat(additional.warnings, wanted.shadowed))...),
+	additional.warnings = slices.Concat(additional.warnings, wanted.shadowed)
+	both := secretSource{verdict: usable}
+	include := func(s secretSource, kept credentials) {
+		if s.verdict == unread {
+			both.verdict = unread
+		}
+		if s.problem != "" && kept.hash != "" {
+			s.problem += "; nodes keep its last good entries"
+		}
+		both.problem = joinProblems(both.problem, s.problem)
+		for _, warning := range s.warnings {
+			both.warnings = append(both.warnings, fmt.Sprintf("Secret %s: %s", s.ref, warning))
+		}
 	}
-	if platform.verdict == unread || additional.verdict == unread {
-		both.verdict = unread
-	}
+	include(platform, wanted.authFiles[platformKey])
+	include(additional, wanted.authFiles[additionalKey])
 	merged := wanted.authFiles[pullsecret.GlobalKey]
 	state := both.state(merged, lastGood.authFiles[pullsecret.GlobalKey], pullsecret.Hash(result.files[pullsecret.GlobalKey]), result)
 	global := GlobalSecret{GlobalSecret: plan.GlobalSecret{Delivery: state.Delivery, Configured: true}, Value: state.Value}
@@ -105,20 +113,4 @@ func reportGlobal(sources []secretSource, wanted, lastGood globalContent, result
 		global.Platform, global.Additional = platform.version(), additional.version()
 	}
 	return global
-}
-
-// problemBeside adds to a source's problem what it means for nodes.
-func (s source[_]) problemBeside(kept credentials) string {
-	if s.problem == "" || kept.hash == "" {
-		return s.problem
-	}
-	return s.problem + "; nodes keep its last good entries"
-}
-
-// named puts the Secret's name before each warning.
-func (s source[_]) named(warnings []string) (named []string) {
-	for _, warning := range warnings {
-		named = append(named, fmt.Sprintf("Secret %s: %s", s.ref, warning))
-	}
-	return named
 }

@@ -45,7 +45,7 @@ func proxyFeeds(e env) (feeds []*feed[proxy.Settings]) {
 	if given := e.options.EnvironmentProxy.Data(); len(given) > 0 {
 		return append(feeds, &feed[proxy.Settings]{latest: readSource("the controller's environment", &object{files: given}, nil, parseProxy)})
 	}
-	cluster := &openShift{api: e.api.Discovery().RESTClient()}
+	cluster := &openShift{api: e.api.CoreV1().RESTClient()}
 	return append(feeds, newFeed(cluster, func(seen *object, err error) proxySource { return readSource(cluster.String(), seen, err, parseProxy) }))
 }
 

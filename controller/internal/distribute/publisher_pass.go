@@ -40,7 +40,7 @@ func (p *publisher) pass(ctx context.Context, content content, result *outcome) 
 	}
 	owners, ownerErr := p.owners(ctx)
 	unwanted := p.omitEmpty && len(want) == 0 || ownerErr == nil && len(owners) == 0
-	switch {
+	switch sizeErr := want.checkSize(); {
 	case unwanted && !exists:
 		return nil
 	case unwanted:
@@ -49,6 +49,8 @@ func (p *publisher) pass(ctx context.Context, content content, result *outcome) 
 		return errForeign
 	case !exists && ownerErr != nil:
 		return ownerErr
+	case sizeErr != nil:
+		return sizeErr
 	case !exists:
 		err = p.create(ctx, owners, want)
 	default:
@@ -75,9 +77,6 @@ func (p *publisher) isOurs(live *object) bool {
 }
 
 func (p *publisher) create(ctx context.Context, owners []metav1.OwnerReference, want files) error {
-	if err := want.checkSize(); err != nil {
-		return err
-	}
 	meta := metav1.ObjectMeta{Labels: map[string]string{managedByLabel: fieldManager}, OwnerReferences: owners}
 	made, err := p.target.create(ctx, object{ObjectMeta: meta, files: want})
 	switch {
@@ -99,9 +98,6 @@ func (p *publisher) repair(ctx context.Context, live *object, owners []metav1.Ow
 		return nil
 	case !sameFiles && live.immutable != nil && *live.immutable:
 		return errImmutable
-	}
-	if err := want.checkSize(); err != nil {
-		return err
 	}
 	metav1.SetMetaDataLabel(&live.ObjectMeta, managedByLabel, fieldManager)
 	live.OwnerReferences, live.files = owners, want

@@ -37,7 +37,9 @@ func newPullSecrets(e env) *pullSecrets {
 	})}
 }
 
-func (p *pullSecrets) setReferences(refs []v1alpha1.SecretReference) {
+// SetReferences gives the pull secrets of all pools, oldest pool first; they may
+// repeat. Entries of other Secrets are removed, but none before the first call.
+func (p *pullSecrets) SetReferences(refs []v1alpha1.SecretReference) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	known, wanted := map[v1alpha1.SecretReference]*feed[dockerconfig.Config]{}, map[v1alpha1.SecretReference]bool{}
@@ -68,7 +70,8 @@ func (p *pullSecrets) setReferences(refs []v1alpha1.SecretReference) {
 	}
 }
 
-func (p *pullSecrets) stateOf(ref v1alpha1.SecretReference) PullSecret {
+// PullSecret returns the state of ref. It is Pending for one that SetReferences has not named.
+func (p *pullSecrets) PullSecret(ref v1alpha1.SecretReference) PullSecret {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if state, ok := p.status[ref]; ok {

@@ -31,7 +31,7 @@ func newPullFixture(t *testing.T) *pullFixture {
 	f.Grant(f.ref.Namespace, "sources", apiserver.Rule("secrets", apiserver.Read))
 	f.put(f.ref, login("one"))
 	f.restart(f.ref.Namespace)
-	f.setReferences([]v1alpha1.SecretReference{f.ref, f.ref})
+	f.SetReferences([]v1alpha1.SecretReference{f.ref, f.ref})
 	f.expect(f.ref, "one", "")
 	return f
 }
@@ -59,7 +59,7 @@ func (f *pullFixture) expectSecret(check func(*assert.CollectT, *corev1.Secret))
 func (f *pullFixture) expect(ref v1alpha1.SecretReference, password, problem string) {
 	f.t.Helper()
 	f.expectSecret(func(c *assert.CollectT, secret *corev1.Secret) {
-		state := f.stateOf(ref)
+		state := f.PullSecret(ref)
 		credential, _ := state.Value.Lookup("r.example/os")
 		assert.False(c, state.Pending)
 		assert.Equal(c, password, credential.Password)
@@ -79,9 +79,9 @@ func TestASourceIsFollowedThroughRotationDamageAndDeletion(t *testing.T) {
 	f.put(f.ref, login("three"))
 	f.expect(f.ref, "three", "")
 
-	f.setReferences(nil)
+	f.SetReferences(nil)
 	f.expectSecret(func(c *assert.CollectT, secret *corev1.Secret) { assert.Empty(c, secret.Data) })
-	assert.True(t, f.stateOf(f.ref).Pending)
+	assert.True(t, f.PullSecret(f.ref).Pending)
 	assert.Positive(t, f.changes.Load())
 }
 
@@ -91,11 +91,11 @@ func TestARestartKeepsTheLastGoodEntryAndWritesNothing(t *testing.T) {
 	writes := f.Writes.Load()
 	f.restart(f.ref.Namespace)
 	time.Sleep(time.Second)
-	assert.True(t, f.stateOf(f.ref).Pending)
+	assert.True(t, f.PullSecret(f.ref).Pending)
 
-	f.setReferences([]v1alpha1.SecretReference{f.ref})
+	f.SetReferences([]v1alpha1.SecretReference{f.ref})
 	f.expect(f.ref, "one", "not valid JSON")
-	f.setReferences([]v1alpha1.SecretReference{f.ref})
+	f.SetReferences([]v1alpha1.SecretReference{f.ref})
 	time.Sleep(1500 * time.Millisecond)
 	assert.Equal(t, writes, f.Writes.Load())
 }
@@ -108,7 +108,7 @@ func TestALostRoleKeepsTheEntryAndHeals(t *testing.T) {
 		assert.ErrorContains(c, err, "forbidden")
 	})
 	f.restart(f.ref.Namespace) // watch_test.go shows that a running watch notices too.
-	f.setReferences([]v1alpha1.SecretReference{f.ref})
+	f.SetReferences([]v1alpha1.SecretReference{f.ref})
 	f.expect(f.ref, "one", "forbidden")
 	f.put(f.ref, login("two"))
 	f.Grant(f.ref.Namespace, "sources", apiserver.Rule("secrets", apiserver.Read))
@@ -124,7 +124,7 @@ func TestBadReferencesHarmNoOther(t *testing.T) {
 	f.put(longest, login("fits"))
 	f.put(huge, login(strings.Repeat("x", 900_000)))
 	f.restart(f.ref.Namespace, "nowhere")
-	f.setReferences([]v1alpha1.SecretReference{nowhere, long, longest, huge, f.ref})
+	f.SetReferences([]v1alpha1.SecretReference{nowhere, long, longest, huge, f.ref})
 	f.expect(nowhere, "", "forbidden")
 	f.expect(long, "", "has 254 characters")
 	f.expect(longest, "fits", "")
@@ -135,7 +135,7 @@ func TestBadReferencesHarmNoOther(t *testing.T) {
 func TestANamespaceNoLongerAllowedLosesItsEntry(t *testing.T) {
 	f := newPullFixture(t)
 	f.restart("b", "a")
-	f.setReferences([]v1alpha1.SecretReference{f.ref})
+	f.SetReferences([]v1alpha1.SecretReference{f.ref})
 	f.expect(f.ref, "", fmt.Sprintf(`namespace %q is not allowed (permitted: a, b); add it to the chart value pullSecretNamespaces`, f.ref.Namespace))
 }
 
@@ -147,13 +147,13 @@ func TestAFullSecretRefusesTheNewcomer(t *testing.T) {
 		ref := v1alpha1.SecretReference{Namespace: f.ref.Namespace, Name: fmt.Sprint("big-", i)}
 		f.put(ref, login(big))
 		refs = append([]v1alpha1.SecretReference{ref}, refs...)
-		f.setReferences(refs)
+		f.SetReferences(refs)
 		if i < 4 {
 			f.expect(ref, big, "")
 		}
 	}
 	f.expect(refs[0], "", "does not fit")
-	f.setReferences(refs[:4])
+	f.SetReferences(refs[:4])
 	f.expect(refs[0], big, "")
 }
 
@@ -170,7 +170,7 @@ func TestEditsAndDeletionAreRepairedEvenWhileTheSourceIsBroken(t *testing.T) {
 
 	require.NoError(t, f.Admin.CoreV1().ServiceAccounts(f.Namespace).Delete(t.Context(), apiserver.Owner, metav1.DeleteOptions{}))
 	f.deleteSecret(f.Namespace, pullsecret.SecretName)
-	apiserver.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, f.stateOf(f.ref).Problem, "its owner does not exist") })
+	apiserver.Eventually(t, func(c *assert.CollectT) { assert.Contains(c, f.PullSecret(f.ref).Problem, "its owner does not exist") })
 	owner := f.CreateOwner()
 	f.expect(f.ref, "one", "not valid JSON")
 	f.expectSecret(func(c *assert.CollectT, secret *corev1.Secret) {

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
@@ -16,16 +17,16 @@ import (
 // ignored if it does not. So nothing made since our last read is overwritten.
 const staleVersion = "1"
 
-// kind is ConfigMap, or Secret with a type.
+// kind is ConfigMap, Secret with a type, or the read-only proxyKind.
 type kind struct {
-	name, resource string
-	secretType     corev1.SecretType
+	name, path, resource string
+	secretType           corev1.SecretType
 }
 
 var (
-	configMapKind    = kind{"ConfigMap", "configmaps", ""}
-	secretKind       = kind{"Secret", "secrets", corev1.SecretTypeOpaque}
-	dockerSecretKind = kind{"Secret", "secrets", corev1.SecretTypeDockerConfigJson}
+	configMapKind    = kind{"ConfigMap", "/api/v1", "configmaps", ""}
+	secretKind       = kind{"Secret", "/api/v1", "secrets", corev1.SecretTypeOpaque}
+	dockerSecretKind = kind{"Secret", "/api/v1", "secrets", corev1.SecretTypeDockerConfigJson}
 )
 
 // files is an object's content by key, as a pod that mounts it sees it.
@@ -38,7 +39,7 @@ type object struct {
 	immutable *bool
 }
 
-// decode returns nil for anything but a Secret or a ConfigMap.
+// decode returns nil for anything but those kinds.
 func decode(from runtime.Object) *object {
 	switch from := from.(type) {
 	case *corev1.Secret:
@@ -50,6 +51,8 @@ func decode(from runtime.Object) *object {
 			content[key] = []byte(text)
 		}
 		return &object{from.ObjectMeta, content, from.Immutable}
+	case *unstructured.Unstructured:
+		return decodeProxy(from)
 	}
 	return nil
 }
@@ -68,7 +71,7 @@ func (k kind) encode(o object) runtime.Object {
 	return &corev1.ConfigMap{TypeMeta: header, ObjectMeta: o.ObjectMeta, Immutable: o.immutable, Data: text}
 }
 
-// store reads and writes one Secret or ConfigMap.
+// store reads and writes one object.
 type store struct {
 	api             rest.Interface
 	kind            kind
@@ -82,7 +85,7 @@ func (e env) store(kind kind, namespace, name string) store {
 func (s store) String() string { return s.kind.name + " " + s.namespace + "/" + s.name }
 
 func (s store) collection(request *rest.Request) *rest.Request {
-	return request.UseProtobufAsDefault().Namespace(s.namespace).Resource(s.kind.resource)
+	return request.UseProtobufAsDefault().AbsPath(s.kind.path).Namespace(s.namespace).Resource(s.kind.resource)
 }
 
 func (s store) get(ctx context.Context) (*object, error) {

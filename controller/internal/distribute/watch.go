@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
+
+	"bootlace/controller/process"
 )
 
 const (
@@ -64,7 +66,7 @@ func watch(ctx context.Context, log logr.Logger, w watchable, report func(*objec
 				report(nil, err)
 			}
 		}
-		sleep(ctx, backoff.Step())
+		process.Sleep(ctx, backoff.Step())
 	}
 }
 
@@ -108,15 +110,8 @@ func (s store) follow(ctx context.Context, observe func(*object)) error {
 	return nil
 }
 
-func sleep(ctx context.Context, pause time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(pause):
-	}
-}
-
-// DescribeError puts a failed API call in words for a status. They are the same from
-// one attempt to the next, and quote no content.
+// DescribeError describes a failed API call for a status. The text is the same from
+// one attempt to the next, and quotes no content.
 func DescribeError(err error) string {
 	var status apierrors.APIStatus
 	switch {

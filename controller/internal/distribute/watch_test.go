@@ -43,6 +43,9 @@ func (a *fakeAPI) RoundTrip(request *http.Request) (*http.Response, error) {
 		go func() { <-request.Context().Done(); _ = sender.Close() }()
 		response.Body = events
 	}
+	if a.code == http.StatusOK && request.URL.Path == openShiftAPI {
+		response.Body = io.NopCloser(strings.NewReader(`{"apiVersion":"v1","kind":"APIResourceList","resources":[{"name":"proxies"}]}`))
+	}
 	return response, nil
 }
 
@@ -108,15 +111,15 @@ func TestAClusterWithoutOpenShiftsAPIIsAskedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		api, e := newFakeAPI(t)
 		api.answer(http.StatusNotFound, "")
-		cluster := &openShift{api: e.api.Discovery().RESTClient()}
+		cluster := &openShift{api: e.api.CoreV1().RESTClient()}
 		go watch(t.Context(), logr.Discard(), cluster, api.record)
 		assert.Equal(t, []string{"absent"}, api.reportsWithin(time.Second))
 
 		api.answer(http.StatusServiceUnavailable, "")
 		assert.Empty(t, api.reportsWithin(5*time.Minute), "an outage, with the API known to be absent")
 
-		// This serves as the list of resources, and as that of Proxies.
-		api.answer(http.StatusOK, `{"resources":[{"name":"proxies"}],"items":[{"metadata":{"resourceVersion":"7"},"status":{"noProxy":".svc"}}]}`)
+		api.answer(http.StatusOK, `{"apiVersion":"config.openshift.io/v1","kind":"ProxyList","items":[
+			{"apiVersion":"config.openshift.io/v1","kind":"Proxy","metadata":{"resourceVersion":"7"},"status":{"noProxy":".svc"}}]}`)
 		assert.Equal(t, []string{".svc"}, api.reportsWithin(31*time.Second))
 	})
 }
