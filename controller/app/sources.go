@@ -81,7 +81,7 @@ func (s *sources) Resolution(pool *v1alpha1.BootcNodePool) (_ plan.Target, answe
 	}
 	result, answered := s.resolver.Result(pool.Name)
 	return plan.Target{
-		Repository: reference.Repository, Pinned: reference.Digest != "", ResolvedAt: s.resolver.ResolvedAt(pool.Name),
+		Repository: reference.Repository, Pinned: reference.Digest != "", ResolvedAt: result.ResolvedAt,
 		Digest: result.Digest, Platforms: result.Platforms, Problem: result.Problem, Refresh: result.Refresh,
 	}, answered
 }

@@ -36,8 +36,8 @@ type entry struct {
 	spellings []string
 }
 
-// wireEntry is an entry as it is written.
-type wireEntry struct {
+// writtenEntry is an entry as it is written.
+type writtenEntry struct {
 	Auth          string `json:"auth"`
 	IdentityToken string `json:"identitytoken,omitempty"`
 }
@@ -77,7 +77,7 @@ func (c Config) Marshal() []byte {
 func (c Config) size() int {
 	size := len(`{"auths":{}}`)
 	for s, e := range c.entries {
-		member := len(`"":,`) + len(e.wire())
+		member := len(`"":,`) + len(e.marshal())
 		size += member + len(s.key())
 		for _, spelling := range e.spellings {
 			size += member + len(spelling)
@@ -86,17 +86,17 @@ func (c Config) size() int {
 	return size - min(len(c.entries), 1) // The last member has no comma.
 }
 
-func (e entry) wire() []byte {
-	return encode(wireEntry{Auth: base64.StdEncoding.EncodeToString([]byte(*e.login)), IdentityToken: *e.token})
+func (e entry) marshal() []byte {
+	return encode(writtenEntry{Auth: base64.StdEncoding.EncodeToString([]byte(*e.login)), IdentityToken: *e.token})
 }
 
 func (c Config) auths() members {
 	auths := make(members, len(c.entries))
 	for s, e := range c.entries {
-		wire := e.wire()
-		auths[s.key()] = wire
+		written := e.marshal()
+		auths[s.key()] = written
 		for _, spelling := range e.spellings {
-			auths[spelling] = wire
+			auths[spelling] = written
 		}
 	}
 	return auths
@@ -111,7 +111,7 @@ func (c Config) Format(f fmt.State, _ rune) {
 func (Credential) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "[redacted]") }
 
 // encode marshals a type that holds only strings and JSON already checked, and so cannot fail.
-func encode[T wireEntry | members](value T) []byte {
+func encode[T writtenEntry | members](value T) []byte {
 	data, err := json.Marshal(value)
 	if err != nil {
 		panic("dockerconfig: valid JSON could not be encoded")

@@ -14,10 +14,10 @@ import (
 func Merge(platform, additional Config) (merged Config, warnings []string) {
 	entries := map[scope]entry{}
 	maps.Copy(entries, platform.entries)
-	rivals := platform.rivals()
+	keyIndex := platform.keyIndex()
 	for _, s := range slices.Sorted(maps.Keys(additional.entries)) {
 		e := additional.entries[s]
-		winner, shadowed := rivals.shadowing(s, e)
+		winner, shadowed := keyIndex.shadowing(s, e)
 		if _, taken := platform.entries[s]; taken {
 			winner, shadowed = s, true
 		}
@@ -48,17 +48,17 @@ func (c Config) Over(base Config) Config {
 
 // Wildcards counts the keys with a wildcard in their host. Merge must compare each
 // of them with every key of the other Config.
-func (c Config) Wildcards() int { return len(c.rivals().wild) }
+func (c Config) Wildcards() int { return len(c.keyIndex().wild) }
 
-// rivals are the keys of a Config, in order, as the kubelet reads them.
-type rivals struct {
+// keyIndex has the keys of a Config, in order, as the kubelet reads them.
+type keyIndex struct {
 	all, wild []kubeletKey
 	// literal has the rest by place: without a wildcard, a key displaces only one for the same place.
 	literal map[place][]kubeletKey
 }
 
-func (c Config) rivals() rivals {
-	r := rivals{all: c.kubeletKeys(), literal: map[place][]kubeletKey{}}
+func (c Config) keyIndex() keyIndex {
+	r := keyIndex{all: c.kubeletKeys(), literal: map[place][]kubeletKey{}}
 	for _, key := range r.all {
 		if key.isWild() {
 			r.wild = append(r.wild, key)
@@ -69,8 +69,8 @@ func (c Config) rivals() rivals {
 	return r
 }
 
-// shadowing returns the scope of a rival that the kubelet would put behind the entry.
-func (r rivals) shadowing(s scope, e entry) (scope, bool) {
+// shadowing returns the scope of a key that the kubelet would put behind the entry.
+func (r keyIndex) shadowing(s scope, e entry) (scope, bool) {
 	for _, key := range kubeletKeys(s, e) {
 		candidates := [][]kubeletKey{r.wild, r.literal[key.place]}
 		if key.isWild() {

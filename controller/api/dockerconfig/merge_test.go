@@ -72,7 +72,7 @@ func someRepositories() (repositories []string) {
 // kubeletFirst models the kubelet's keyring, from the written file. It returns the path
 // of the key that is tried first, and the owners of its entries, which have no order.
 func kubeletFirst(t require.TestingT, config Config, repository string) (keyPath string, owners []string) {
-	var written struct{ Auths map[string]wireEntry }
+	var written struct{ Auths map[string]writtenEntry }
 	require.NoError(t, json.Unmarshal(config.Marshal(), &written))
 	keyring := map[string][]string{}
 	for key, e := range written.Auths {

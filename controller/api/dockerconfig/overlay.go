@@ -29,10 +29,9 @@ func (c Config) Overlay(base []byte) ([]byte, error) {
 	}
 
 	for key := range auths {
-		if s, _, err := parseKey(key); err == nil {
-			if _, covered := c.covering(s); covered {
-				delete(auths, key)
-			}
+		s, _, _ := parseKey(key) // A malformed key has the empty scope, which nothing covers.
+		if _, covered := c.covering(s); covered {
+			delete(auths, key)
 		}
 	}
 	maps.Copy(auths, c.auths())

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"unicode"
@@ -12,7 +13,7 @@ import (
 
 const maxWarnings = 10
 
-// tokenUser stands in for a missing user name: containers/image uses an identity
+// tokenUser replaces a missing user name: containers/image uses an identity
 // token only beside a login.
 const tokenUser = "<token>"
 
@@ -44,7 +45,7 @@ func ParseWithin(data []byte, limit int) (config Config, warnings []string, err 
 	if !wrapped {
 		auths = legacyEntries(document)
 	}
-	p := parser{entries: map[scope]entry{}, given: map[scope]string{}}
+	p := parser{Config: Config{entries: map[scope]entry{}, given: map[scope]string{}}}
 	for _, key := range byPrecedence(auths.names()) {
 		if err := p.add(key, auths[key]); err != nil {
 			return Config{}, nil, fmt.Errorf("entry %s: %w", quoteKey(key), err)
@@ -53,11 +54,10 @@ func ParseWithin(data []byte, limit int) (config Config, warnings []string, err 
 	if len(p.entries) == 0 {
 		return Config{}, nil, explainEmpty(document)
 	}
-	config = Config{entries: p.entries, given: p.given}
-	if size := config.size(); size > limit {
+	if size := p.size(); size > limit {
 		return Config{}, nil, fmt.Errorf("the credentials take %d bytes in canonical form, and the limit for one Secret is %d", size, limit)
 	}
-	return config, capWarnings(p.warnings), nil
+	return p.Config, capWarnings(p.warnings), nil
 }
 
 func capWarnings(warnings []string) []string {
@@ -69,13 +69,11 @@ func capWarnings(warnings []string) []string {
 
 // legacyEntries picks the members of a file without "auths" that hold a login.
 func legacyEntries(document members) members {
-	entries := members{}
-	for key, raw := range document {
+	entries := maps.Clone(document)
+	maps.DeleteFunc(entries, func(_ string, raw json.RawMessage) bool {
 		var given givenEntry
-		if json.Unmarshal(raw, &given) == nil && given != (givenEntry{}) {
-			entries[key] = raw
-		}
-	}
+		return json.Unmarshal(raw, &given) != nil || given == givenEntry{}
+	})
 	return entries
 }
 
@@ -101,8 +99,7 @@ func byPrecedence(keys []string) []string {
 }
 
 type parser struct {
-	entries  map[scope]entry
-	given    map[scope]string
+	Config
 	warnings []string
 }
 

@@ -45,15 +45,6 @@ var plainGauges = []struct {
 
 var goingBack = nodesWhere(func(node *plan.NodeState) bool { return node.GoingBack })
 
-func describeGauges(out chan<- *prometheus.Desc) {
-	out <- nodesDesc
-	out <- waitingDesc
-	out <- resolvedDesc
-	for _, plain := range plainGauges {
-		out <- plain.desc
-	}
-}
-
 // poolGauges returns the series that one report decides alone. Every phase and wait has one,
 // at zero if no node is in it.
 func poolGauges(pool *plan.PoolReport) []prometheus.Metric {

@@ -17,7 +17,7 @@ import (
 const (
 	metricsPath   = "/metrics"
 	reviewTimeout = 10 * time.Second
-	// maxReviews bounds what strangers can make the controller ask of the API server at once.
+	// maxReviews bounds what unauthenticated clients can make the controller ask of the API server at once.
 	maxReviews = 2
 )
 
@@ -27,10 +27,6 @@ type guard struct {
 	log     logr.Logger
 	next    http.Handler
 	reviews chan struct{}
-}
-
-func newGuard(api kubernetes.Interface, log logr.Logger, next http.Handler) *guard {
-	return &guard{api: api, log: log, next: next, reviews: make(chan struct{}, maxReviews)}
 }
 
 func (g *guard) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -60,7 +56,7 @@ func bearerToken(request *http.Request) string {
 	return strings.TrimSpace(token)
 }
 
-// review returns the HTTP status that the token earns.
+// review returns the HTTP status for a token.
 func (g *guard) review(ctx context.Context, token string) (int, error) {
 	if token == "" {
 		return http.StatusUnauthorized, nil

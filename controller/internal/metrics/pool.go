@@ -62,10 +62,6 @@ func newPoolRecord(name string) *poolRecord {
 	return record
 }
 
-func (r *poolRecord) collectors() []prometheus.Collector {
-	return []prometheus.Collector{r.durations, r.failures}
-}
-
 // inherit notes what an earlier leader has counted, or saw begin.
 func (r *poolRecord) inherit(report *plan.PoolReport, now time.Time) {
 	r.stays, r.counted = map[string]stay{}, map[failureID]bool{}

@@ -50,11 +50,15 @@ var activeDesc = prometheus.NewDesc("bootlace_controller_active", "1 on the repl
 
 // Describe implements prometheus.Collector.
 func (r *Recorder) Describe(out chan<- *prometheus.Desc) {
-	out <- activeDesc
-	for _, collector := range newPoolRecord("").collectors() {
-		collector.Describe(out)
+	for _, desc := range []*prometheus.Desc{activeDesc, nodesDesc, waitingDesc, resolvedDesc} {
+		out <- desc
 	}
-	describeGauges(out)
+	for _, plain := range plainGauges {
+		out <- plain.desc
+	}
+	record := newPoolRecord("")
+	record.durations.Describe(out)
+	record.failures.Describe(out)
 }
 
 // Collect implements prometheus.Collector. All that it gives stems from one plan.
@@ -66,8 +70,7 @@ func (r *Recorder) Collect(out chan<- prometheus.Metric) {
 		for _, metric := range record.gauges {
 			out <- metric
 		}
-		for _, collector := range record.collectors() {
-			collector.Collect(out)
-		}
+		record.durations.Collect(out)
+		record.failures.Collect(out)
 	}
 }

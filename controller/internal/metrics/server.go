@@ -31,7 +31,7 @@ func ServerOptions(address, certDir string, recorder *Recorder, log logr.Logger)
 		FilterProvider: func(config *rest.Config, client *http.Client) (metricsserver.Filter, error) {
 			api, err := kubernetes.NewForConfigAndClient(config, client)
 			mux := http.NewServeMux()
-			mux.Handle("GET "+metricsPath, newGuard(api, log, promhttp.HandlerFor(registry, promhttp.HandlerOpts{})))
+			mux.Handle("GET "+metricsPath, &guard{api, log, promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), make(chan struct{}, maxReviews)})
 			return func(logr.Logger, http.Handler) (http.Handler, error) { return mux, nil }, err
 		},
 	}

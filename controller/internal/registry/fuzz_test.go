@@ -39,7 +39,7 @@ func FuzzAReferenceIsReadAsOthersReadIt(f *testing.F) {
 
 		theirs, err := name.ParseReference(spelled)
 		require.NoError(t, err)
-		require.Equal(t, host, spellHost(theirs.Context().RegistryStr()))
+		require.Equal(t, host, canonicalHost(theirs.Context().RegistryStr()))
 		require.Equal(t, path, theirs.Context().RepositoryStr())
 		require.Equal(t, identifier, theirs.Identifier())
 	})

@@ -33,7 +33,7 @@ func linuxPlatforms(manifest []byte) ([]v1alpha1.PlatformDigest, error) {
 		return nil, errNotManifest
 	}
 	if count := len(index.Manifests); count > maxPlatforms {
-		return nil, limitError(fmt.Sprintf("the index has %d Linux images, and the limit is %d", count, maxPlatforms))
+		return nil, problemError(fmt.Sprintf("the index has %d Linux images, and the limit is %d", count, maxPlatforms))
 	}
 	return index.Manifests, nil
 }
@@ -41,7 +41,7 @@ func linuxPlatforms(manifest []byte) ([]v1alpha1.PlatformDigest, error) {
 // linuxList is the distinct Linux images among an index's descriptors.
 type linuxList []v1alpha1.PlatformDigest
 
-// UnmarshalJSON holds one descriptor at a time: all at once, they can take fifty times the room of their text.
+// UnmarshalJSON holds one descriptor at a time: all at once, they can take fifty times the memory of their text.
 func (l *linuxList) UnmarshalJSON(data []byte) error {
 	*l = nil
 	decoder := json.NewDecoder(bytes.NewReader(data))

@@ -12,15 +12,15 @@ type Mirror struct {
 func mirrorsOf(repository string, mirrors []Mirror) []string {
 	var names []string
 	for _, m := range mirrors {
-		rest, found := strings.CutPrefix(repository, spellPrefix(m.Source))
+		rest, found := strings.CutPrefix(repository, canonicalPrefix(m.Source))
 		if found && (rest == "" || rest[0] == '/') {
-			names = append(names, spellPrefix(m.Mirror)+rest)
+			names = append(names, canonicalPrefix(m.Mirror)+rest)
 		}
 	}
 	return names
 }
 
-func spellPrefix(prefix string) string {
+func canonicalPrefix(prefix string) string {
 	host, path, _ := strings.Cut(strings.ToLower(prefix), "/")
-	return strings.TrimSuffix(spellHost(host)+"/"+path, "/")
+	return strings.TrimSuffix(canonicalHost(host)+"/"+path, "/")
 }

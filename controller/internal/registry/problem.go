@@ -16,41 +16,29 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 )
 
-var (
-	errPlainHTTP   = errors.New("the registry uses plain HTTP, which needs its host in the chart value registry.insecure, or --allow-insecure-registry")
-	errWrongDigest = errors.New("the registry's manifest does not match its digest")
-	errNotManifest = errors.New("the registry's answer is not an OCI or Docker v2 manifest")
+// problemError is a cause that a status may quote. It holds no text of the registry's.
+type problemError string
+
+func (e problemError) Error() string { return string(e) }
+
+const (
+	errPlainHTTP   problemError = "the registry uses plain HTTP, which needs its host in the chart value registry.insecure, or --allow-insecure-registry"
+	errWrongDigest problemError = "the registry's manifest does not match its digest"
+	errNotManifest problemError = "the registry's answer is not an OCI or Docker v2 manifest"
 )
 
-// limitError says which limit an answer is past. It holds no text of the registry's.
-type limitError string
-
-func (e limitError) Error() string { return string(e) }
-
-// explain words a failure for a pool's status. It chooses among fixed phrases and
+// explain describes a failure for a pool's status. It chooses among fixed phrases and
 // quotes neither the error nor the registry: those hold ports, times and request
 // IDs that would make the status churn, and at worst a token.
 func explain(err error, request Request, signedIn bool) string {
 	if refusal, ok := errors.AsType[*transport.Error](err); ok {
 		return statusCause(refusal.StatusCode, !request.Credentials.IsZero(), signedIn)
 	}
-	if phrase := cmp.Or(proxyCause(err), tlsCause(err), networkCause(err)); phrase != "" {
-		return phrase
-	}
-	if past, ok := errors.AsType[limitError](err); ok {
-		return past.Error()
-	}
-	if is[*http.MaxBytesError](err) {
-		return fmt.Sprintf("the registry's answer is larger than %d MiB", maxResponseSize>>20)
-	}
-	for _, own := range []error{errWrongDigest, errNotManifest, errPlainHTTP} {
-		if errors.Is(err, own) {
-			return own.Error()
-		}
-	}
+	own, _ := errors.AsType[problemError](err)
 	// go-containerregistry has no error type for a token service that it refuses.
-	return "the registry, or its token service, gave an answer that is not understood; " +
+	const unknown = "the registry, or its token service, gave an answer that is not understood; " +
 		"a token service (its realm) must use HTTPS, and be at no private IP address other than the registry's"
+	return cmp.Or(proxyCause(err), connectionCause(err), string(own), unknown)
 }
 
 func statusCause(code int, hasSecret, signedIn bool) string {
@@ -100,7 +88,8 @@ func proxyCause(err error) string {
 	return "the proxy cannot be reached"
 }
 
-func tlsCause(err error) string {
+func connectionCause(err error) string {
+	operation, _ := errors.AsType[*net.OpError](err)
 	invalid, _ := errors.AsType[x509.CertificateInvalidError](err)
 	switch {
 	case is[x509.UnknownAuthorityError](err):
@@ -113,13 +102,6 @@ func tlsCause(err error) string {
 		return "the registry's certificate is not valid"
 	case is[tls.RecordHeaderError](err):
 		return errPlainHTTP.Error()
-	}
-	return ""
-}
-
-func networkCause(err error) string {
-	operation, _ := errors.AsType[*net.OpError](err)
-	switch {
 	case operation != nil && operation.Op == "remote error":
 		return "the registry refuses the TLS handshake"
 	case is[*net.DNSError](err):
@@ -130,6 +112,8 @@ func networkCause(err error) string {
 		return "the registry refuses the connection"
 	case operation != nil, errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return "the connection to the registry fails"
+	case is[*http.MaxBytesError](err):
+		return fmt.Sprintf("the registry's answer is larger than %d MiB", maxResponseSize>>20)
 	}
 	return ""
 }

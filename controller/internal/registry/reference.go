@@ -51,7 +51,7 @@ func parseReference(ref string) (Reference, error) {
 		return Reference{}, errors.New("after @ must come sha256: and 64 lower-case hex digits")
 	}
 	host, rest, hasPath := strings.Cut(name, "/")
-	host = spellHost(strings.ToLower(host))
+	host = canonicalHost(strings.ToLower(host))
 	if !hasPath || !strings.ContainsAny(host, ".:") && host != "localhost" {
 		return Reference{}, fmt.Errorf("%.100q must name a registry and a repository, as in registry.example/os or docker.io/team/os", name)
 	}
@@ -81,7 +81,7 @@ func isHost(host string) bool {
 	return err == nil && len(address.Port()) <= len("65535") && hostPattern.MatchString(host)
 }
 
-func spellHost(host string) string {
+func canonicalHost(host string) string {
 	if host == "index.docker.io" || host == "registry-1.docker.io" {
 		return "docker.io"
 	}

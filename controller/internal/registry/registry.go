@@ -85,9 +85,12 @@ func lookUp(ctx context.Context, via *guardedTransport, auth authn.Authenticator
 	}
 	digest := ref.Digest
 	if digest == "" {
-		if digest, err = repo.head(ctx, ref.Tag); err != nil {
+		// Registries do not count a HEAD as a pull, but some give no digest that way.
+		header, _, err := repo.send(ctx, http.MethodHead, ref.Tag, http.StatusOK, http.StatusMethodNotAllowed)
+		if err != nil {
 			return image{}, err
 		}
+		digest = digestPattern.FindString(header.Get("Docker-Content-Digest"))
 	}
 	switch digest {
 	case "":
@@ -110,8 +113,8 @@ type repository struct {
 	manifests string
 }
 
-func signIn(ctx context.Context, via *guardedTransport, auth authn.Authenticator, spelled string) (*repository, error) {
-	host, path, _ := strings.Cut(spelled, "/")
+func signIn(ctx context.Context, via *guardedTransport, auth authn.Authenticator, repositoryName string) (*repository, error) {
+	host, path, _ := strings.Cut(repositoryName, "/")
 	var options []name.Option
 	if via.options.insecure(host) {
 		options = append(options, name.Insecure)
@@ -128,36 +131,8 @@ func signIn(ctx context.Context, via *guardedTransport, auth authn.Authenticator
 	return &repository{client: http.Client{Transport: signed}, manifests: "https://" + registry.RegistryStr() + "/v2/" + path + "/manifests/"}, nil
 }
 
-// head returns a tag's digest, which registries do not count as a pull, or
-// nothing if the registry does not give it that way.
-func (r *repository) head(ctx context.Context, tag string) (string, error) {
-	response, err := r.send(ctx, http.MethodHead, tag)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	if err := transport.CheckError(response, http.StatusOK, http.StatusMethodNotAllowed); err != nil {
-		return "", err
-	}
-	if digest := response.Header.Get("Docker-Content-Digest"); digestPattern.MatchString(digest) {
-		return digest, nil
-	}
-	return "", nil
-}
-
 func (r *repository) get(ctx context.Context, tagOrDigest string) (image, error) {
-	response, err := r.send(ctx, http.MethodGet, tagOrDigest)
-	if err != nil {
-		return image{}, err
-	}
-	defer response.Body.Close()
-	if err := transport.CheckError(response, http.StatusOK); err != nil {
-		return image{}, err
-	}
-	if size := response.ContentLength; size > maxResponseSize {
-		return image{}, limitError(fmt.Sprintf("the manifest has %d bytes, and the limit is %d", size, maxResponseSize))
-	}
-	manifest, err := io.ReadAll(response.Body)
+	_, manifest, err := r.send(ctx, http.MethodGet, tagOrDigest, http.StatusOK)
 	if err != nil {
 		return image{}, err
 	}
@@ -165,11 +140,23 @@ func (r *repository) get(ctx context.Context, tagOrDigest string) (image, error)
 	return image{digest: fmt.Sprintf("sha256:%x", sha256.Sum256(manifest)), platforms: platforms}, err
 }
 
-func (r *repository) send(ctx context.Context, method, tagOrDigest string) (*http.Response, error) {
+func (r *repository) send(ctx context.Context, method, tagOrDigest string, accepted ...int) (http.Header, []byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, r.manifests+tagOrDigest, nil)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	request.Header.Set("Accept", acceptedManifests)
-	return r.client.Do(request)
+	response, err := r.client.Do(request)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer response.Body.Close()
+	if err := transport.CheckError(response, accepted...); err != nil {
+		return nil, nil, err
+	}
+	if size := response.ContentLength; size > maxResponseSize && method == http.MethodGet {
+		return nil, nil, problemError(fmt.Sprintf("the manifest has %d bytes, and the limit is %d", size, maxResponseSize))
+	}
+	body, err := io.ReadAll(response.Body)
+	return response.Header, body, err
 }

@@ -66,6 +66,9 @@ type Result struct {
 	Refresh string
 	// Problem says why the last attempt failed, if it did.
 	Problem string
+	// ResolvedAt is when the last good attempt began, or the Since that it was made
+	// for if that is later. It is zero if there was none.
+	ResolvedAt time.Time
 }
 
 // Resolver resolves all pools' references. It is safe for concurrent use.
@@ -86,12 +89,12 @@ type pool struct {
 	image    image // The last that was read from the registry.
 	result   Result
 	answered bool
-	// resolvedAt is when the last good attempt began.
+	// resolvedAt is apart from result, since a new time alone wakes nobody.
 	resolvedAt time.Time
 	abort      context.CancelFunc // Set while an attempt runs.
 }
 
-// New returns a Resolver that calls changed, which must not block, after any Result changes.
+// New returns a Resolver that calls changed after any Result changes. That must neither block nor call the Resolver.
 func New(log logr.Logger, options Options, changed func()) *Resolver {
 	return &Resolver{log: log, options: options, changed: changed, wake: process.NewWakeup(), pools: map[string]*pool{}}
 }
@@ -129,20 +132,10 @@ func (r *Resolver) Result(name string) (result Result, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if p := r.pools[name]; p != nil && p.answered {
-		return p.result, true
+		result, ok = p.result, true
+		result.ResolvedAt = p.resolvedAt
 	}
-	return Result{}, false
-}
-
-// ResolvedAt returns when the last good attempt on a pool's current Ref began, or
-// the Since that it was made for if that is later. It is zero if there was none.
-func (r *Resolver) ResolvedAt(name string) time.Time {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if p := r.pools[name]; p != nil {
-		return p.resolvedAt
-	}
-	return time.Time{}
+	return result, ok
 }
 
 // Start resolves until ctx ends. Only the leader may call it, once.
@@ -192,49 +185,35 @@ func (r *Resolver) startDue(ctx context.Context, attempts *sync.WaitGroup) time.
 
 // answerPinned gives a digest as its own result if the attempt, which ends ctx, is slow.
 func (r *Resolver) answerPinned(ctx context.Context, p *pool, digest string) {
-	select {
-	case <-ctx.Done():
-		return
-	case <-time.After(pinnedGrace):
-	}
+	process.Sleep(ctx, pinnedGrace)
 	r.mu.Lock()
-	changed := ctx.Err() == nil && (!p.answered || p.result.Refresh != p.request.Refresh)
-	if changed {
+	defer r.mu.Unlock()
+	if ctx.Err() == nil && (!p.answered || p.result.Refresh != p.request.Refresh) {
 		p.result, p.answered = Result{Ref: p.request.Ref, Digest: digest, Platforms: p.image.platforms, Refresh: p.request.Refresh}, true
-	}
-	r.mu.Unlock()
-	if changed {
 		r.changed()
 	}
 }
 
-// finish records an attempt, unless it was aborted: then it answers an old question.
+// finish records an attempt, unless it was aborted: then its request is out of date.
 func (r *Resolver) finish(ctx context.Context, name string, p *pool, began time.Time, a answer) {
 	r.mu.Lock()
-	before, first := p.result, !p.answered
+	defer r.mu.Unlock()
 	p.abort = nil
-	aborted := ctx.Err() != nil
-	if !aborted {
-		p.record(a, r.options.Interval, time.Now(), rand.Float64())
-	}
-	awaited := p.resolvedAt.Before(p.request.Since)
-	if !aborted && a.problem == "" {
-		p.resolvedAt = slices.MaxFunc([]time.Time{began, p.request.Since}, time.Time.Compare)
-	}
-	after, failures := p.result, p.history.failures
-	r.mu.Unlock()
 	r.wake.Notify()
-
-	if aborted {
+	if ctx.Err() != nil {
 		return
 	}
-	if a.problem != "" && failures == 1 {
+	before, awaited := p.result, !p.answered || p.resolvedAt.Before(p.request.Since)
+	p.record(a, r.options.Interval, time.Now(), rand.Float64())
+	if a.problem == "" {
+		p.resolvedAt = slices.MaxFunc([]time.Time{began, p.request.Since}, time.Time.Compare)
+	} else if p.history.failures == 1 {
 		r.log.Info("Cannot read the image from its registry", "pool", name, "problem", a.problem)
 	}
-	if after.Digest != before.Digest {
-		r.log.Info("Resolved", "pool", name, "ref", after.Ref, "digest", after.Digest)
+	if p.result.Digest != before.Digest {
+		r.log.Info("Resolved", "pool", name, "ref", p.result.Ref, "digest", p.result.Digest)
 	}
-	if first || awaited || !reflect.DeepEqual(before, after) {
+	if awaited || !reflect.DeepEqual(before, p.result) {
 		r.changed()
 	}
 }
