@@ -153,7 +153,7 @@ func TestALaggingLeaderDoesNotCordonANodeThatIsDone(t *testing.T) {
 	}
 }
 
-func TestARepairThatIsCalledOffWaitsForReadyInThisBoot(t *testing.T) {
+func TestARepairThatIsAbortedWaitsForReadyInThisBoot(t *testing.T) {
 	w := underRepair(t)
 	w.finishDownloads("n1")
 	w.permit("n1")

@@ -73,7 +73,7 @@ func TestAFailedPostRebootHookHaltsThePoolAndARetryRunsItAgain(t *testing.T) {
 	assert.Equal(t, []string{"n2"}, w.cordoned())
 }
 
-func TestAPostRebootHookOutlastsAFlap(t *testing.T) {
+func TestAPostRebootHookSurvivesAFlap(t *testing.T) {
 	w := checking(t)
 	w.settle()
 	running := w.last.Hooks

@@ -60,7 +60,7 @@ func TestABootThatGreenbootFailedStaysOutUntilAFixHasBooted(t *testing.T) {
 	w.pool().Target.Digest = nextDigest
 	w.finishDownloads("n1")
 	w.permit("n1")
-	// That reboot is called off at its deadline.
+	// That permit is revoked at its deadline.
 	w.elapse(time.Hour)
 	w.report("n1", v1alpha1.ReasonStaged, nil)
 	assert.Equal(t, []string{"n1"}, w.cordoned())

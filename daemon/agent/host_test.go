@@ -116,7 +116,7 @@ func TestAStageThatComesUnderItsPermitIsApplied(t *testing.T) {
 	assert.Equal(t, "2.0", r.await(idle, healthy).Booted.Version)
 }
 
-func TestFallBackByTheMenuOutlastsAReboot(t *testing.T) {
+func TestFallBackByTheMenuSurvivesAReboot(t *testing.T) {
 	t.Parallel()
 	for name, meanwhile := range map[string]func(*spec){
 		"the permit stands":   func(*spec) {},

@@ -21,7 +21,7 @@ func (a *Agent) arm(ctx context.Context, facts decide.Facts, soft bool) error {
 	reboot := &facts.Record.Reboot
 	*reboot = decide.RebootRecord{Permit: facts.Spec().Permit.ID, Boot: facts.Boot.Boot, Soft: soft, Rollback: facts.Spec().UseRollback}
 	if !reboot.Rollback {
-		facts.Record.Download.Attempts = 1 // If this is called off, a new download is no retry.
+		facts.Record.Download.Attempts = 1 // If this is revoked, a new download is no retry.
 	}
 	if err := a.saveRecord(ctx, facts); err != nil {
 		return err

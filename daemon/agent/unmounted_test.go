@@ -63,7 +63,7 @@ func TestADaemonThatStartsOnAReleasedHostRunsNothing(t *testing.T) {
 	r.eventually("a host that is taken back is searched for our record", func() bool { return r.count(kubeletauth.RecordName) > 0 })
 }
 
-func TestAHostWhoseReleaseIsCalledOffIsSearchedForOurRecord(t *testing.T) {
+func TestAHostWhoseReleaseIsCancelledIsSearchedForOurRecord(t *testing.T) {
 	t.Parallel()
 	r := newReleasedRig(t)
 	r.unmountKubeletDir()
@@ -75,7 +75,7 @@ func TestAHostWhoseReleaseIsCalledOffIsSearchedForOurRecord(t *testing.T) {
 	r.eventually("it is searched", searches)
 }
 
-func TestAWithdrawalWithoutTheMountOutlastsItsBootcNode(t *testing.T) {
+func TestAWithdrawalWithoutTheMountSurvivesItsBootcNode(t *testing.T) {
 	t.Parallel()
 	r := newKubeletRig(t, fakenode.Config{})
 	r.setGlobal(login(password))

@@ -151,7 +151,7 @@ func TestFallbackIsNotRetriedUntilThePermitGoes(t *testing.T) {
 	assert.Len(t, r.reboots(), 1)
 }
 
-func TestRebootThatIsCalledOffLocksAgain(t *testing.T) {
+func TestRevokedRebootLocksAgain(t *testing.T) {
 	forEach(t, lockingReleases, func(t *testing.T, release fakebootc.Release) {
 		r := newRig(t, onRelease(release))
 		r.fault(fakebootc.Faults{IgnoresReboot: true})

@@ -202,7 +202,7 @@ func TestBrokenFileThatHoldsOurLoginIsNotCalledRestored(t *testing.T) {
 	assert.Equal(t, api.KubeletFileError, m.optOut().settle().State)
 }
 
-func TestOthersEntriesOutlastRotationsAndCrashes(t *testing.T) {
+func TestOthersEntriesSurviveRotationsAndCrashes(t *testing.T) {
 	draw := func(t *rapid.T, owner string) logins {
 		return rapid.MapOfN(rapid.SampledFrom([]string{"a", "a/team", "b", "c"}), rapid.SampledFrom([]string{owner + "1", owner + "2"}), 1, 3).Draw(t, owner)
 	}

@@ -71,7 +71,7 @@ func TestLateRollbackKeepsEtc(t *testing.T) {
 	assert.Equal(t, bad.Version, s.Output(node, "cat", "/etc/renewed"))
 }
 
-func TestFallBackByTheMenuOutlastsAReboot(t *testing.T) {
+func TestFallBackByTheMenuSurvivesAReboot(t *testing.T) {
 	s, node := onOne(t)
 	old, image := s.running(node), s.push(vm.Spec{})
 	chosen := vm.Of(node).ChooseEarlierEntry(t.Context())
@@ -95,7 +95,7 @@ func TestFailedFinalizationIsReportedWithItsCause(t *testing.T) {
 	assert.Equal(t, old, s.running(node))
 }
 
-// greenboot is played by a unit of its name, which waits for the test's word. The real one needs Fedora's GRUB.
+// greenboot is simulated by a unit of its name, which waits for the test's word. The real one needs Fedora's GRUB.
 const greenboot = `[Service]
 Type=oneshot
 RemainAfterExit=yes

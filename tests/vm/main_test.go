@@ -37,8 +37,8 @@ import (
 
 const (
 	machines = 2
-	// patience is for a rollout over both machines, emulated.
-	patience = 20 * time.Minute
+	// rolloutTimeout is for a rollout over both machines, emulated.
+	rolloutTimeout = 20 * time.Minute
 
 	teamNamespace = "team-a"
 )
@@ -106,7 +106,7 @@ var ours = regexp.MustCompile(`bootlace|auth\.json|staged-deployment|config\.jso
 	`comm="(daemon|controller|\((bootc|ostree|bash|cat|grep|install|journalctl|mv|rm|sync|test)\))"|:(spc|install|initrc)_t:`)
 
 func begin(t *testing.T, c *labtest.Cluster, maxUnavailable int) scenario {
-	c.Patience = patience
+	c.Patience = rolloutTimeout
 	s := scenario{Cluster: c, t: t, promises: c.KeepPromises(invariants.Rules{MaxUnavailable: maxUnavailable})}
 	s.resetDaemonBackoff()
 	for _, node := range c.Taken() {

@@ -35,7 +35,7 @@ func script(first, unbound vm.Image) []recording.Step {
 		run(lock), run("bootc upgrade --from-downloaded"), run("bootc rollback"), run("bootc switch --download-only " + first.Pinned),
 		// The lock file, before staging.
 		on(recording.WriteLockFile), stage, run(lock + " --unlock"), on(recording.Reboot),
-		// The ordinary lock, and a soft reboot that is called off.
+		// The ordinary lock, and a soft reboot that is revoked.
 		stage, run(lock), run(lock), stage, run(lock + " --unlock"),
 		run("bootc upgrade --from-downloaded --soft-reboot=required"), run("ostree admin prepare-soft-reboot --reset"), run(lock),
 		// A stage that replaces another and then fails, and its layers.

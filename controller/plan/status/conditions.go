@@ -21,7 +21,7 @@ func condition(kind string, holds bool, reason, message string) metav1.Condition
 }
 
 // degradedCondition answers "what is wrong?". Its reason is that of the gravest
-// fault, and its message tells them all.
+// fault, and its message lists them all.
 func degradedCondition(pool *plan.PoolReport) metav1.Condition {
 	faults := slices.Concat(stoppingFaults(pool), lesserFaults(pool))
 	if len(faults) == 0 {

@@ -12,7 +12,7 @@ import (
 // maxNote is the most bytes that the API server takes in an event's note.
 const maxNote = 1024
 
-// Event tells a person of one step. Each is derived from the two sides of a write,
+// Event reports one step to a person. Each is derived from the two sides of a write,
 // so it cannot come again unless the step does.
 type Event struct {
 	Type, Reason, Action, Note string
@@ -34,7 +34,7 @@ func note(parts []string) string {
 	return strings.ToValidUTF8(text[:maxNote-len("…")], "") + "…"
 }
 
-// PoolEvents tells what is new in a pool's status.
+// PoolEvents says what is new in a pool's status.
 func PoolEvents(before, after *v1alpha1.BootcNodePoolStatus) []Event {
 	var events []Event
 	if after.TargetDigest != "" && after.TargetDigest != before.TargetDigest {

@@ -75,7 +75,7 @@ func failedNodes(pool *plan.PoolReport) string {
 	return failed.String()
 }
 
-// rejection tells why the target was rejected, also after the ledger has forgotten.
+// rejection says why the target was rejected, also after the ledger has forgotten.
 func rejection(pool *plan.PoolReport) string {
 	if len(pool.Failures) > 0 {
 		return failedNodes(pool)

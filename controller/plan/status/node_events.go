@@ -8,7 +8,7 @@ import (
 	"bootlace/controller/plan"
 )
 
-// BootcNodeEvents tells what a write to a BootcNode means for its node.
+// BootcNodeEvents says what a write to a BootcNode means for its node.
 func BootcNodeEvents(change plan.BootcNodeChange) []Event {
 	switch {
 	case change.Before == nil:
@@ -34,7 +34,7 @@ func BootcNodeEvents(change plan.BootcNodeChange) []Event {
 	return events
 }
 
-// pinNotice tells how a host that leaves can update itself again.
+// pinNotice says how a host that leaves can update itself again.
 func pinNotice(node *v1alpha1.BootcNode) string {
 	if command := node.UnpinCommand(); command != "" {
 		return `Its host stays on its digest, and finds no update by itself until you run "` + command + `" there`
@@ -54,7 +54,7 @@ func startsDownload(node *v1alpha1.BootcNode, next *v1alpha1.BootcNodeSpec) bool
 		!node.Status.Booted.Is(digests...) && !node.Status.Staged.Is(digests...)
 }
 
-// NodeEvents tells what a write to a Node means. bootc is nil if it has no BootcNode.
+// NodeEvents says what a write to a Node means. bootc is nil if it has no BootcNode.
 func NodeEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode, releaseTimeout time.Duration) []Event {
 	switch change.Step {
 	case plan.StepCordon:
@@ -85,7 +85,7 @@ func returnEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode) []Event {
 	return []Event{normal("BackInService", "Uncordon", state, image)}
 }
 
-// DrainBlocked tells what holds up a node's drain.
+// DrainBlocked says what holds up a node's drain.
 func DrainBlocked(node plan.NodeState) Event {
 	return warning(v1alpha1.ReasonDrainBlocked, "Drain", "Blocked while "+node.Detail)
 }
@@ -99,12 +99,12 @@ func NewFailures(before, after plan.Ledger) []plan.Failure {
 	})
 }
 
-// UpdateFailed tells how a node failed.
+// UpdateFailed says how a node failed.
 func UpdateFailed(failure plan.Failure) Event {
 	return warning("UpdateFailed", "Update", "In the update to "+short(failure.Digest)+", the node "+failure.Describe())
 }
 
-// NodeDeleted tells a pool of a slot whose Node has gone.
+// NodeDeleted reports a slot whose Node has gone.
 func NodeDeleted(slot plan.Slot) Event {
 	return warning("NodeDeleted", "FreeSlot", "Node "+slot.Node+" was deleted while it was out of service", "Its slot is free again")
 }

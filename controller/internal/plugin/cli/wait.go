@@ -91,7 +91,7 @@ func (e *env) checkPool(ctx context.Context, api client.Reader, name string) (in
 	if err != nil {
 		return inspect.Verdict{}, err
 	}
-	cluster, verdict := inspect.ReadController(ctx, api), inspect.Judge(pool)
+	cluster, verdict := inspect.ReadController(ctx, api), inspect.VerdictOf(pool)
 	if verdict.Done {
 		secret, err := cluster.UnsyncedSecret(ctx, api, pool)
 		if err != nil {

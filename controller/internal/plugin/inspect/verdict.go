@@ -21,8 +21,8 @@ type Verdict struct {
 	Message string
 }
 
-// Judge tells from a pool alone whether it is up to date with its spec and its annotations.
-func Judge(pool *v1alpha1.BootcNodePool) Verdict {
+// VerdictOf says from a pool alone whether it is up to date with its spec and its annotations.
+func VerdictOf(pool *v1alpha1.BootcNodePool) Verdict {
 	status := &pool.Status
 	find := func(kind string) metav1.Condition {
 		if found := meta.FindStatusCondition(status.Conditions, kind); found != nil {
@@ -45,19 +45,19 @@ func Judge(pool *v1alpha1.BootcNodePool) Verdict {
 	case unanswered(v1alpha1.RefreshAnnotation, status.LastHandledRefresh) && pool.Spec.Image != nil && refreshHelps:
 		return Verdict{Message: "Waiting for the tag to be resolved again"}
 	case stalled.Status == metav1.ConditionTrue:
-		return Verdict{Stalled: true, Message: tell(stalled)}
+		return Verdict{Stalled: true, Message: describe(stalled)}
 	case slices.Contains([]string{v1alpha1.ReasonNotConfigured, v1alpha1.ReasonSecretError, v1alpha1.ReasonSyncFailed}, synced.Reason):
-		return Verdict{Stalled: true, Message: tell(synced)}
+		return Verdict{Stalled: true, Message: describe(synced)}
 	case upToDate.Status != metav1.ConditionTrue:
-		return Verdict{Message: tell(upToDate)}
+		return Verdict{Message: describe(upToDate)}
 	case synced.Status != metav1.ConditionTrue:
-		return Verdict{Message: tell(synced)}
+		return Verdict{Message: describe(synced)}
 	default:
 		return Verdict{Done: true, Message: upToDate.Message}
 	}
 }
 
-func tell(condition metav1.Condition) string { return condition.Reason + ": " + condition.Message }
+func describe(condition metav1.Condition) string { return condition.Reason + ": " + condition.Message }
 
 // UnsyncedSecret names a source Secret whose present version the pool's nodes do
 // not use yet; it is empty if there is none. It reads metadata only.

@@ -9,7 +9,7 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
-func TestJudgeTrustsOnlyAStatusThatAnswersThePool(t *testing.T) {
+func TestAVerdictTrustsOnlyAStatusThatAnswersThePool(t *testing.T) {
 	const yes, no = metav1.ConditionTrue, metav1.ConditionFalse
 	for name, c := range map[string]struct {
 		older, noImage         bool
@@ -44,7 +44,7 @@ func TestJudgeTrustsOnlyAStatusThatAnswersThePool(t *testing.T) {
 			if !c.noImage {
 				pool.Spec.Image = &v1alpha1.ImageSpec{}
 			}
-			verdict := Judge(&pool)
+			verdict := VerdictOf(&pool)
 			assert.Equal(t, c.wantDone, verdict.Done)
 			assert.Equal(t, c.wantsAPerson, verdict.Stalled)
 		})
