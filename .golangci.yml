@@ -10,6 +10,7 @@ linters:
     - bidichk
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errname
     - errorlint
@@ -35,6 +36,87 @@ linters:
     - usetesting
     - wastedassign
   settings:
+    # The arrows of docs/architecture.md. In a lax rule, an allowed package is excepted from a denied prefix.
+    depguard:
+      rules:
+        controller:
+          files: ["${config-path}/controller/**", "!$test"]
+          list-mode: lax
+          allow: [bootlace/controller/]
+          deny: &ours [{pkg: bootlace/, desc: see "Imports" in docs/architecture.md}]
+        controller-internal:
+          files: ["${config-path}/controller/internal/**", "!$test"]
+          list-mode: lax
+          deny: [{pkg: bootlace/controller/app, desc: app wires the internal packages}]
+        controller-dryrun:
+          files: ["${config-path}/controller/dryrun/**", "!$test"]
+          list-mode: lax
+          allow: [bootlace/controller/api/, bootlace/controller/plan, bootlace/controller/rollout]
+          deny: *ours
+        controller-rollout:
+          files: ["${config-path}/controller/rollout/**", "!$test"]
+          list-mode: lax
+          allow: [bootlace/controller/api/, bootlace/controller/plan, bootlace/controller/rollout]
+          deny: *ours
+        controller-base:
+          files: ["${config-path}/controller/{api,options,process}/**", "!$test"]
+          list-mode: lax
+          allow: [bootlace/controller/api/]
+          deny: *ours
+        daemon:
+          files: ["${config-path}/daemon/**", "!$test"]
+          list-mode: lax
+          allow: [bootlace/controller/api/, bootlace/controller/process, bootlace/daemon/]
+          deny: *ours
+        daemon-size:
+          files: ["${config-path}/daemon/**", "${config-path}/controller/{api,process}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: sigs.k8s.io/controller-runtime, desc: it would double the daemon's memory}
+            - {pkg: k8s.io/client-go/kubernetes, desc: it would double the daemon's memory}
+        plan:
+          files: ["${config-path}/controller/plan/**", "!$test"]
+          list-mode: lax
+          allow: [bootlace/controller/api/, bootlace/controller/plan]
+          deny: *ours
+        decide:
+          files: ["${config-path}/daemon/decide/**", "!$test"]
+          list-mode: lax
+          allow: [bootlace/controller/api/]
+          deny: *ours
+        no-io:
+          files: ["${config-path}/controller/plan/**", "${config-path}/daemon/decide/**", "!$test"]
+          list-mode: strict
+          allow:
+            - bootlace/
+            - bytes
+            - cmp
+            - encoding/base64
+            - encoding/json
+            - errors
+            - fmt
+            - github.com/distribution/reference
+            - io/fs
+            - k8s.io/api/
+            - k8s.io/apimachinery/
+            - maps
+            - reflect
+            - slices
+            - strconv
+            - strings
+            - sync
+            - time
+            - unicode
+        hack:
+          files: ["${config-path}/hack/**", "!$test"]
+          list-mode: lax
+          allow: [bootlace/controller/api/, bootlace/controller/plan$, bootlace/hack/]
+          deny: *ours
+        unit-tests:
+          files: ["${config-path}/{controller,daemon,hack}/**"]
+          list-mode: lax
+          allow: [bootlace/tests/framework/]
+          deny: [{pkg: bootlace/tests/, desc: only tests/framework is for other trees' tests}]
     exhaustive:
       default-signifies-exhaustive: true
     gocognit:
