@@ -20,6 +20,9 @@ export NODES PODS SECRETS_MIB IDLE PROFILES SEEDS CHAOS
 
 GOLANGCI_LINT ?= golangci-lint
 
+LAB_TEST := go test -tags e2e -count 1 -timeout 45m -v ./tests/e2e
+UPGRADE_TESTS := '^Test(Install|Upgrade)'
+
 ifeq ($(RACE),1)
 GO_TEST := CGO_ENABLED=1 go test -race
 # The linters need compiled packages, and can share those of the tests.
@@ -29,10 +32,10 @@ else
 GO_TEST := go test
 endif
 
-.PHONY: help generate verify build demo sandbox lab test pure-test tools helm-test e2e lifecycle-test upgrade-test vm-test bench bench-lab soak simulate chaos fuzz lint vet image release
+.PHONY: help generate verify build demo sandbox lab test pure-test tools helm-test e2e lifecycle-test upgrade-test lab-test vm-test bench bench-lab soak simulate chaos fuzz lint vet image release
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
 
 demo: ## Show a whole rollout in a sandbox cluster; needs no root
 	@go run ./tests/cmd/demo
@@ -57,14 +60,17 @@ tools: ## Fetch or build the programs that `test` runs, ahead of their first use
 helm-test: ## Test the chart, with no cluster and no Helm program
 	go test ./tests/helm/...
 
-e2e: ## Run the lab's tests; needs root on Linux
-	go test -tags e2e -count 1 -timeout 45m -v ./tests/e2e/...
+e2e: ## Run the lab's tests, but for those of upgrade-test; needs root on Linux
+	$(LAB_TEST) -skip $(UPGRADE_TESTS)
 
 lifecycle-test: ## Take a release from install to uninstall with Helm 3 and Helm 4, in the sandbox
 	go test -tags e2e -count 1 -timeout 30m -run '^TestHelm' ./tests/integration
 
 upgrade-test: lifecycle-test ## Upgrade from the last release in the lab: [RELEASED_CHART=oci://... RELEASED_VERSION=1.2.3]
-	go test -tags e2e -count 1 -timeout 45m -v ./tests/upgrade/...
+	$(LAB_TEST) -run $(UPGRADE_TESTS)
+
+lab-test: ## Run the lab's tests of e2e and of upgrade-test, in one lab
+	$(LAB_TEST)
 
 vm-test: ## Run the tests on virtual machines with real bootc; needs root on Linux: BOOTC=folder SELINUX_POLICY=folder [RUN=regexp]
 	go test -tags e2e -count 1 -timeout 0 -parallel 2 -v -run "$$RUN" ./tests/vm \
@@ -78,11 +84,11 @@ bench-lab: ## Measure the daemon's memory, an outage and a rotation in the lab; 
 
 soak: simulate chaos ## Run simulate, then chaos
 
-simulate: ## Play seeded disasters in memory, then break promises on purpose: [SEEDS=10000]
+simulate: ## Run seeded disasters in memory, then break promises on purpose: [SEEDS=10000]
 	go test -count 1 -timeout 0 -v -run 'PromisesHold|Sabotage' ./tests/simulation -seeds="$$SEEDS" -sabotage
 
 chaos: ## Roll out and rotate in the lab while disasters strike; needs root on Linux: [CHAOS=30m]
-	go test -tags e2e -count 1 -timeout 0 -v ./tests/chaos -duration="$$CHAOS"
+	go test -tags e2e -count 1 -timeout 0 -v ./tests/e2e/chaos -duration="$$CHAOS"
 
 fuzz: ## Run each fuzz test for 30 s
 	go run ./hack/cmd/fuzz -time=30s

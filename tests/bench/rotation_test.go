@@ -35,10 +35,7 @@ const (
 var installed chart.Values
 
 func TestMain(m *testing.M) {
-	labtest.Main(m, "bench", func(ctx context.Context, l *lab.Lab) (err error) {
-		installed, err = l.Install(ctx)
-		return err
-	})
+	labtest.Main(m, "bench", func(ctx context.Context, l *lab.Lab) error { return l.Install(ctx, &installed) })
 }
 
 func TestRotationSpeed(t *testing.T) {

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,12 +14,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/image"
-	"bootlace/hack/tools"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/lab"
 	"bootlace/tests/framework/lab/labtest"
@@ -30,35 +28,34 @@ import (
 // Bootlace and the hooks, and a namespace each for the release, the daemon and the hooks.
 type closedNetwork struct {
 	*labtest.Cluster
+	t *testing.T
 	// values are all that the release needs but a proxy.
 	values                   chart.Values
 	hookNamespace, hookImage string
 	watcher                  *invariants.Watcher
 }
 
-// closeNetwork sets that scene until the test ends. The test upgrades the release.
+// closeNetwork sets all that up until the test ends. The test gives the release its values.
 func closeNetwork(t *testing.T) *closedNetwork {
 	t.Helper()
 	c := labtest.Use(t)
-	n := &closedNetwork{Cluster: c, values: installed, hookNamespace: newNamespace(t, c, "hooks")}
+	awaitNoDaemons(c)
+	n := &closedNetwork{Cluster: c, t: t, values: privateImageValues(t, c), hookNamespace: newNamespace(t, c, "hooks")}
 	n.values.HookNamespaces = []string{n.hookNamespace}
 	n.values.Daemon.Namespace = newNamespace(t, c, "daemons")
-	n.pushPrivateImages(t)
-	newLogin(t, c, pullSecret)
+	n.hookImage = c.PrivateRegistry.Name("hook:1")
+	require.NoError(t, c.PushWorkload(t.Context(), c.PrivateRegistry, "hook:1"))
+	newLogin(t, c)
 	n.enforce(t, n.hookNamespace, "restricted")
 	n.enforce(t, lab.Namespace, "restricted")
-	c.Cleanup(func(context.Context) {
-		n.enforce(t, lab.Namespace, "privileged")
-		c.Upgrade(installed)
-	})
+	c.Cleanup(func(context.Context) { n.enforce(t, lab.Namespace, "privileged") })
 
 	require.NoError(t, c.CloseNetwork(t.Context()))
 	c.Cleanup(func(ctx context.Context) { assert.NoError(t, c.OpenNetwork(ctx)) })
 	for _, node := range c.Nodes {
-		_, err := node.Output(t.Context(), "skopeo", "inspect", "--raw", "docker://"+c.OSImage("stable"))
+		_, err := node.Output(t.Context(), "skopeo", "inspect", "--raw", "docker://"+c.OSImage(ownName(t)))
 		require.ErrorContains(t, err, "connection refused")
 	}
-	n.watcher = c.KeepPromises(invariants.Rules{})
 	return n
 }
 
@@ -77,37 +74,16 @@ func (n *closedNetwork) enforce(t *testing.T, namespace, level string) {
 	require.NoError(t, n.Client.Patch(n.Context(), object, client.RawPatch(types.MergePatchType, patch)))
 }
 
-func (n *closedNetwork) pushPrivateImages(t *testing.T) {
-	t.Helper()
-	root, err := tools.Root()
-	require.NoError(t, err)
-	n.values.Image, err = n.PushBootlace(t.Context(), n.PrivateRegistry, root)
-	require.NoError(t, err)
-	n.values.Image.PullPolicy = corev1.PullAlways // The nodes have the same content under its public name.
-
-	workload, err := n.Workload().Image(t.Context(), image.Native())
-	require.NoError(t, err)
-	_, err = n.PrivateRegistry.Push(t.Context(), "hook:1", workload)
-	require.NoError(t, err)
-	n.hookImage = n.PrivateRegistry.Name("hook:1")
-
-	login := v1alpha1.SecretReference{Namespace: lab.Namespace, Name: "mirror-login"}
-	require.NoError(t, n.ApplyLogin(t.Context(), login, registryUser, rand.Text(), n.PrivateRegistry))
-	n.values.ImagePullSecrets = []corev1.LocalObjectReference{{Name: login.Name}}
-}
-
 // hookedPool is a paused pool whose two hooks each fetch a page from the OS
 // registry. Its preDrain hook then refuses that digest, if one is given.
-func (n *closedNetwork) hookedPool(refused string, nodes ...*lab.Node) labtest.Pool {
-	spec := pausedPool(n.Cluster, nodes...)
+func (n *closedNetwork) hookedPool(refused string, budget int, nodes ...*lab.Node) labtest.Pool {
+	n.watcher = n.KeepPromises(invariants.Rules{MaxUnavailable: budget})
+	spec := pausedPool(n.t, n.Cluster, nodes...)
+	spec.Rollout.MaxUnavailable = new(intstr.FromInt(budget))
 	fetch := "-fetch=https://" + n.HookHost() + "/"
 	spec.Hooks.PreDrain = n.CreateHook(n.hookNamespace, "before", n.hookImage, fetch, "-fail-if=BOOTLACE_NEW_DIGEST="+refused)
 	spec.Hooks.PostReboot = n.CreateHook(n.hookNamespace, "after", n.hookImage, fetch)
 	return n.CreatePool("workers", spec)
-}
-
-func setPaused(pool labtest.Pool, paused bool) {
-	pool.Edit(func(pool *v1alpha1.BootcNodePool) { pool.Spec.Rollout.Paused = paused })
 }
 
 func (n *closedNetwork) awaitStaged(digest string, nodes ...*lab.Node) {

@@ -3,63 +3,37 @@
 package e2e
 
 import (
-	"context"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/tests/framework/fakebootc"
-	"bootlace/tests/framework/invariants"
+	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/lab"
 	"bootlace/tests/framework/lab/labtest"
 )
 
-// bootsSince returns a function that tells, for each node that has rebooted
-// since this call, the boots that it has had.
-func bootsSince(t *testing.T, c *labtest.Cluster) func() map[*lab.Node][]fakebootc.Boot {
-	before := map[*lab.Node]int{}
-	for _, node := range c.Nodes {
-		before[node] = len(boots(t, node))
-	}
-	return func() map[*lab.Node][]fakebootc.Boot {
-		later := map[*lab.Node][]fakebootc.Boot{}
-		for node, count := range before {
-			if all := boots(t, node); len(all) > count {
-				later[node] = all[count:]
-			}
-		}
-		return later
-	}
-}
-
-func TestBadImageIsRolledBackOnTheCanaryWithTheRegistryOff(t *testing.T) {
-	c := labtest.Use(t)
-	values := installed
-	values.HookNamespaces = []string{newNamespace(t, c, "checks")}
-	c.Cleanup(func(context.Context) { c.Upgrade(installed) })
-	c.Upgrade(values)
-	c.KeepPromises(invariants.Rules{})
-	newLogin(t, c, pullSecret)
+// rollBackBadImage makes a pool whose first image fails its check on the canary. The canary has to go back with the registry off.
+func rollBackBadImage(t *testing.T, c *labtest.Cluster) (labtest.Pool, osimage.Pushed) {
+	t.Helper()
 	bad := newImage(t, c, "")
+	requireImageIsPrivate(t, c, c.Nodes[0])
 	old := map[*lab.Node]string{}
 	for _, node := range c.Nodes {
 		old[node] = currentBoot(t, node).Digest
 	}
 	rebooted := bootsSince(t, c)
 
-	spec := pausedPool(c, c.Nodes...)
+	spec := pausedPool(t, c, c.Nodes...)
 	spec.Rollout.Canary, spec.Rollout.OnFailure = &v1alpha1.Canary{Nodes: 1, SoakSeconds: 3}, v1alpha1.RollBack
-	spec.Hooks.PostReboot = c.CreateHook(values.HookNamespaces[0], "check", c.WorkloadImage(), "-fail-if=BOOTLACE_NEW_DIGEST="+bad.Digest)
+	spec.Hooks.PostReboot = c.CreateHook(checksNamespace, "check", c.WorkloadImage(), "-fail-if=BOOTLACE_NEW_DIGEST="+bad.Digest)
 	pool := c.CreatePool("workers", spec)
 	for _, node := range c.Nodes {
 		c.AwaitNodeReason(node, v1alpha1.ConditionIdle, v1alpha1.ReasonStaged)
 	}
 	require.NoError(t, c.CloseNetwork(t.Context()))
-	reopen := sync.OnceFunc(func() { assert.NoError(t, c.OpenNetwork(c.Context())) })
-	c.Cleanup(func(context.Context) { reopen() })
+	defer func() { assert.NoError(t, c.OpenNetwork(c.Context())) }()
 	setPaused(pool, false)
 
 	message := pool.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonRolledBack)
@@ -70,13 +44,17 @@ func TestBadImageIsRolledBackOnTheCanaryWithTheRegistryOff(t *testing.T) {
 		assert.Equal(t, []string{bad.Digest, old[canary]}, []string{later[0].Digest, later[1].Digest})
 		assert.False(t, c.NodeObject(t, canary).Spec.Unschedulable)
 	}
+	return pool, bad
+}
 
-	reopen()
-	good := newImage(t, c, "")
-	pool.Refresh()
-	pool.AwaitDeployed(good.Digest)
-	for _, node := range c.Nodes {
-		assert.Equal(t, good.Digest, currentBoot(t, node).Digest, node.Name)
+// requireImageIsPrivate shows that a host, by itself, has neither the CA nor the password.
+func requireImageIsPrivate(t *testing.T, c *labtest.Cluster, node *lab.Node) {
+	t.Helper()
+	for flag, refusal := range map[string]string{
+		"--tls-verify=true":  "certificate signed by unknown authority",
+		"--tls-verify=false": "authentication required",
+	} {
+		_, err := node.Output(t.Context(), "skopeo", "inspect", "--raw", flag, "docker://"+c.OSImage(ownName(t)))
+		require.ErrorContains(t, err, refusal)
 	}
-	assert.Equal(t, []string{bad.Digest}, pool.Get(t).Status.RejectedDigests)
 }

@@ -21,20 +21,26 @@ import (
 	"bootlace/tests/framework/lab/labtest"
 )
 
-func TestPoolMovesToAPrivateImageAndThenSoftReboots(t *testing.T) {
-	c := labtest.Use(t)
-	newLogin(t, c, pullSecret)
-	first, err := c.PushOS(t.Context(), "stable",
-		osimage.Spec{Version: "2.0", Architecture: "s390x"}, osimage.Spec{Version: "2.0", Architecture: runtime.GOARCH})
-	require.NoError(t, err)
-	requireImageIsPrivate(t, c, c.Nodes[0])
+func TestPoolRollsBackThenRebootsThenSoftReboots(t *testing.T) {
+	c := use(t, defaults)
+	newLogin(t, c)
 	c.RunWorkload("web", 3, 2)
 	watcher := c.KeepPromises(invariants.Rules{MaxUnavailable: 1})
 
-	before := observe(t, c)
-	pool := c.CreatePool("workers", stablePool(c, c.Nodes...))
+	t.Log("A bad image")
+	pool, bad := rollBackBadImage(t, c)
+
+	t.Log("A good one, for two architectures")
+	_, others := splitNodes(c)
+	slowDownShutdown(c, others[0])
+	before, recovered := observe(t, c), time.Now()
+	first, err := c.PushOS(t.Context(), ownName(t),
+		osimage.Spec{Version: "2.0", Architecture: "s390x"}, osimage.Spec{Version: "2.0", Architecture: runtime.GOARCH})
+	require.NoError(t, err)
+	pool.Refresh()
 	pool.AwaitDeployed(first.Digest)
 
+	assert.Equal(t, []string{bad.Digest}, pool.Get(t).Status.RejectedDigests)
 	rebooted := observe(t, c)
 	assertOneUpdate(t, before, rebooted, first.Platforms[runtime.GOARCH])
 	for name, host := range rebooted.hosts {
@@ -42,7 +48,11 @@ func TestPoolMovesToAPrivateImageAndThenSoftReboots(t *testing.T) {
 		assert.Zero(t, host.softReboots, "%s's soft reboots", name)
 	}
 
-	pool.Edit(func(pool *v1alpha1.BootcNodePool) { pool.Spec.Disruption.RebootPolicy = v1alpha1.AllowSoftReboot })
+	t.Log("Another, with soft reboots")
+	pool.Edit(func(pool *v1alpha1.BootcNodePool) {
+		pool.Spec = followingPool(t, c, c.Nodes...)
+		pool.Spec.Disruption.RebootPolicy = v1alpha1.AllowSoftReboot
+	})
 	second := newImage(t, c, "")
 	pool.Refresh()
 	pool.AwaitDeployed(second.Digest)
@@ -57,47 +67,26 @@ func TestPoolMovesToAPrivateImageAndThenSoftReboots(t *testing.T) {
 	status := pool.Get(t).Status
 	assert.EqualValues(t, 3, status.UpdatedCount)
 	labtest.RequireReason(t, status.Conditions, v1alpha1.ConditionDegraded, v1alpha1.ReasonHealthy)
-	assertNoNodeWasDegraded(t, watcher)
+	assertNoNodeWasDegraded(t, watcher, recovered)
 	awaitSilence(c)
 }
 
-// D-Bus stops before the daemon's container does, and that is no fault of the host's.
-func TestSlowShutdownDegradesNothing(t *testing.T) {
-	c := labtest.Use(t)
-	watcher := c.KeepPromises(invariants.Rules{})
-	node := nodeWithoutController(t, c)
-	newLogin(t, c, pullSecret)
-	image := newImage(t, c, "")
+// slowDownShutdown has the node's next shutdown stop D-Bus well before the daemon's container. That is no fault of the host's.
+func slowDownShutdown(c *labtest.Cluster, node *lab.Node) {
 	c.Output(node, "systemd-run", "--unit=slow-to-stop", "--remain-after-exit", "--property=DefaultDependencies=no",
 		"--property=Conflicts=shutdown.target", "--property=Before=shutdown.target dbus.socket",
 		"--property=TimeoutStopSec=1min", "--property=ExecStop=sleep 7", "true")
-
-	c.CreatePool("workers", stablePool(c, node)).AwaitDeployed(image.Digest)
-
-	assertNoNodeWasDegraded(t, watcher)
 }
 
-func assertNoNodeWasDegraded(t *testing.T, watcher *invariants.Watcher) {
+func assertNoNodeWasDegraded(t *testing.T, watcher *invariants.Watcher, since time.Time) {
 	t.Helper()
 	history, err := watcher.History(t.Context())
 	require.NoError(t, err)
 	for _, change := range history.Changes {
-		if node, ok := change.Object.(*v1alpha1.BootcNode); ok {
+		if node, ok := change.Object.(*v1alpha1.BootcNode); ok && change.Seen.After(since) {
 			conditions := node.Status.Conditions
 			assert.False(t, meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionDegraded), "%s: %v", node.Name, conditions)
 		}
-	}
-}
-
-// requireImageIsPrivate shows that a host, by itself, has neither the CA nor the password.
-func requireImageIsPrivate(t *testing.T, c *labtest.Cluster, node *lab.Node) {
-	t.Helper()
-	for flag, refusal := range map[string]string{
-		"--tls-verify=true":  "certificate signed by unknown authority",
-		"--tls-verify=false": "authentication required",
-	} {
-		_, err := node.Output(t.Context(), "skopeo", "inspect", "--raw", flag, "docker://"+c.OSImage("stable"))
-		require.ErrorContains(t, err, refusal)
 	}
 }
 

@@ -27,7 +27,6 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/image"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/lab"
@@ -77,7 +76,7 @@ func install(ctx context.Context, l *lab.Lab) error {
 	if err := l.ApplyLogin(ctx, pullSecret, "robot", rand.Text(), l.OSRegistry, l.PrivateRegistry); err != nil {
 		return err
 	}
-	return l.InstallWith(ctx, &chart.Values{
+	return l.Install(ctx, &chart.Values{
 		PullSecretNamespaces: []string{teamNamespace}, HookNamespaces: []string{teamNamespace},
 		GlobalPullSecret: chart.GlobalPullSecret{SecretRef: &platformSecret},
 	})
@@ -106,7 +105,7 @@ var ours = regexp.MustCompile(`bootlace|auth\.json|staged-deployment|config\.jso
 	`comm="(daemon|controller|\((bootc|ostree|bash|cat|grep|install|journalctl|mv|rm|sync|test)\))"|:(spc|install|initrc)_t:`)
 
 func begin(t *testing.T, c *labtest.Cluster, maxUnavailable int) scenario {
-	c.Patience = rolloutTimeout
+	c.Timeout = rolloutTimeout
 	s := scenario{Cluster: c, t: t, promises: c.KeepPromises(invariants.Rules{MaxUnavailable: maxUnavailable})}
 	s.resetDaemonBackoff()
 	for _, node := range c.Taken() {
@@ -148,10 +147,7 @@ func (s scenario) push(spec vm.Spec) vm.Image {
 // pushPrivate publishes the workload in the registry that wants a password, and returns its name.
 func (s scenario) pushPrivate(path string) string {
 	s.t.Helper()
-	workload, err := s.Workload().Image(s.Context(), image.Native())
-	require.NoError(s.t, err)
-	_, err = s.PrivateRegistry.Push(s.Context(), path, workload)
-	require.NoError(s.t, err)
+	require.NoError(s.t, s.PushWorkload(s.Context(), s.PrivateRegistry, path))
 	return s.PrivateRegistry.Name(path)
 }
 

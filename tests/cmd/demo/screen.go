@@ -8,8 +8,7 @@ import (
 )
 
 const (
-	indent    = "   "
-	lineWidth = 96
+	indent = "   "
 
 	bold = "1"
 	cyan = "36"
@@ -45,17 +44,4 @@ func (s *screen) say(format string, args ...any) {
 	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
 		fmt.Fprintln(s.out, strings.TrimRight(indent+line, " "))
 	}
-}
-
-// paragraph says a long text, broken at spaces.
-func (s *screen) paragraph(text string) {
-	var line string
-	for word := range strings.FieldsSeq(text) {
-		if line != "" && len(line)+len(word) > lineWidth {
-			s.say("%s", line)
-			line = ""
-		}
-		line += word + " "
-	}
-	s.say("%s", line)
 }

@@ -135,7 +135,7 @@ func (s *story) sumUp(ctx context.Context) error {
 			return fmt.Errorf("%s rebooted %d times", node.Name, len(boots)-1)
 		}
 	}
-	s.paragraph("A watcher of the API and the hosts saw one reboot for each node, never two nodes out at once, and no broken disruption budget.")
+	s.say("A watcher of the API and the hosts saw one reboot for each node, never two nodes out at once,\nand no broken disruption budget.")
 	return nil
 }
 

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Keeper is the lab's first process. The lab builds and starts it.
+// Lab-init is the lab's first process. The lab builds and starts it.
 package main
 
 import (

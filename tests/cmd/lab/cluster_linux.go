@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/hack/chart"
 	"bootlace/tests/cmd/clustercli"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fixtures"
@@ -55,7 +56,7 @@ func start(ctx context.Context, dir string, progress io.Writer) (clustercli.Clus
 
 // furnish sets up all that Welcome speaks of.
 func (c cluster) furnish(ctx context.Context) error {
-	if _, err := c.Install(ctx, pullSecret.Namespace); err != nil {
+	if err := c.Install(ctx, &chart.Values{PullSecretNamespaces: []string{pullSecret.Namespace}}); err != nil {
 		return err
 	}
 	if err := c.ApplyLogin(ctx, pullSecret, "team-a", rand.Text(), c.OSRegistry); err != nil {
@@ -70,7 +71,7 @@ func (c cluster) furnish(ctx context.Context) error {
 func (c cluster) poolFile() string { return filepath.Join(c.Dir(), "pool.yaml") }
 
 func (c cluster) Welcome() string {
-	return fmt.Sprintf(welcome, c.Kubeconfig(), filepath.Dir(c.Kubectl()), c.poolFile())
+	return fmt.Sprintf(welcome, c.Kubeconfig, filepath.Dir(c.KubectlPath), c.poolFile())
 }
 
 func (c cluster) Run(ctx context.Context, name string, argv []string) (clustercli.Result, error) {

@@ -7,10 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
-	"bootlace/tests/framework/fixtures/pki"
+	"bootlace/tests/framework/apiserver"
 	"bootlace/tests/framework/lab/labinit"
 )
 
@@ -56,8 +53,8 @@ func (l *Lab) controlPlane() ([]labinit.Service, error) {
 	}
 	err := errors.Join(
 		l.clusterCA.Write(file("ca")), server.Write(file("server")), admin.Write(file("admin")), signer.Write(file("signer")),
-		writeKubeconfig(file("controller-manager.conf"), apiAddress, l.clusterCA, "system:kube-controller-manager", "system:masters"),
-		writeKubeconfig(file("scheduler.conf"), apiAddress, l.clusterCA, "system:kube-scheduler", "system:masters"),
+		apiserver.WriteKubeconfig(file("controller-manager.conf"), apiAddress, l.clusterCA, "system:kube-controller-manager", "system:masters"),
+		apiserver.WriteKubeconfig(file("scheduler.conf"), apiAddress, l.clusterCA, "system:kube-scheduler", "system:masters"),
 		os.WriteFile(file("audit.yaml"), []byte(auditPolicy), 0o600),
 	)
 	apiServer := func(own ...string) labinit.Service {
@@ -111,18 +108,4 @@ func (l *Lab) apiAddresses() []string {
 
 func (l *Lab) service(program, after string, args ...string) labinit.Service {
 	return labinit.Service{Name: program, After: after, Command: append([]string{filepath.Join(l.bin, program)}, args...)}
-}
-
-func writeKubeconfig(path, address string, ca *pki.CA, user string, groups ...string) error {
-	client, err := ca.Client(user, groups...)
-	if err != nil {
-		return err
-	}
-	const name = "bootlace-lab"
-	return clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: "https://" + address, CertificateAuthorityData: ca.CertPEM}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {ClientCertificateData: client.CertPEM, ClientKeyData: client.KeyPEM}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
-		CurrentContext: name,
-	}, path)
 }

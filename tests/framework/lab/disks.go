@@ -57,7 +57,7 @@ func (n *Node) ballast(disk Disk) string {
 	return filepath.Join(n.Host().Root, string(disk), "ballast")
 }
 
-// keepDisksMounted has systemd leave the small disks alone in a soft reboot: only the keeper can mount them.
+// keepDisksMounted has systemd leave the small disks alone in a soft reboot: only the lab init can mount them.
 func keepDisksMounted(units string) error {
 	var errs []error
 	for _, dir := range []string{labinit.KubeletDir, labinit.KubeletDir + "/pods", labinit.OstreeDir} {

@@ -3,14 +3,19 @@
 package lab
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,14 +26,12 @@ const markFile = "etc/bootlace-lab"
 // ErrNodeDown means that a node is off, or between two boots.
 var ErrNodeDown = errors.New("the node is down")
 
-// namespaces are those in which a node's commands run, by their names in /proc and for nsenter.
-var namespaces = []struct{ file, flag string }{
-	{"mnt", "mount"}, {"pid", "pid"}, {"net", "net"}, {"uts", "uts"}, {"ipc", "ipc"},
-}
+// nodeNamespaces are those in which a node's commands run, by their names in /proc.
+var nodeNamespaces = []string{"mnt", "pid", "net", "uts", "ipc"}
 
 var (
 	parentLine = regexp.MustCompile(`(?m)^PPid:\t(\d+)$`)
-	// nestedInit matches PID 1 of a namespace two below the reader's: the keeper's, then the node's.
+	// nestedInit matches PID 1 of a namespace two below the reader's: the lab init's, then the node's.
 	nestedInit = regexp.MustCompile(`(?m)^NSpid:\t\d+\t\d+\t1$`)
 )
 
@@ -36,35 +39,31 @@ var (
 type process struct{ *os.File }
 
 // findInit returns the PID 1 of the node with that mark. Nothing enters or signals a node by any other way.
-func findInit(keeperPID int, mark string) (process, error) {
-	first, found, err := findProcess(func(p process) bool { return p.isInit(keeperPID, mark) })
-	if err == nil && !found {
-		err = ErrNodeDown
+func findInit(labInitPID int, mark string) (process, error) {
+	if first, found := findProcess(func(p process) bool { return p.isInit(labInitPID, mark) }); found {
+		return first, nil
 	}
-	return first, err
+	return process{}, ErrNodeDown
 }
 
-func findProcess(wanted func(process) bool) (_ process, found bool, _ error) {
-	dirs, err := filepath.Glob("/proc/[0-9]*")
-	if err != nil {
-		return process{}, false, err
-	}
+func findProcess(wanted func(process) bool) (_ process, found bool) {
+	dirs, _ := filepath.Glob("/proc/[0-9]*") // fails only for a malformed pattern
 	for _, dir := range dirs {
 		file, err := os.Open(dir)
 		if err != nil {
 			continue // it has ended
 		}
 		if candidate := (process{file}); wanted(candidate) {
-			return candidate, true, nil
+			return candidate, true
 		}
 		file.Close()
 	}
-	return process{}, false, nil
+	return process{}, false
 }
 
-// isInit holds for a child of the keeper that is PID 1 of its own namespace, and has entered the node's root.
-func (p process) isInit(keeperPID int, mark string) bool {
-	return p.isChildOf(keeperPID) &&
+// isInit holds for a child of the lab init that is PID 1 of its own namespace, and has entered the node's root.
+func (p process) isInit(labInitPID int, mark string) bool {
+	return p.isChildOf(labInitPID) &&
 		nestedInit.MatchString(p.read("status")) &&
 		strings.TrimSpace(p.read("root/"+markFile)) == mark
 }
@@ -96,33 +95,36 @@ func (p process) read(name string) string {
 	return string(content)
 }
 
-// entrance returns the flags with which nsenter joins the process, and the files
-// that it must inherit for them. It refuses a namespace that is the caller's own.
-func (p process) entrance() (flags []string, files []*os.File, err error) {
-	for _, namespace := range namespaces {
-		file, err := p.open("ns/" + namespace.file)
+// run runs a command in the process's namespaces of those names. It refuses a namespace that is the caller's own.
+func (p process) run(ctx context.Context, namespaces []string, argv ...string) (Result, error) {
+	command := exec.CommandContext(ctx, "nsenter")
+	for _, name := range namespaces {
+		file, err := p.open("ns/" + name)
 		if err != nil {
-			return nil, files, fmt.Errorf("%w: %w", ErrNodeDown, err)
+			return Result{}, fmt.Errorf("%w: %w", ErrNodeDown, err)
 		}
-		flags = append(flags, fmt.Sprintf("--%s=/proc/self/fd/%d", namespace.flag, 3+len(files)))
-		files = append(files, file)
-
+		defer file.Close()
 		theirs, theirErr := file.Stat()
-		ours, ourErr := os.Stat("/proc/self/ns/" + namespace.file)
+		ours, ourErr := os.Stat("/proc/self/ns/" + name)
 		if err := errors.Join(theirErr, ourErr); err != nil {
-			return nil, files, err
+			return Result{}, err
 		}
+		flag := strings.Replace(name, "mnt", "mount", 1)
 		if os.SameFile(theirs, ours) {
-			return nil, files, fmt.Errorf("%s is no node: it has this machine's %s namespace", p.Name(), namespace.flag)
+			return Result{}, fmt.Errorf("%s is not in the lab: it has this machine's %s namespace", p.Name(), flag)
 		}
+		command.Args = append(command.Args, fmt.Sprintf("--%s=/proc/self/fd/%d", flag, 3+len(command.ExtraFiles)))
+		command.ExtraFiles = append(command.ExtraFiles, file)
 	}
-	return flags, files, nil
+
+	var stdout, stderr bytes.Buffer
+	command.Args = slices.Concat(command.Args, []string{"--"}, argv)
+	command.Env = []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=/root", "LANG=C.UTF-8"}
+	command.Stdout, command.Stderr, command.WaitDelay = &stdout, &stderr, time.Second
+	if err := command.Run(); err != nil && !errors.As(err, new(*exec.ExitError)) {
+		return Result{}, err
+	}
+	return Result{Stdout: stdout.Bytes(), Stderr: stderr.Bytes(), ExitCode: command.ProcessState.ExitCode()}, ctx.Err()
 }
 
 func (p process) kill() error { return unix.PidfdSendSignal(int(p.Fd()), unix.SIGKILL, nil, 0) }
-
-func closeAll(files []*os.File) {
-	for _, file := range files {
-		file.Close()
-	}
-}

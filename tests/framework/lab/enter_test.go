@@ -24,7 +24,6 @@ func TestAnOrdinaryProcessIsNeverTakenForANode(t *testing.T) {
 	dir, err := os.Open("/proc/" + strconv.Itoa(child.Process.Pid))
 	require.NoError(t, err)
 	defer dir.Close()
-	_, files, err := process{dir}.entrance()
-	closeAll(files)
+	_, err = process{dir}.run(t.Context(), nodeNamespaces, "true")
 	assert.ErrorContains(t, err, "has this machine's mount namespace")
 }

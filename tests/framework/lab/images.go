@@ -5,8 +5,10 @@ package lab
 import (
 	"context"
 	"errors"
-	"fmt"
 
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+
+	"bootlace/hack/chart"
 	"bootlace/hack/image"
 	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/lab/labinit"
@@ -22,20 +24,12 @@ const PauseImage = "public." + labinit.Domain + ":5001/" + pausePath
 
 // WorkloadImage names an image whose program runs until it is told to stop, and
 // with the argument -listen=:PORT serves HTTP. It also serves as a hook.
-func (l *Lab) WorkloadImage() string { return l.PublicRegistry.Host + "/" + workloadPath }
+func (l *Lab) WorkloadImage() string { return l.PublicRegistry.Name(workloadPath) }
 
-// Workload describes that image, for those who want to push it elsewhere.
-func (l *Lab) Workload() image.Spec {
-	return image.Spec{
-		Source:   l.source,
-		Programs: []image.Program{{Package: "./tests/cmd/workload", Name: "workload"}},
-		User:     "65535:65535",
-	}
-}
-
-func (l *Lab) pushWorkload(ctx context.Context) error {
-	workload, err := l.Workload().Image(ctx, image.Native())
-	if err != nil {
+// fillPublicRegistry waits for all the registries, and pushes the images that every pod needs.
+func (l *Lab) fillPublicRegistry(ctx context.Context) (err error) {
+	spec := image.Spec{Source: l.source, Programs: []image.Program{{Package: "./tests/cmd/workload", Name: "workload"}}, User: "65535:65535"}
+	if l.workload, err = spec.Image(ctx, image.Native()); err != nil {
 		return err
 	}
 	for _, registry := range l.registries() {
@@ -43,25 +37,44 @@ func (l *Lab) pushWorkload(ctx context.Context) error {
 			return err
 		}
 	}
-	_, pauseErr := l.PublicRegistry.Push(ctx, pausePath, workload)
-	_, workloadErr := l.PublicRegistry.Push(ctx, workloadPath, workload)
-	return errors.Join(pauseErr, workloadErr)
+	return errors.Join(l.PushWorkload(ctx, l.PublicRegistry, pausePath), l.PushWorkload(ctx, l.PublicRegistry, workloadPath))
+}
+
+// PushWorkload publishes WorkloadImage's program under a path. Each path has a digest of its own, so a node has to pull it.
+func (l *Lab) PushWorkload(ctx context.Context, registry *Registry, path string) error {
+	file, err := l.workload.ConfigFile()
+	if err != nil {
+		return err
+	}
+	config := file.Config
+	config.Labels = map[string]string{"path": path}
+	labelled, err := mutate.Config(l.workload, config)
+	if err == nil {
+		_, err = registry.Push(ctx, path, labelled)
+	}
+	return err
+}
+
+// PushBootlace publishes the image of this source tree, and returns the values that run it.
+func (l *Lab) PushBootlace(ctx context.Context, registry *Registry) (_ chart.Image, err error) {
+	if l.bootlace == nil {
+		if l.bootlace, err = image.Bootlace(l.source).Image(ctx, image.Native()); err != nil {
+			return chart.Image{}, err
+		}
+	}
+	digest, err := registry.Push(ctx, "bootlace:lab", l.bootlace)
+	return chart.Image{Repository: registry.Name("bootlace"), Tag: digest}, err
 }
 
 // OSImage names a tag of the repository in OSRegistry that PushOS fills.
-func (l *Lab) OSImage(tag string) string { return l.OSRegistry.Host + "/acme/os:" + tag }
+func (l *Lab) OSImage(tag string) string { return l.OSRegistry.Name("acme/os:" + tag) }
 
 // PushOS moves the tag to an OS image, or to an index of several.
-func (l *Lab) PushOS(ctx context.Context, tag string, specs ...osimage.Spec) (pushed osimage.Pushed, err error) {
+func (l *Lab) PushOS(ctx context.Context, tag string, specs ...osimage.Spec) (osimage.Pushed, error) {
 	options, done := l.OSRegistry.publish(ctx)
 	defer done()
 	if len(specs) == 1 {
-		pushed, err = osimage.Push(ctx, l.OSImage(tag), specs[0], options...)
-	} else {
-		pushed, err = osimage.PushIndex(ctx, l.OSImage(tag), specs, options...)
+		return osimage.Push(ctx, l.OSImage(tag), specs[0], options...)
 	}
-	if err != nil {
-		return pushed, fmt.Errorf("pushing an OS image: %w", err)
-	}
-	return pushed, nil
+	return osimage.PushIndex(ctx, l.OSImage(tag), specs, options...)
 }

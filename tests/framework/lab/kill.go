@@ -4,15 +4,17 @@ package lab
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
+	"bootlace/tests/framework/fixtures/pki"
 	"bootlace/tests/framework/lab/labinit"
 )
 
@@ -59,6 +61,15 @@ func (l *Lab) StartRegistry(ctx context.Context, registry *Registry) error {
 	return l.startService(ctx, registry.name, registry.ping)
 }
 
+// RotateOSRegistryCA restarts OSRegistry with a certificate from a new CA, which nothing trusts yet.
+func (l *Lab) RotateOSRegistryCA(ctx context.Context) (err error) {
+	registry := l.OSRegistry
+	if registry.CA, err = pki.NewCA("lab OS registry " + rand.Text()[:4]); err != nil {
+		return err
+	}
+	return errors.Join(l.StopRegistry(ctx, registry), registry.writeCertificate(), l.StartRegistry(ctx, registry))
+}
+
 func (l *Lab) stopService(ctx context.Context, name string) error {
 	if err := os.WriteFile(l.dir.Stopped(name), nil, 0o600); err != nil {
 		return err
@@ -76,32 +87,29 @@ func (l *Lab) startService(ctx context.Context, name string, ping func(context.C
 // PingAPIServer fails unless the cluster's API server, which is never the witness, is ready.
 func (l *Lab) PingAPIServer(ctx context.Context) error {
 	config := rest.CopyConfig(l.Config)
-	config.Host = "https://" + l.keeper.loopback[apiAddress]
-	client, err := kubernetes.NewForConfig(config)
+	config.Host = "https://" + l.Loopback(apiAddress)
+	api, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return err
 	}
-	return client.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	return api.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
 }
 
-// KillService kills one of the keeper's services. The keeper starts it again.
+// KillService kills one of the lab init's services. The lab init starts it again.
 func (l *Lab) KillService(ctx context.Context, name string) error {
 	i := slices.IndexFunc(l.services, func(service labinit.Service) bool { return service.Name == name })
 	if i < 0 {
 		return fmt.Errorf("the lab has no service %q", name)
 	}
 	cmdline := strings.Join(l.services[i].Command, "\x00") + "\x00"
-	if err := l.kill(ctx, func(p process) bool { return p.isChildOf(l.keeper.process.Pid) && p.read("cmdline") == cmdline }); err != nil {
+	if err := l.kill(ctx, func(p process) bool { return p.isChildOf(l.labInit.process.Pid) && p.read("cmdline") == cmdline }); err != nil {
 		return fmt.Errorf("killing %s: %w", name, err)
 	}
 	return nil
 }
 
 func (l *Lab) kill(ctx context.Context, wanted func(process) bool) error {
-	victim, found, err := findProcess(wanted)
-	if err != nil {
-		return err
-	}
+	victim, found := findProcess(wanted)
 	if !found {
 		return ErrNotRunning
 	}

@@ -13,12 +13,11 @@ import (
 	"path/filepath"
 	"strings"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sync/errgroup"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"bootlace/hack/tools"
+	"bootlace/tests/framework/apiserver"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fixtures/pki"
 	"bootlace/tests/framework/lab/labinit"
@@ -44,9 +43,9 @@ func ForChaos(l *Lab) { l.chaos = true }
 
 // Lab is a running cluster.
 type Lab struct {
-	// Config reaches the API server, through loopback, as an administrator.
-	Config *rest.Config
-	Nodes  []*Node
+	// Admin reaches the API server through loopback.
+	apiserver.Admin
+	Nodes []*Node
 
 	// OSRegistry wants a password, and nothing in the lab trusts its CA.
 	OSRegistry *Registry
@@ -64,18 +63,19 @@ type Lab struct {
 	source    string
 	progress  io.Writer
 	clusterCA *pki.CA
-	client    kubernetes.Interface
 	lock      *machineLock
-	keeper    *keeperProcess
+	labInit   *initProcess
 	services  []labinit.Service
 	addNodes  func(context.Context, *labinit.Plan) error
+	// The two images are built once, however often they are pushed.
+	workload, bootlace v1.Image
 }
 
 // Start returns a lab whose nodes are Ready, once no other lab runs on the
 // machine. It empties dir, and keeps its logs there. The lab runs until Close, or
 // until this process ends.
 func Start(ctx context.Context, dir string, progress io.Writer, options ...Option) (*Lab, error) {
-	dir, err := filepath.Abs(dir)
+	dir, err := resolve(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -98,6 +98,16 @@ func Start(ctx context.Context, dir string, progress io.Writer, options ...Optio
 		return nil, errors.Join(err, l.Close())
 	}
 	return l, nil
+}
+
+// resolve makes the folder, and returns its path without links. The nodes' files are read
+// through /proc/PID/root, where an absolute link would lead back out of the lab's mounts.
+func resolve(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err := errors.Join(err, os.MkdirAll(dir, 0o700)); err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(dir)
 }
 
 func checkMachine(dir string) error {
@@ -124,22 +134,24 @@ func (l *Lab) start(ctx context.Context, cgroups labinit.Cgroups) error {
 	plan.Cgroups = cgroups
 
 	fmt.Fprintf(l.progress, "Booting %d nodes; logs are in %s\n", len(l.Nodes), l.dir)
-	if l.keeper, err = startKeeper(l.keeperProgram(), plan, l.lock.file); err != nil {
+	if l.labInit, err = startInit(l.initProgram(), plan, l.lock.file); err != nil {
 		return err
 	}
 	for _, registry := range l.registries() {
-		registry.loopback = l.keeper.loopback[registry.address()]
+		registry.loopback = l.Loopback(registry.address())
 	}
-	if err := l.connect(); err != nil {
+	if l.Admin, err = apiserver.NewAdmin(l.dir.Path("kubeconfig"), l.Loopback(l.apiAddresses()[0]), l.clusterCA, l.bin); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return l.pushWorkload(ctx) })
-	group.Go(func() error { return l.AwaitNodes(ctx) })
+	group.Go(func() error { return l.fillPublicRegistry(ctx) })
+	for _, node := range l.Nodes {
+		group.Go(func() error { return node.AwaitReady(ctx) })
+	}
 	return group.Wait()
 }
 
-// prepare fetches, builds and writes all that the keeper needs.
+// prepare fetches, builds and writes all that the lab init needs.
 func (l *Lab) prepare(ctx context.Context) (plan labinit.Plan, err error) {
 	if l.source, err = tools.Root(); err != nil {
 		return plan, err
@@ -151,7 +163,7 @@ func (l *Lab) prepare(ctx context.Context) (plan labinit.Plan, err error) {
 	if err := errors.Join(os.RemoveAll(string(l.dir)), os.MkdirAll(l.dir.Path("logs"), 0o700), l.makeAuthorities()); err != nil {
 		return plan, err
 	}
-	if err := l.build(ctx, "./tests/cmd/lab-init", l.keeperProgram()); err != nil {
+	if err := l.build(ctx, "./tests/cmd/lab-init", l.initProgram()); err != nil {
 		return plan, err
 	}
 	if plan.Services, err = l.controlPlane(); err != nil {
@@ -206,23 +218,11 @@ func (l *Lab) registries() []*Registry {
 	return []*Registry{l.OSRegistry, l.PublicRegistry, l.PrivateRegistry}
 }
 
-func (l *Lab) connect() (err error) {
-	if err := writeKubeconfig(l.Kubeconfig(), l.keeper.loopback[l.apiAddresses()[0]], l.clusterCA, "admin", "system:masters"); err != nil {
-		return err
-	}
-	if l.Config, err = clientcmd.BuildConfigFromFlags("", l.Kubeconfig()); err != nil {
-		return err
-	}
-	l.Config.QPS = -1
-	l.client, err = kubernetes.NewForConfig(l.Config)
-	return err
-}
-
 // Close ends every process of the lab, and so its namespaces and mounts, and
 // removes its cgroups. The logs stay.
 func (l *Lab) Close() error {
-	if l.keeper != nil {
-		l.keeper.stop()
+	if l.labInit != nil {
+		l.labInit.stop()
 	}
 	return l.lock.release()
 }
@@ -242,13 +242,7 @@ func (l *Lab) Node(name string) (*Node, error) {
 // Dir returns the folder with the lab's logs.
 func (l *Lab) Dir() string { return string(l.dir) }
 
-// Kubeconfig returns the path of an administrator's kubeconfig.
-func (l *Lab) Kubeconfig() string { return l.dir.Path("kubeconfig") }
-
-// Kubectl returns the path of a kubectl of the cluster's version.
-func (l *Lab) Kubectl() string { return filepath.Join(l.bin, "kubectl") }
-
 // AuditLog returns the path of the API server's record of requests, one JSON event a line.
 func (l *Lab) AuditLog() string { return l.dir.Log("audit") }
 
-func (l *Lab) keeperProgram() string { return l.dir.Path("keeper") }
+func (l *Lab) initProgram() string { return l.dir.Path("lab-init") }

@@ -17,6 +17,7 @@ import (
 	"text/template"
 
 	"bootlace/hack/image"
+	"bootlace/tests/framework/apiserver"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/lab/labinit"
 )
@@ -49,7 +50,7 @@ var maskedUnits = []string{
 	"dev-hugepages.mount", "getty.target", "fstrim.timer",
 }
 
-// addContainers plans the lab's own nodes, one for each release of the stand-in.
+// addContainers plans the lab's own nodes, one for each release of the fake bootc.
 func (l *Lab) addContainers(ctx context.Context, plan *labinit.Plan) error {
 	root, err := nodeRoot(ctx, l.progress)
 	if err != nil {
@@ -96,7 +97,7 @@ func (n *Node) WriteIdentity(root string) error {
 		renderFiles("identity", root, n.facts()),
 		writeFile(root+"/etc/kubernetes/ca.crt", l.clusterCA.CertPEM, 0o644),
 		serving.Write(root+"/etc/kubernetes/kubelet"),
-		writeKubeconfig(root+"/etc/kubernetes/kubelet.conf", apiAddress, l.clusterCA, "system:node:"+n.Name, "system:nodes"),
+		apiserver.WriteKubeconfig(root+"/etc/kubernetes/kubelet.conf", apiAddress, l.clusterCA, "system:node:"+n.Name, "system:nodes"),
 		writeFile(root+"/etc/containerd/ca.crt", l.PublicRegistry.CA.CertPEM, 0o644),
 		os.MkdirAll(l.dir.PodLogs(n.Name), 0o755),
 	)

@@ -4,10 +4,8 @@ package lab
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"regexp"
 	"strconv"
 )
@@ -46,26 +44,13 @@ func (n *Node) LostPackets(ctx context.Context) (bool, error) {
 	return regexp.MustCompile(`-s ` + regexp.QuoteMeta(n.Address()) + `/32 .*-c [1-9]`).MatchString(rules), err
 }
 
-// iptables runs in the keeper's network namespace, and refuses any other.
+// iptables runs in the lab init's network namespace.
 func (l *Lab) iptables(ctx context.Context, args ...string) (string, error) {
-	network, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", l.keeper.process.Pid))
+	dir, err := os.Open(fmt.Sprintf("/proc/%d", l.labInit.process.Pid))
 	if err != nil {
 		return "", err
 	}
-	defer network.Close()
-	theirs, theirErr := network.Stat()
-	ours, ourErr := os.Stat("/proc/self/ns/net")
-	if err := errors.Join(theirErr, ourErr); err != nil {
-		return "", err
-	}
-	if os.SameFile(theirs, ours) {
-		return "", fmt.Errorf("%s is this machine's network, and not the lab's", network.Name())
-	}
-	command := exec.CommandContext(ctx, "nsenter", append([]string{"--net=/proc/self/fd/3", "--", "iptables"}, args...)...)
-	command.ExtraFiles = []*os.File{network}
-	output, err := command.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("the lab's firewall: %w: %s", err, output)
-	}
-	return string(output), nil
+	defer dir.Close()
+	result, err := process{dir}.run(ctx, []string{"net"}, append([]string{"iptables"}, args...)...)
+	return result.output("the lab's firewall", args, err)
 }

@@ -8,10 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"slices"
 	"strings"
-	"time"
 
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/lab/labinit"
@@ -21,7 +18,7 @@ import (
 type Node struct {
 	labinit.Node
 	Machine
-	// Release is that of a container's stand-in for bootc.
+	// Release is that of a container's fake bootc.
 	Release fakebootc.Release
 
 	lab *Lab
@@ -46,7 +43,7 @@ func (n container) Boots() ([]fakebootc.Boot, error) { return n.Host().Journal()
 // Host returns the node's bootc. Its Root has the node's /run and /var and nothing
 // else, and can be read while the node is down.
 func (n *Node) Host() fakebootc.Host {
-	return fakebootc.Host{Root: fmt.Sprintf("/proc/%d/root%s", n.lab.keeper.process.Pid, n.lab.dir.Memory(n.Name))}
+	return fakebootc.Host{Root: fmt.Sprintf("/proc/%d/root%s", n.lab.labInit.process.Pid, n.lab.dir.Memory(n.Name))}
 }
 
 // KubeletCredentials returns the path, from outside the node, of its kubelet's config.json.
@@ -55,7 +52,7 @@ func (n *Node) KubeletCredentials() string { return n.Host().Root + "/var/lib/ku
 func (n *Node) mark() string { return n.lab.id + "/" + n.Name }
 
 func (n *Node) init() (process, error) {
-	found, err := findInit(n.lab.keeper.process.Pid, n.mark())
+	found, err := findInit(n.lab.labInit.process.Pid, n.mark())
 	if err != nil {
 		return found, fmt.Errorf("%s: %w", n.Name, err)
 	}
@@ -77,31 +74,20 @@ func (n container) Run(ctx context.Context, argv ...string) (Result, error) {
 		return Result{}, err
 	}
 	defer target.Close()
-	flags, files, err := target.entrance()
-	defer closeAll(files)
-	if err != nil {
-		return Result{}, fmt.Errorf("%s: %w", n.Name, err)
-	}
-
-	var stdout, stderr bytes.Buffer
-	command := exec.CommandContext(ctx, "nsenter", slices.Concat(flags, []string{"--"}, argv)...)
-	command.ExtraFiles, command.Stdout, command.Stderr = files, &stdout, &stderr
-	command.Env = []string{"PATH=/usr/sbin:/usr/bin", "HOME=/root", "LANG=C.UTF-8"}
-	command.WaitDelay = time.Second
-	err = command.Run()
-	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
-		return Result{}, err
-	}
-	return Result{Stdout: stdout.Bytes(), Stderr: stderr.Bytes(), ExitCode: command.ProcessState.ExitCode()}, ctx.Err()
+	return target.run(ctx, nodeNamespaces, argv...)
 }
 
 // Output runs a command that must succeed, and returns its trimmed output.
 func (n *Node) Output(ctx context.Context, argv ...string) (string, error) {
 	result, err := n.Run(ctx, argv...)
-	if err == nil && result.ExitCode != 0 {
-		err = fmt.Errorf("%s: %q exited with %d: %s", n.Name, argv, result.ExitCode, bytes.TrimSpace(result.Stderr))
+	return result.output(n.Name, argv, err)
+}
+
+func (r Result) output(where string, argv []string, err error) (string, error) {
+	if err == nil && r.ExitCode != 0 {
+		err = fmt.Errorf("%s: %q exited with %d: %s", where, argv, r.ExitCode, bytes.TrimSpace(r.Stderr))
 	}
-	return strings.TrimSpace(string(result.Stdout)), err
+	return strings.TrimSpace(string(r.Stdout)), err
 }
 
 // PowerOff cuts the node's power: nothing shuts down, and nothing is finalized.
@@ -134,7 +120,7 @@ func (n *Node) PowerOn() error { return os.RemoveAll(n.lab.dir.PowerOff(n.Name))
 
 // Journal works while the node is down.
 func (n container) Journal(ctx context.Context, args ...string) (string, error) {
-	output, err := labinit.JournalCommand(ctx, n.lab.keeperProgram(), n.lab.dir, n.Name, args...).CombinedOutput()
+	output, err := labinit.JournalCommand(ctx, n.lab.initProgram(), n.lab.dir, n.Name, args...).CombinedOutput()
 	if err != nil {
 		return "", fmt.Errorf("reading the journal of %s: %w: %s", n.Name, err, output)
 	}

@@ -12,16 +12,17 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/lab/labinit"
 )
 
-// patience bounds each wait for the lab's own parts.
-const patience = 5 * time.Minute
+// timeout bounds each wait for the lab's own parts.
+const timeout = 5 * time.Minute
 
-// keeperProcess is the running keeper, as seen from outside.
-type keeperProcess struct {
+// initProcess is the running lab init, as seen from outside.
+type initProcess struct {
 	process *os.Process
 	// lifeline is its standard input. The kernel closes it if this process is killed.
 	lifeline io.Closer
@@ -30,21 +31,21 @@ type keeperProcess struct {
 	loopback map[string]string
 }
 
-func startKeeper(program string, plan labinit.Plan, lock *os.File) (*keeperProcess, error) {
+func startInit(program string, plan labinit.Plan, lock *os.File) (*initProcess, error) {
 	if err := plan.Save(); err != nil {
 		return nil, err
 	}
-	k := &keeperProcess{ended: make(chan struct{}), loopback: map[string]string{}}
+	p := &initProcess{ended: make(chan struct{}), loopback: map[string]string{}}
 	var listeners []*os.File
-	defer func() { closeAll(listeners) }()
 	for _, address := range plan.Forwards {
 		listener, loopback, err := listenOnLoopback()
 		if err != nil {
 			return nil, err
 		}
-		listeners, k.loopback[address] = append(listeners, listener), loopback
+		defer listener.Close() // The child has its own copy by then.
+		listeners, p.loopback[address] = append(listeners, listener), loopback
 	}
-	output, err := os.Create(plan.Dir.Log("keeper"))
+	output, err := os.Create(plan.Dir.Log("lab-init"))
 	if err != nil {
 		return nil, err
 	}
@@ -52,18 +53,18 @@ func startKeeper(program string, plan labinit.Plan, lock *os.File) (*keeperProce
 
 	command := labinit.Command(program, plan.Dir, lock, listeners)
 	command.Stdout, command.Stderr = output, output
-	if k.lifeline, err = command.StdinPipe(); err != nil {
+	if p.lifeline, err = command.StdinPipe(); err != nil {
 		return nil, err
 	}
 	if err := command.Start(); err != nil {
 		return nil, fmt.Errorf("making the lab's namespaces: %w", err)
 	}
-	k.process = command.Process
+	p.process = command.Process
 	go func() {
-		defer close(k.ended)
+		defer close(p.ended)
 		_ = command.Wait() // its log says why
 	}()
-	return k, nil
+	return p, nil
 }
 
 func listenOnLoopback() (*os.File, string, error) {
@@ -76,16 +77,19 @@ func listenOnLoopback() (*os.File, string, error) {
 	return file, listener.Addr().String(), err
 }
 
-// stop returns when every process in the keeper's PID namespace has ended.
-func (k *keeperProcess) stop() {
-	k.lifeline.Close()
-	_ = k.process.Kill() // fails only if it has ended
-	<-k.ended
+// stop returns when every process in the lab init's PID namespace has ended.
+func (p *initProcess) stop() {
+	p.lifeline.Close()
+	_ = p.process.Kill() // fails only if it has ended
+	<-p.ended
 }
+
+// Loopback returns the address that leads from outside the lab to one within it.
+func (l *Lab) Loopback(address string) string { return l.labInit.loopback[address] }
 
 // await retries check until it passes, and otherwise says what it last found.
 func (l *Lab) await(ctx context.Context, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for {
 		err := check(ctx)
@@ -93,24 +97,14 @@ func (l *Lab) await(ctx context.Context, check func(context.Context) error) erro
 			return nil
 		}
 		select {
-		case <-l.keeper.ended:
-			output, readErr := os.ReadFile(l.dir.Log("keeper"))
+		case <-l.labInit.ended:
+			output, readErr := os.ReadFile(l.dir.Log("lab-init"))
 			return errors.Join(fmt.Errorf("the lab has ended:\n%s", output), readErr)
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", ctx.Err(), err)
 		case <-time.After(pollInterval):
 		}
 	}
-}
-
-// AwaitNodes waits until every Node is Ready in its current boot.
-func (l *Lab) AwaitNodes(ctx context.Context) error {
-	for _, node := range l.Nodes {
-		if err := node.AwaitReady(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // AwaitReady waits until the Node is Ready in its current boot.
@@ -122,8 +116,8 @@ func (n *Node) AwaitReady(ctx context.Context) error {
 }
 
 func (n *Node) ready(ctx context.Context) error {
-	object, err := n.lab.client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
-	if err != nil {
+	var object corev1.Node
+	if err := n.lab.Client.Get(ctx, client.ObjectKey{Name: n.Name}, &object); err != nil {
 		return err
 	}
 	boots, err := n.Boots()
@@ -133,10 +127,8 @@ func (n *Node) ready(ctx context.Context) error {
 	if last := len(boots) - 1; last < 0 || !boots[last].Ended.IsZero() || boots[last].ID != object.Status.NodeInfo.BootID {
 		return errors.New("its kubelet has not reported in this boot")
 	}
-	for _, condition := range object.Status.Conditions {
-		if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
-			return nil
-		}
+	if !fixtures.IsReady(&object) {
+		return errors.New("it is not Ready")
 	}
-	return errors.New("it is not Ready")
+	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net"
@@ -25,6 +24,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"golang.org/x/crypto/bcrypt"
 
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/fixtures/pki"
 	"bootlace/tests/framework/lab/labinit"
 )
@@ -147,15 +147,7 @@ func (r *Registry) Alias(label string) string {
 
 // DockerConfig returns a Docker config that logs in to the registry.
 func (r *Registry) DockerConfig(user, password string) []byte {
-	return dockerConfig(user, password, r.Host)
-}
-
-func dockerConfig(user, password string, hosts ...string) []byte {
-	var entries []string
-	for _, host := range hosts {
-		entries = append(entries, fmt.Sprintf(`%q:{"auth":%q}`, host, base64.StdEncoding.EncodeToString([]byte(user+":"+password))))
-	}
-	return fmt.Appendf(nil, `{"auths":{%s}}`, strings.Join(entries, ","))
+	return fixtures.DockerConfig(user, password, r.Host)
 }
 
 // Name returns what nodes call a path in the registry.
@@ -181,18 +173,14 @@ func (r *Registry) publish(ctx context.Context) (options []remote.Option, done f
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	login := &authn.Basic{Username: publisher, Password: r.passwords[publisher]}
-	transport := r.Transport()
-	return []remote.Option{remote.WithContext(ctx), remote.WithTransport(transport), remote.WithAuth(login)}, transport.CloseIdleConnections
-}
-
-// Transport reaches the registry from outside the lab, through loopback, whatever host a request names.
-func (r *Registry) Transport() *http.Transport {
-	return &http.Transport{
+	// The way in from outside the lab is through loopback, whatever host a request names.
+	transport := &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: r.CA.Pool()},
 		DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, r.loopback)
 		},
 	}
+	return []remote.Option{remote.WithContext(ctx), remote.WithTransport(transport), remote.WithAuth(login)}, transport.CloseIdleConnections
 }
 
 // ping fails until the registry answers.

@@ -3,14 +3,15 @@
 package lab
 
 import (
+	"bytes"
 	"context"
 	"encoding/base64"
+	"errors"
 	"maps"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 )
 
 // Passwords returns every password that a registry or a proxy has ever accepted.
@@ -37,7 +38,7 @@ func (l *Lab) Search(ctx context.Context, passwords ...string) (places []string,
 	once := inBase64(passwords)
 	forms := slices.Concat(passwords, once, inBase64(once))
 	for _, place := range slices.Sorted(maps.Keys(records)) {
-		if slices.ContainsFunc(forms, func(form string) bool { return strings.Contains(records[place], form) }) {
+		if slices.ContainsFunc(forms, func(form string) bool { return bytes.Contains(records[place], []byte(form)) }) {
 			places = append(places, place)
 		}
 	}
@@ -57,47 +58,34 @@ func inBase64(texts []string) (encoded []string) {
 }
 
 // records returns all that the lab has recorded, by place.
-func (l *Lab) records(ctx context.Context) (map[string]string, error) {
-	records, err := l.writtenBodies()
-	if err != nil {
+func (l *Lab) records(ctx context.Context) (map[string][]byte, error) {
+	writes, writesErr := l.Writes()
+	logs, logsErr := l.PodLogs("")
+	files, filesErr := filepath.Glob(l.dir.Log("*"))
+	if err := errors.Join(writesErr, logsErr, filesErr); err != nil {
 		return nil, err
 	}
-	logs, err := l.PodLogs("")
-	if err != nil {
-		return nil, err
+	records := map[string][]byte{}
+	for _, write := range writes {
+		place := "writes to " + path.Join(write.Object.Resource, write.Object.Subresource)
+		records[place] = append(records[place], write.Body...)
 	}
 	for _, log := range logs {
-		records["pod log "+log.Name] = log.Text
+		records["pod log "+log.Name] = []byte(log.Text)
 	}
 	for _, node := range l.Nodes {
-		if records["journal of "+node.Name], err = node.Journal(ctx, "--output=export"); err != nil {
+		journal, err := node.Journal(ctx, "--output=export")
+		if err != nil {
 			return nil, err
 		}
-	}
-	files, err := filepath.Glob(l.dir.Log("*"))
-	if err != nil {
-		return nil, err
+		records["journal of "+node.Name] = []byte(journal)
 	}
 	for _, file := range slices.DeleteFunc(files, func(file string) bool { return file == l.AuditLog() }) {
 		text, err := os.ReadFile(file)
 		if err != nil {
 			return nil, err
 		}
-		records[filepath.Base(file)] = string(text)
+		records[filepath.Base(file)] = text
 	}
 	return records, nil
-}
-
-func (l *Lab) writtenBodies() (map[string]string, error) {
-	writes, err := l.Writes()
-	bodies := map[string][]byte{}
-	for _, write := range writes {
-		resource := path.Join(write.Object.Resource, write.Object.Subresource)
-		bodies[resource] = append(bodies[resource], write.Body...)
-	}
-	records := map[string]string{}
-	for resource, body := range bodies {
-		records["writes to "+resource] = string(body)
-	}
-	return records, err
 }

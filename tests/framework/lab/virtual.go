@@ -36,6 +36,3 @@ func OnVirtualMachines(count int, create func(context.Context, *Lab, *Node) (Vir
 		}
 	}
 }
-
-// Loopback returns the address that leads from outside the lab to a VirtualMachine's.
-func (l *Lab) Loopback(address string) string { return l.keeper.loopback[address] }

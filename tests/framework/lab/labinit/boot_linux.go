@@ -54,7 +54,7 @@ func boot(plan Plan, node Node) error {
 	return unix.Exec(systemd, args, []string{"container=bootlace-lab"})
 }
 
-// awaitCable returns once the keeper has given this network namespace its link.
+// awaitCable returns once the lab init has given this network namespace its link.
 func awaitCable() error {
 	_, err := io.Copy(io.Discard, os.Stdin)
 	return err

@@ -33,7 +33,7 @@ func serveDNS() error {
 	return nil
 }
 
-// replaceHosts hides the machine's /etc/hosts, in the keeper's mount namespace alone.
+// replaceHosts hides the machine's /etc/hosts, in the lab init's mount namespace alone.
 func replaceHosts(plan Plan) error {
 	file := plan.Dir.Memory("hosts")
 	hosts := fmt.Appendf(nil, "127.0.0.1 localhost\n%s %s\n", Gateway, strings.Join(plan.Names, " "))

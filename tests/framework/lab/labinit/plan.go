@@ -1,7 +1,7 @@
 // Package labinit is the lab's first process: PID 1 of new PID, mount and network
 // namespaces that hold everything else. When it ends, for whatever reason, the
 // kernel ends every process of the lab and drops its mounts and addresses. Only
-// cgroups outlive it. It is no library for others.
+// cgroups outlive it.
 package labinit
 
 import (
@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 )
 
-// The lab's network. These addresses exist only in namespaces that the keeper made.
+// The lab's network. These addresses exist only in namespaces that the lab init made.
 const (
 	// Gateway is where nodes find the control plane, the registries and DNS.
 	Gateway = "10.77.0.1"
@@ -25,7 +25,7 @@ const (
 	Domain = "lab.test"
 )
 
-// Plan is all that a keeper runs.
+// Plan is all that the lab init runs.
 type Plan struct {
 	// Dir holds the plan, and the logs that outlive the lab.
 	Dir Dir
@@ -33,10 +33,10 @@ type Plan struct {
 	Layers   []string
 	Services []Service
 	Nodes    []Node
-	// VirtualMachines are nodes that one of the Services runs. The keeper only makes each its Tap.
+	// VirtualMachines are nodes that one of the Services runs. The lab init only makes each its Tap.
 	VirtualMachines []Node
 	// Forwards are the addresses within the lab to which the listeners that the
-	// keeper inherits lead, in order.
+	// lab init inherits lead, in order.
 	Forwards []string
 	// Names resolve to Gateway for the services, which do not use the lab's DNS.
 	Names   []string
@@ -101,7 +101,7 @@ func (d Dir) Stopped(service string) string { return d.Path(service + ".stopped"
 // Log returns the file with a service's output, or a node's console.
 func (d Dir) Log(name string) string { return d.Path("logs", name+".log") }
 
-// Memory returns a path on a file system in memory, which only the keeper's mount
+// Memory returns a path on a file system in memory, which only the lab init's mount
 // namespace has. Disks live there, since syncing a real one makes reboots slow.
 func (d Dir) Memory(elements ...string) string { return d.Path("memory", filepath.Join(elements...)) }
 

@@ -3,19 +3,15 @@
 package labtest
 
 import (
-	"context"
 	"crypto/rand"
-	"encoding/base64"
 	"encoding/json"
 	"os"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/lab"
 )
 
@@ -23,9 +19,7 @@ import (
 type Login struct{ Key, User, Password string }
 
 // Auth returns the login as an auth file has it.
-func (l Login) Auth() string {
-	return base64.StdEncoding.EncodeToString([]byte(l.User + ":" + l.Password))
-}
+func (l Login) Auth() string { return fixtures.Auth(l.User, l.Password) }
 
 type authFile struct {
 	Auths map[string]authEntry `json:"auths"`
@@ -78,29 +72,18 @@ type Source struct {
 // CreateSource makes a pull Secret, which is deleted when the test ends.
 func (c *Cluster) CreateSource(ref v1alpha1.SecretReference, logins ...Login) *Source {
 	c.t.Helper()
-	source := &Source{SecretReference: ref, cluster: c}
-	secret := source.object(logins)
-	require.NoError(c.t, c.Client.Create(c.ctx, secret))
-	c.Cleanup(func(ctx context.Context) { assert.NoError(c.t, c.Client.Delete(ctx, secret)) })
-	source.ResourceVersion = secret.ResourceVersion
-	return source
+	secret := fixtures.PullSecret(ref.Namespace, ref.Name, c.AuthFile(logins...))
+	c.Create(secret)
+	return &Source{SecretReference: ref, ResourceVersion: secret.ResourceVersion, cluster: c}
 }
 
 // Set edits the Secret in place, so that it holds these logins.
 func (s *Source) Set(logins ...Login) {
 	c := s.cluster
 	c.t.Helper()
-	secret := s.object(logins)
+	secret := fixtures.PullSecret(s.Namespace, s.Name, c.AuthFile(logins...))
 	require.NoError(c.t, c.Client.Update(c.ctx, secret))
 	s.ResourceVersion = secret.ResourceVersion
-}
-
-func (s *Source) object(logins []Login) *corev1.Secret {
-	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name},
-		Type:       corev1.SecretTypeDockerConfigJson,
-		Data:       map[string][]byte{corev1.DockerConfigJsonKey: s.cluster.AuthFile(logins...)},
-	}
 }
 
 // AwaitSynced waits as the rotation runbook does, until the pool's nodes use the
@@ -108,7 +91,7 @@ func (s *Source) object(logins []Login) *corev1.Secret {
 func (p Pool) AwaitSynced(role string, source *Source) {
 	c := p.cluster
 	c.t.Helper()
-	output, err := c.kubectl("wait", "bootcnodepool/"+p.Name, "--timeout="+c.Patience.String(),
+	output, err := c.Kubectl(c.ctx, "wait", "bootcnodepool/"+p.Name, "--timeout="+c.Timeout.String(),
 		"--for=jsonpath={.status.syncedSecrets."+role+".resourceVersion}="+source.ResourceVersion)
 	require.NoError(c.t, err, output)
 	c.Say("the nodes use the " + role + " Secret")
@@ -129,36 +112,4 @@ func AssertLogins(t require.TestingT, path string, logins ...Login) {
 	info, err := os.Stat(path)
 	require.NoError(t, err)
 	assert.Equal(t, os.FileMode(0o600), info.Mode(), path)
-}
-
-// StartPod starts a pod of the image on a node, with no imagePullSecrets. It is deleted when the test ends.
-func (c *Cluster) StartPod(node *lab.Node, image string, changes ...func(*corev1.PodSpec)) *corev1.Pod {
-	c.t.Helper()
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: node.Name + "-"},
-		Spec:       corev1.PodSpec{NodeName: node.Name, Containers: []corev1.Container{{Name: "main", Image: image}}},
-	}
-	for _, change := range changes {
-		change(&pod.Spec)
-	}
-	require.NoError(c.t, c.Client.Create(c.ctx, pod))
-	c.Cleanup(func(ctx context.Context) { assert.NoError(c.t, client.IgnoreNotFound(c.Client.Delete(ctx, pod))) })
-	return pod
-}
-
-// AwaitRunning waits until the pods' containers run, and updates the objects.
-func (c *Cluster) AwaitRunning(pods ...*corev1.Pod) {
-	c.t.Helper()
-	c.Await("the pods run", func(t *assert.CollectT) {
-		for _, pod := range pods {
-			assert.NotNil(t, c.Container(t, pod).State.Running, "%s: %v", pod.Name, pod.Status.ContainerStatuses)
-		}
-	})
-}
-
-// Container reads the pod again, and returns the status of its one container.
-func (c *Cluster) Container(t require.TestingT, pod *corev1.Pod) corev1.ContainerStatus {
-	require.NoError(t, c.Client.Get(c.ctx, client.ObjectKeyFromObject(pod), pod))
-	require.Len(t, pod.Status.ContainerStatuses, 1)
-	return pod.Status.ContainerStatuses[0]
 }

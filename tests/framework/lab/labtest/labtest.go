@@ -1,5 +1,8 @@
 //go:build linux
 
+// Package labtest is the harness of test packages that run in the lab: one lab
+// for the package, waits that say what they saw, and an account of the cluster
+// when a test fails.
 package labtest
 
 import (
@@ -8,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -16,12 +20,9 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"bootlace/controller/api/v1alpha1"
+	"bootlace/hack/chart"
 	"bootlace/hack/tools"
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/invariants"
@@ -29,8 +30,8 @@ import (
 )
 
 const (
-	// patience bounds each wait. The longest is for a whole rollout.
-	patience     = 4 * time.Minute
+	// timeout bounds each wait. The longest is for a whole rollout.
+	timeout      = 4 * time.Minute
 	pollInterval = 300 * time.Millisecond
 )
 
@@ -84,12 +85,25 @@ func run(m *testing.M, name string, options []lab.Option, setup Step, final []St
 	}
 }
 
+// NoPasswordLeaked is a final Step. It searches all that the tests left behind.
+func NoPasswordLeaked(ctx context.Context, l *lab.Lab) error {
+	passwords := l.Passwords()
+	places, err := l.Search(ctx, passwords...)
+	if err != nil {
+		return err
+	}
+	if len(places) > 0 {
+		return fmt.Errorf("FAIL: a password has leaked, into: %s", strings.Join(places, "; "))
+	}
+	fmt.Printf("No log, journal, event or status has any of the %d passwords\n", len(passwords))
+	return nil
+}
+
 // Cluster is one test's hold on the lab. Its methods fail that test.
 type Cluster struct {
 	*lab.Lab
-	Client client.Client
-	// Patience bounds each Await.
-	Patience time.Duration
+	// Timeout bounds each Await.
+	Timeout time.Duration
 
 	nodes    []*lab.Node
 	t        *testing.T
@@ -98,7 +112,7 @@ type Cluster struct {
 	reported sync.Once
 }
 
-// Use gives the test the lab, once all its nodes are Ready. Tests take turns.
+// Use gives the test the lab, once all its nodes are Ready. Such tests take turns.
 func Use(t *testing.T) *Cluster {
 	t.Helper()
 	return UseOnly(t, shared.Nodes...)
@@ -107,13 +121,7 @@ func Use(t *testing.T) *Cluster {
 // UseOnly is Use for a test that leaves the other nodes to other tests.
 func UseOnly(t *testing.T, nodes ...*lab.Node) *Cluster {
 	t.Helper()
-	scheme := runtime.NewScheme()
-	require.NoError(t, clientgoscheme.AddToScheme(scheme))
-	require.NoError(t, v1alpha1.AddToScheme(scheme))
-	api, err := client.New(shared.Config, client.Options{Scheme: scheme})
-	require.NoError(t, err)
-
-	c := &Cluster{Lab: shared, Client: api, Patience: patience, nodes: nodes, t: t, ctx: context.WithoutCancel(t.Context()), began: time.Now()}
+	c := &Cluster{Lab: shared, Timeout: timeout, nodes: nodes, t: t, ctx: context.WithoutCancel(t.Context()), began: time.Now()}
 	t.Cleanup(c.reportFailure)
 	for _, node := range nodes {
 		require.NoError(t, node.AwaitReady(c.ctx))
@@ -127,7 +135,7 @@ func (c *Cluster) Taken() []*lab.Node { return c.nodes }
 // Context lasts through the test's cleanups, unlike the test's own.
 func (c *Cluster) Context() context.Context { return c.ctx }
 
-// Cleanup is the test's Cleanup, but a failure is reported before undo changes the scene.
+// Cleanup is the test's Cleanup, but a failure is reported before undo changes the cluster.
 func (c *Cluster) Cleanup(undo func(ctx context.Context)) {
 	c.t.Cleanup(func() {
 		c.reportFailure()
@@ -138,7 +146,7 @@ func (c *Cluster) Cleanup(undo func(ctx context.Context)) {
 // Await ends the test unless all of check's assertions come to hold together.
 func (c *Cluster) Await(what string, check func(t *assert.CollectT)) {
 	c.t.Helper()
-	require.EventuallyWithT(c.t, check, c.Patience, pollInterval, "waiting until %s", what)
+	require.EventuallyWithT(c.t, check, c.Timeout, pollInterval, "waiting until %s", what)
 	c.Say(what)
 }
 
@@ -163,10 +171,18 @@ func (c *Cluster) KeepPromises(rules invariants.Rules) *invariants.Watcher {
 	return watcher
 }
 
-// bootLog is a promises.Host.
+// bootLog is an invariants.Host.
 type bootLog struct{ lab.Machine }
 
 func (m bootLog) Journal() ([]fakebootc.Boot, error) { return m.Boots() }
+
+// Upgrade gives the lab's release these values, or installs it, and waits for the controller that has them.
+func (c *Cluster) Upgrade(values chart.Values) {
+	c.t.Helper()
+	require.NoError(c.t, c.Apply(c.ctx, values))
+	require.NoError(c.t, c.AwaitController(c.ctx))
+	c.Say("the release has its values")
+}
 
 // Output runs a command on a node, where it must succeed.
 func (c *Cluster) Output(node *lab.Node, argv ...string) string {

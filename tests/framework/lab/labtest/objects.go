@@ -3,9 +3,11 @@
 package labtest
 
 import (
+	"context"
 	"slices"
 	"strings"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -14,6 +16,13 @@ import (
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/lab"
 )
+
+// Create makes an object, which is deleted when the test ends.
+func (c *Cluster) Create(object client.Object) {
+	c.t.Helper()
+	require.NoError(c.t, c.Client.Create(c.ctx, object))
+	c.Cleanup(func(ctx context.Context) { assert.NoError(c.t, client.IgnoreNotFound(c.Client.Delete(ctx, object))) })
+}
 
 // Pods lists Bootlace's own pods of one component, in any namespace.
 func (c *Cluster) Pods(t require.TestingT, component string) []corev1.Pod {
@@ -24,13 +33,13 @@ func (c *Cluster) Pods(t require.TestingT, component string) []corev1.Pod {
 
 // Contents lists all that a namespace holds, of any kind but events, as KIND/NAME.
 func (c *Cluster) Contents(t require.TestingT, namespace string) []string {
-	output, err := c.kubectl("api-resources", "--namespaced", "--verbs=list", "--output=name")
+	output, err := c.Kubectl(c.ctx, "api-resources", "--namespaced", "--verbs=list", "--output=name")
 	require.NoError(t, err, output)
 	resources := slices.DeleteFunc(strings.Fields(output), func(resource string) bool {
 		// kubectl prints a warning for Endpoints, which exist only beside a Service.
 		return strings.HasPrefix(resource, "events") || resource == "endpoints"
 	})
-	output, err = c.kubectl("get", strings.Join(resources, ","), "--namespace="+namespace, "--output=name")
+	output, err = c.Kubectl(c.ctx, "get", strings.Join(resources, ","), "--namespace="+namespace, "--output=name")
 	require.NoError(t, err, output)
 	return strings.Fields(output)
 }

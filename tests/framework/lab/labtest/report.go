@@ -4,7 +4,6 @@ package labtest
 
 import (
 	"fmt"
-	"os/exec"
 	"strings"
 	"time"
 )
@@ -30,15 +29,8 @@ func (c *Cluster) reportFailure() {
 }
 
 func (c *Cluster) printKubectl(args ...string) {
-	output, err := c.kubectl(append(args, "--request-timeout=30s")...)
+	output, err := c.Kubectl(c.ctx, append(args, "--request-timeout=30s")...)
 	c.print("kubectl "+strings.Join(args, " "), output, err)
-}
-
-func (c *Cluster) kubectl(args ...string) (string, error) {
-	command := exec.CommandContext(c.ctx, c.Kubectl(), "--kubeconfig="+c.Kubeconfig(), "--cache-dir=")
-	command.Args = append(command.Args, args...)
-	output, err := command.CombinedOutput()
-	return string(output), err
 }
 
 // printPodLogs leaves out containers that have said nothing since the test began.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -56,7 +57,7 @@ func TestEveryWayOutRestoresTheKubeletsFile(t *testing.T) {
 	outsiders, err := os.Stat(outsider.KubeletCredentials())
 	require.NoError(t, err)
 	c.CreateSource(platformSecret, ours)
-	values := useGlobalSecret(t, c, chart.GlobalPullSecret{SecretRef: &platformSecret})
+	values := useGlobalSecret(c, chart.GlobalPullSecret{SecretRef: &platformSecret})
 	spec := credentialsPool(v1alpha1.KubeletRestartNever)
 	spec.NodeSelector = metav1.LabelSelector{MatchLabels: map[string]string{"role": "worker"}}
 
@@ -80,14 +81,14 @@ func TestEveryWayOutRestoresTheKubeletsFile(t *testing.T) {
 	t.Log("The release is uninstalled and installed again, and the pool deleted")
 	uninstall(t, c)
 	awaitWritten()
-	install(t, c, values)
+	c.Upgrade(values)
 	pool.Delete()
 	assert.Equal(t, original, kubeletFiles(t, c.Nodes...))
 
 	t.Log("The chart's value is removed")
 	pool = c.CreatePool("workers", spec)
 	awaitWritten()
-	upgradeDaemonsFirst(t, c, installed)
+	upgradeDaemonsFirst(t, c, defaults)
 	awaitRestored()
 	assert.Contains(t, pool.AwaitReason(v1alpha1.ConditionCredentialsSynced, v1alpha1.ReasonNotConfigured), "globalPullSecret.secretRef")
 
@@ -102,15 +103,11 @@ func newHost(c *labtest.Cluster) string {
 	return c.PrivateRegistry.Alias(strings.ToLower(rand.Text()[:8]))
 }
 
-// useGlobalSecret sets the chart's globalPullSecret until the test ends, and returns the release's values.
-func useGlobalSecret(t *testing.T, c *labtest.Cluster, sources chart.GlobalPullSecret) chart.Values {
-	t.Helper()
-	c.Cleanup(func(context.Context) {
-		c.Await("the daemons are gone", func(t *assert.CollectT) { assert.Empty(t, c.Pods(t, v1alpha1.ComponentDaemon)) })
-		c.Upgrade(installed)
-	})
-	values := installed
+// useGlobalSecret gives the release that globalPullSecret, and returns its values.
+func useGlobalSecret(c *labtest.Cluster, sources chart.GlobalPullSecret) chart.Values {
+	values := defaults
 	values.GlobalPullSecret = sources
+	awaitNoDaemons(c)
 	c.Upgrade(values)
 	return values
 }
@@ -144,27 +141,17 @@ func uninstall(t *testing.T, c *labtest.Cluster) {
 		assert.Empty(t, c.Pods(t, v1alpha1.ComponentController))
 		assert.Empty(t, c.Pods(t, v1alpha1.ComponentDaemon))
 	})
-}
-
-func install(t *testing.T, c *labtest.Cluster, values chart.Values) {
-	t.Helper()
-	source, err := chart.LoadSource()
-	require.NoError(t, err)
-	_, err = source.Install(t.Context(), c.Config, lab.Release, values)
-	require.NoError(t, err)
-	require.NoError(t, c.AwaitController(t.Context()))
+	// The controller lost its account before it could give up the lease, and its successor would wait that out.
+	require.NoError(t, c.Client.Delete(t.Context(), &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: lab.Namespace, Name: lab.Controller.Name}}))
 }
 
 // upgradeDaemonsFirst removes the global pull secret in the harder order: the daemons
 // have lost the kubelet's folder before the new controller asks them to restore it.
 func upgradeDaemonsFirst(t *testing.T, c *labtest.Cluster, values chart.Values) {
 	t.Helper()
-	source, err := chart.LoadSource()
-	require.NoError(t, err)
 	unschedulable := values
 	unschedulable.Controller.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10000")}
-	_, err = source.Upgrade(t.Context(), c.Config, lab.Release, unschedulable)
-	require.NoError(t, err)
+	require.NoError(t, c.Apply(t.Context(), unschedulable))
 	c.Await("no daemon mounts the kubelet's folder", func(t *assert.CollectT) {
 		for _, pod := range c.Pods(t, v1alpha1.ComponentDaemon) {
 			for _, mount := range pod.Spec.Containers[0].VolumeMounts {

@@ -37,7 +37,7 @@ func TestKubeletAndSkopeoChooseAsTheMergeDoes(t *testing.T) {
 	c.Revoke(append(additional, platform...)...)
 	c.CreateSource(platformSecret, platform...)
 	source := c.CreateSource(additionalSecret, additional...)
-	useGlobalSecret(t, c, chart.GlobalPullSecret{SecretRef: &platformSecret, AdditionalSecretRef: &additionalSecret})
+	useGlobalSecret(c, chart.GlobalPullSecret{SecretRef: &platformSecret, AdditionalSecretRef: &additionalSecret})
 	pool := c.CreatePool("workers", credentialsPool(v1alpha1.KubeletRestartRolling, node))
 	pool.AwaitSynced("additional", source)
 	assert.Contains(t, pool.AwaitReason(v1alpha1.ConditionCredentialsSynced, v1alpha1.ReasonAllSynced), port)

@@ -4,14 +4,13 @@ package chaos
 
 import (
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/lab"
 )
 
@@ -39,7 +38,7 @@ var disasters = []disaster{
 
 // awaitKill waits for its victim, which may not be back from the last disaster yet.
 func (r *run) awaitKill(program string) bool {
-	for deadline := time.Now().Add(patience / maxMisses); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout / maxMisses); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
 		if r.kill(program) {
 			return true
 		}
@@ -107,7 +106,7 @@ func (r *run) cutBriefly() bool {
 
 func (r *run) cutUntilNotReady() bool {
 	return r.whileCut(func(node *lab.Node) {
-		r.Await(node.Name+" is NotReady", func(t *assert.CollectT) { assert.False(t, isReady(r.NodeObject(t, node))) })
+		r.Await(node.Name+" is NotReady", func(t *assert.CollectT) { assert.False(t, fixtures.IsReady(r.NodeObject(t, node))) })
 		r.endure(100 * time.Second) // at times long enough for the controller's pod to be moved
 	})
 }
@@ -127,17 +126,11 @@ func (r *run) whileCut(wait func(*lab.Node)) bool {
 
 // victim is any node, but more often the one that has a slot, where most can go wrong.
 func (r *run) victim() *lab.Node {
-	chosen, aimed := r.anyNode(), r.dice.IntN(2) == 0
+	chosen, targeted := r.anyNode(), r.dice.IntN(2) == 0
 	for _, node := range r.Nodes {
-		if _, out := r.NodeObject(r.t, node).Annotations[v1alpha1.SlotAnnotation]; out && aimed {
+		if _, out := r.NodeObject(r.t, node).Annotations[v1alpha1.SlotAnnotation]; out && targeted {
 			return node
 		}
 	}
 	return chosen
-}
-
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }

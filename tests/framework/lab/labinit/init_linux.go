@@ -18,17 +18,17 @@ import (
 
 const pollInterval = 100 * time.Millisecond
 
-// The descriptors that a keeper inherits.
+// The descriptors that the lab init inherits.
 const (
 	lockFD          = 3
 	firstListenerFD = 4
 )
 
-// Command returns the command that starts program as the keeper of a saved plan.
-// The keeper ends when its standard input does, and holds the lock until then.
+// Command returns the command that starts program as the lab init of a saved plan.
+// The lab init ends when its standard input does, and holds the lock until then.
 // The listeners lead to the plan's Forwards.
 func Command(program string, dir Dir, lock *os.File, listeners []*os.File) *exec.Cmd {
-	command := exec.Command(program, "keep", string(dir))
+	command := exec.Command(program, "run", string(dir))
 	command.ExtraFiles = append([]*os.File{lock}, listeners...)
 	command.Dir = string(dir)
 	// No proxy or other setting of the caller's applies within the lab.
@@ -40,7 +40,7 @@ func Command(program string, dir Dir, lock *os.File, listeners []*os.File) *exec
 	return command
 }
 
-// Main runs the keeper's program, whose arguments are: keep DIR, boot DIR NODE,
+// Main runs the lab init's program, whose arguments are: run DIR, boot DIR NODE,
 // or journal DIR NODE [ARGUMENT...].
 func Main(args []string) error {
 	if os.Getpid() != 1 || len(args) < 2 {
@@ -54,8 +54,8 @@ func Main(args []string) error {
 	if err := mountAll(mount{target: "/", flags: unix.MS_REC | unix.MS_PRIVATE}); err != nil {
 		return err
 	}
-	if args[0] == "keep" {
-		return keep(plan)
+	if args[0] == "run" {
+		return run(plan)
 	}
 	if len(args) < 3 {
 		return fmt.Errorf("%s needs a node's name", args[0])
@@ -75,7 +75,7 @@ func Main(args []string) error {
 	return fmt.Errorf("unknown verb %q", args[0])
 }
 
-func keep(plan Plan) error {
+func run(plan Plan) error {
 	syscall.CloseOnExec(lockFD)
 	for i, address := range plan.Forwards {
 		if err := forward(os.NewFile(uintptr(firstListenerFD+i), address), address); err != nil {

@@ -1,6 +1,6 @@
 //go:build e2e && linux
 
-package upgrade
+package e2e
 
 import (
 	"context"
@@ -20,29 +20,29 @@ import (
 	"bootlace/tests/framework/lab"
 )
 
-func (s *scene) requireDaemonIsConfined(own, other *lab.Node) {
-	s.t.Helper()
-	daemon := s.dryRunAs(s.daemonOn(own))
+func (u *user) requireDaemonIsConfined(own, other *lab.Node) {
+	u.t.Helper()
+	daemon := u.dryRunAs(runningDaemon(u.Cluster, own))
 	report := func(node *lab.Node) error {
 		object := &v1alpha1.BootcNode{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
-		return daemon.Status().Patch(s.Context(), object, mergePatch(`{"status": {"observedGeneration": 99}}`))
+		return daemon.Status().Patch(u.Context(), object, mergePatch(`{"status": {"observedGeneration": 99}}`))
 	}
-	s.Await("a daemon may report for its own node alone", func(t *assert.CollectT) {
+	u.Await("a daemon may report for its own node alone", func(t *assert.CollectT) {
 		assert.NoError(t, report(own))
 		assertDenied(t, report(other), "daemon-own-node")
 	})
 }
 
-func (s *scene) requireControllerIsConfined(node *lab.Node) {
-	s.t.Helper()
-	pod := s.Pods(s.t, v1alpha1.ComponentController)[0]
-	controller := s.dryRunAs(pod)
-	daemon := s.daemonOn(node)
+func (u *user) requireControllerIsConfined(node *lab.Node) {
+	u.t.Helper()
+	pod := u.Pods(u.t, v1alpha1.ComponentController)[0]
+	controller := u.dryRunAs(pod)
+	daemon := runningDaemon(u.Cluster, node)
 	patch := func(pod corev1.Pod, document string) error {
-		return controller.Patch(s.Context(), pod.DeepCopy(), mergePatch(document))
+		return controller.Patch(u.Context(), pod.DeepCopy(), mergePatch(document))
 	}
 	const remount = `{"metadata": {"annotations": {"` + v1alpha1.RemountAnnotation + `": "now"}}}`
-	s.Await("the controller may change nothing of pods but its annotation on a daemon's", func(t *assert.CollectT) {
+	u.Await("the controller may change nothing of pods but its annotation on a daemon's", func(t *assert.CollectT) {
 		assert.NoError(t, patch(daemon, remount))
 		assertDenied(t, patch(pod, remount), "controller-pods")
 		for _, document := range []string{
@@ -54,17 +54,17 @@ func (s *scene) requireControllerIsConfined(node *lab.Node) {
 			assertDenied(t, patch(daemon, document), "controller-pods")
 		}
 		changed := daemon.DeepCopy()
-		changed.Spec.Containers[0].Image = s.WorkloadImage()
-		assertDenied(t, controller.Patch(s.Context(), changed, client.StrategicMergeFrom(&daemon)), "controller-pods")
+		changed.Spec.Containers[0].Image = u.WorkloadImage()
+		assertDenied(t, controller.Patch(u.Context(), changed, client.StrategicMergeFrom(&daemon)), "controller-pods")
 	})
 
-	s.allowAnySecretName(pod.Spec.ServiceAccountName)
+	u.allowAnySecretName(pod.Spec.ServiceAccountName)
 	create := func(kind corev1.SecretType) error {
 		annotations := map[string]string{corev1.ServiceAccountNameKey: daemon.Spec.ServiceAccountName}
 		metadata := metav1.ObjectMeta{Namespace: lab.Namespace, Name: "probe", Annotations: annotations}
-		return controller.Create(s.Context(), &corev1.Secret{ObjectMeta: metadata, Type: kind})
+		return controller.Create(u.Context(), &corev1.Secret{ObjectMeta: metadata, Type: kind})
 	}
-	s.Await("the controller may make no token Secret", func(t *assert.CollectT) {
+	u.Await("the controller may make no token Secret", func(t *assert.CollectT) {
 		assert.NoError(t, create(corev1.SecretTypeOpaque))
 		assertDenied(t, create(corev1.SecretTypeServiceAccountToken), "controller-secrets")
 	})
@@ -72,44 +72,36 @@ func (s *scene) requireControllerIsConfined(node *lab.Node) {
 
 // allowAnySecretName takes RBAC out of the policy's way. The one Secret that the
 // chart lets the controller create exists while it runs, and a type cannot change.
-func (s *scene) allowAnySecretName(account string) {
-	s.t.Helper()
+func (u *user) allowAnySecretName(account string) {
+	u.t.Helper()
 	const name, namespace = "create-secrets", "--namespace=" + lab.Namespace
-	s.Cleanup(func(context.Context) { s.kubectl("delete", "--ignore-not-found", "role,rolebinding", name, namespace) })
-	s.kubectl("create", "role", name, namespace, "--verb=create", "--resource=secrets")
-	s.kubectl("create", "rolebinding", name, namespace, "--role="+name, "--serviceaccount="+lab.Namespace+":"+account)
-}
-
-func (s *scene) daemonOn(node *lab.Node) corev1.Pod {
-	s.t.Helper()
-	pods := s.Pods(s.t, v1alpha1.ComponentDaemon)
-	index := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == node.Name })
-	require.GreaterOrEqual(s.t, index, 0, "%s has no daemon", node.Name)
-	return pods[index]
+	u.Cleanup(func(context.Context) { u.kubectl("delete", "--ignore-not-found", "role,rolebinding", name, namespace) })
+	u.kubectl("create", "role", name, namespace, "--verb=create", "--resource=secrets")
+	u.kubectl("create", "rolebinding", name, namespace, "--role="+name, "--serviceaccount="+lab.Namespace+":"+account)
 }
 
 // dryRunAs returns a client with the token that the kubelet mounted in the pod.
 // Its writes pass through admission, and are not stored.
-func (s *scene) dryRunAs(pod corev1.Pod) client.Client {
-	s.t.Helper()
-	node, err := s.Node(pod.Spec.NodeName)
-	require.NoError(s.t, err)
+func (u *user) dryRunAs(pod corev1.Pod) client.Client {
+	u.t.Helper()
+	node, err := u.Node(pod.Spec.NodeName)
+	require.NoError(u.t, err)
 	index := slices.IndexFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return strings.HasPrefix(volume.Name, "kube-api-access-") })
-	require.GreaterOrEqual(s.t, index, 0, "%s has no token", pod.Name)
+	require.GreaterOrEqual(u.t, index, 0, "%s has no token", pod.Name)
 
-	config := rest.AnonymousClientConfig(s.Config)
-	config.BearerToken = s.Output(node, "cat",
+	config := rest.AnonymousClientConfig(u.Config)
+	config.BearerToken = u.Output(node, "cat",
 		"/var/lib/kubelet/pods/"+string(pod.UID)+"/volumes/kubernetes.io~projected/"+pod.Spec.Volumes[index].Name+"/token")
-	api, err := client.New(config, client.Options{Scheme: s.Client.Scheme(), DryRun: new(true)})
-	require.NoError(s.t, err)
+	api, err := client.New(config, client.Options{Scheme: u.Client.Scheme(), DryRun: new(true)})
+	require.NoError(u.t, err)
 	return api
 }
 
 // refusedWrites lists all that Bootlace's accounts have been forbidden to write, oldest first.
-func (s *scene) refusedWrites() []lab.Write {
-	s.t.Helper()
-	writes, err := s.Writes()
-	require.NoError(s.t, err)
+func (u *user) refusedWrites() []lab.Write {
+	u.t.Helper()
+	writes, err := u.Writes()
+	require.NoError(u.t, err)
 	return slices.DeleteFunc(writes, func(write lab.Write) bool {
 		return write.Response.Code != http.StatusForbidden || !strings.HasPrefix(write.User.Name, "system:serviceaccount:"+lab.Namespace+":")
 	})

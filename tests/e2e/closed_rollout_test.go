@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
@@ -26,6 +27,11 @@ const (
 )
 
 func TestRolloutWithHooksInAClosedNetwork(t *testing.T) {
+	c := labtest.Use(t)
+	c.Upgrade(privateImageValues(t, c))
+	c.Await("the pull secrets are beside the release", func(t *assert.CollectT) {
+		assert.NoError(t, c.Client.Get(c.Context(), client.ObjectKey{Namespace: lab.Namespace, Name: "bootc-pull-secrets"}, &corev1.Secret{}))
+	})
 	n := closeNetwork(t)
 	proxy := n.Proxies[0]
 	requests := watchProxy(t, proxy)
@@ -34,7 +40,7 @@ func TestRolloutWithHooksInAClosedNetwork(t *testing.T) {
 	image := newImage(t, n.Cluster, "")
 	setFaults(t, n.Cluster, n.Nodes[0], fakebootc.Faults{PullDelay: time.Hour})
 
-	pool := n.hookedPool("", n.Nodes...)
+	pool := n.hookedPool("", 2, n.Nodes...)
 
 	assertPasswordIsRootsAlone(t, n, n.Nodes[0], image.Digest, proxy.Password)
 	require.NoError(t, n.Nodes[0].SetFaults(t.Context(), fakebootc.Faults{}))
@@ -97,7 +103,9 @@ func moveDaemons(t *testing.T, n *closedNetwork, pool labtest.Pool) {
 func deleteHookNamespace(t *testing.T, n *closedNetwork, pool labtest.Pool) {
 	t.Helper()
 	slow := n.CreateHook(n.hookNamespace, "slow", n.hookImage, "-wait=1h")
-	pool.Edit(func(pool *v1alpha1.BootcNodePool) { pool.Spec.Hooks.PreDrain, pool.Spec.Rollout.Paused = slow, false })
+	pool.Edit(func(pool *v1alpha1.BootcNodePool) {
+		pool.Spec.Hooks.PreDrain, pool.Spec.Rollout.Paused, pool.Spec.Rollout.MaxUnavailable = slow, false, new(intstr.FromInt32(1))
+	})
 	n.Await("the hook runs", func(t *assert.CollectT) {
 		var pods corev1.PodList
 		require.NoError(t, n.Client.List(n.Context(), &pods, client.InNamespace(n.hookNamespace), client.MatchingFields{"status.phase": "Running"}))

@@ -18,7 +18,6 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
-	"bootlace/hack/image"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/lab"
 	"bootlace/tests/framework/lab/labtest"
@@ -26,12 +25,12 @@ import (
 
 func TestRunbookRotatesCredentialsOneKubeletAtATime(t *testing.T) {
 	c := labtest.Use(t)
-	c.KeepPromises(invariants.Rules{})
 	began := time.Now()
 	bystanders := startOnEveryNode(c, c.WorkloadImage())
 	platformLogin, additionalLogin := c.NewLogin(newHost(c), "platform-1"), c.NewLogin(newHost(c), "owner-1")
 	platform := c.CreateSource(platformSecret, platformLogin)
-	values := useGlobalSecret(t, c, chart.GlobalPullSecret{SecretRef: &platformSecret})
+	values := useGlobalSecret(c, chart.GlobalPullSecret{SecretRef: &platformSecret})
+	c.KeepPromises(invariants.Rules{})
 	c.AwaitRunning(bystanders...)
 	containers := containerIDs(t, c, bystanders)
 	pool := c.CreatePool("workers", credentialsPool(v1alpha1.KubeletRestartRolling, c.Nodes...))
@@ -121,13 +120,8 @@ const privateRepository = "app"
 // newPrivateImage pushes an image that no node has seen, and names it under a host of the private registry.
 func newPrivateImage(t *testing.T, c *labtest.Cluster, host string) string {
 	t.Helper()
-	spec, tag := c.Workload(), rand.Text()
-	spec.Labels = map[string]string{"build": tag}
-	built, err := spec.Image(t.Context(), image.Native())
-	require.NoError(t, err)
-	path := privateRepository + ":" + tag
-	_, err = c.PrivateRegistry.Push(t.Context(), path, built)
-	require.NoError(t, err)
+	path := privateRepository + ":" + rand.Text()
+	require.NoError(t, c.PushWorkload(t.Context(), c.PrivateRegistry, path))
 	return host + "/" + path
 }
 

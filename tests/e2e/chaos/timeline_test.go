@@ -18,23 +18,23 @@ import (
 )
 
 // narrate adds what the pool says of itself to the timeline, until stop.
-func (s *scene) narrate() (stop func()) {
+func (f *fixture) narrate() (stop func()) {
 	said := map[string]string{}
-	tell := func(ctx context.Context) {
+	report := func(ctx context.Context) {
 		var pool v1alpha1.BootcNodePool
-		if s.Client.Get(ctx, client.ObjectKey{Name: s.pool.Name}, &pool) != nil {
+		if f.Client.Get(ctx, client.ObjectKey{Name: f.pool.Name}, &pool) != nil {
 			return
 		}
 		for _, kind := range []string{v1alpha1.ConditionUpToDate, v1alpha1.ConditionCredentialsSynced, v1alpha1.ConditionDegraded} {
 			if c := meta.FindStatusCondition(pool.Status.Conditions, kind); c != nil && said[kind] != c.Reason+c.Message {
 				said[kind] = c.Reason + c.Message
-				s.Say(fmt.Sprintf("    %s: %s", c.Reason, c.Message))
+				f.Say(fmt.Sprintf("    %s: %s", c.Reason, c.Message))
 			}
 		}
 	}
-	ctx, cancel := context.WithCancel(s.Context())
+	ctx, cancel := context.WithCancel(f.Context())
 	var narrator sync.WaitGroup
-	narrator.Go(func() { wait.UntilWithContext(ctx, tell, 2*time.Second) })
+	narrator.Go(func() { wait.UntilWithContext(ctx, report, 2*time.Second) })
 	return func() {
 		cancel()
 		narrator.Wait()

@@ -24,8 +24,8 @@ var (
 	globalSecret = v1alpha1.SecretReference{Namespace: lab.Namespace, Name: "platform-pull"}
 )
 
-// scene is one pool of all nodes, under a workload, and what has been asked of it so far.
-type scene struct {
+// fixture is one pool of all nodes, under a workload, and what has been asked of it so far.
+type fixture struct {
 	*labtest.Cluster
 	t    *testing.T
 	pool labtest.Pool
@@ -45,59 +45,59 @@ type rotatingLogin struct {
 	rotations int
 }
 
-func newScene(t *testing.T) *scene {
-	s := &scene{Cluster: labtest.Use(t), t: t}
-	s.Patience = patience
-	s.poolLogin, s.globalLogin = s.createLogin(poolSecret, s.OSRegistry), s.createLogin(globalSecret, s.PrivateRegistry)
+func newFixture(t *testing.T) *fixture {
+	f := &fixture{Cluster: labtest.Use(t), t: t}
+	f.Timeout = timeout
+	f.poolLogin, f.globalLogin = f.createLogin(poolSecret, f.OSRegistry), f.createLogin(globalSecret, f.PrivateRegistry)
 
-	node, own := s.Nodes[0], s.NewLogin(s.PrivateRegistry.Alias("own"), "own")
-	s.ownLogins = map[*lab.Node][]labtest.Login{node: {own}}
-	require.NoError(t, os.WriteFile(node.KubeletCredentials(), s.AuthFile(own), 0o640))
+	node, own := f.Nodes[0], f.NewLogin(f.PrivateRegistry.Alias("own"), "own")
+	f.ownLogins = map[*lab.Node][]labtest.Login{node: {own}}
+	require.NoError(t, os.WriteFile(node.KubeletCredentials(), f.AuthFile(own), 0o640))
 
 	values := installed
 	values.GlobalPullSecret = chart.GlobalPullSecret{SecretRef: new(globalSecret)}
-	s.Upgrade(values)
-	s.RunWorkload("web", 3, 2)
-	return s
+	f.Upgrade(values)
+	f.RunWorkload("web", 3, 2)
+	return f
 }
 
 // createPool also takes it through a first rollout, in peace.
-func (s *scene) createPool() {
-	s.pushImage()
-	s.pool = s.CreatePool("workers", v1alpha1.BootcNodePoolSpec{
-		NodeSelector:     labtest.Only(s.Nodes...),
-		Image:            &v1alpha1.ImageSpec{Ref: s.OSImage(tag)},
+func (f *fixture) createPool() {
+	f.pushImage()
+	f.pool = f.CreatePool("workers", v1alpha1.BootcNodePoolSpec{
+		NodeSelector:     labtest.Only(f.Nodes...),
+		Image:            &v1alpha1.ImageSpec{Ref: f.OSImage(tag)},
 		PullSecretRef:    new(poolSecret),
 		GlobalPullSecret: v1alpha1.GlobalPullSecretSpec{Enabled: true, KubeletRestart: v1alpha1.KubeletRestartRolling},
 	})
-	s.awaitConverged()
+	f.awaitConverged()
 }
 
-func (s *scene) createLogin(secret v1alpha1.SecretReference, registry *lab.Registry) *rotatingLogin {
+func (f *fixture) createLogin(secret v1alpha1.SecretReference, registry *lab.Registry) *rotatingLogin {
 	login := &rotatingLogin{registry: registry}
-	login.current = s.newAccount(login)
-	login.source = s.CreateSource(secret, login.current)
+	login.current = f.newAccount(login)
+	login.source = f.CreateSource(secret, login.current)
 	return login
 }
 
-func (s *scene) newAccount(login *rotatingLogin) labtest.Login {
+func (f *fixture) newAccount(login *rotatingLogin) labtest.Login {
 	account := labtest.Login{Key: login.registry.Host, User: fmt.Sprint("robot-", login.rotations), Password: rand.Text()}
-	require.NoError(s.t, login.registry.SetPassword(account.User, account.Password))
+	require.NoError(f.t, login.registry.SetPassword(account.User, account.Password))
 	return account
 }
 
 // rotate keeps the old account valid, as the runbook says to.
-func (s *scene) rotate(login *rotatingLogin) {
+func (f *fixture) rotate(login *rotatingLogin) {
 	login.rotations++
-	login.old, login.current = append(login.old, login.current), s.newAccount(login)
+	login.old, login.current = append(login.old, login.current), f.newAccount(login)
 	login.source.Set(login.current)
 }
 
 // revokeOldLogins ends the runbook. Any later pull with one of them fails.
-func (s *scene) revokeOldLogins() {
-	for _, login := range []*rotatingLogin{s.poolLogin, s.globalLogin} {
+func (f *fixture) revokeOldLogins() {
+	for _, login := range []*rotatingLogin{f.poolLogin, f.globalLogin} {
 		for _, account := range login.old {
-			require.NoError(s.t, login.registry.SetPassword(account.User, ""))
+			require.NoError(f.t, login.registry.SetPassword(account.User, ""))
 		}
 		login.old = nil
 	}
@@ -111,10 +111,10 @@ systemctl show --property=LoadState,ActiveState bootc-fetch-apply-updates.timer
 systemctl list-units --all --no-legend 'bootlace*'
 `
 
-func (s *scene) describeHosts(t require.TestingT) map[string]string {
+func (f *fixture) describeHosts(t require.TestingT) map[string]string {
 	hosts := map[string]string{}
-	for _, node := range s.Nodes {
-		description, err := node.Output(s.Context(), "sh", "-c", describeHost)
+	for _, node := range f.Nodes {
+		description, err := node.Output(f.Context(), "sh", "-c", describeHost)
 		require.NoError(t, err)
 		hosts[node.Name] = description
 	}
@@ -122,13 +122,13 @@ func (s *scene) describeHosts(t require.TestingT) map[string]string {
 }
 
 // requireNothingLeft checks P5, once the pool is gone.
-func (s *scene) requireNothingLeft(untouched map[string]string) {
+func (f *fixture) requireNothingLeft(untouched map[string]string) {
 	// A daemon can still change its host while it stops.
-	s.Await("the daemons are gone", func(t *assert.CollectT) { assert.Empty(t, s.Pods(t, v1alpha1.ComponentDaemon)) })
+	f.Await("the daemons are gone", func(t *assert.CollectT) { assert.Empty(t, f.Pods(t, v1alpha1.ComponentDaemon)) })
 	var bootcNodes v1alpha1.BootcNodeList
-	require.NoError(s.t, s.Client.List(s.Context(), &bootcNodes))
-	require.Empty(s.t, bootcNodes.Items)
-	require.Empty(s.t, s.NodeMarks(s.t))
-	require.Equal(s.t, untouched, s.describeHosts(s.t))
-	s.Say("All marks and host files are as they were")
+	require.NoError(f.t, f.Client.List(f.Context(), &bootcNodes))
+	require.Empty(f.t, bootcNodes.Items)
+	require.Empty(f.t, f.NodeMarks(f.t))
+	require.Equal(f.t, untouched, f.describeHosts(f.t))
+	f.Say("All Nodes and host files are as they were")
 }

@@ -65,10 +65,11 @@ func TestProxyAndCAAreDiscoveredAndFollowed(t *testing.T) {
 	n.values.TrustedCA = chart.TrustedCA{}
 	n.Upgrade(n.values)
 	n.injectCA(t)
-	node := nodeWithoutController(t, n.Cluster)
+	_, others := splitNodes(n.Cluster)
+	node := others[0]
 	image := newImage(t, n.Cluster, "")
 
-	pool := n.hookedPool(image.Digest, node)
+	pool := n.hookedPool(image.Digest, 1, node)
 
 	n.awaitStaged(image.Digest, node)
 	n.assertBootlaceUsed(t, firstRequests(), node)
@@ -87,8 +88,7 @@ func TestProxyAndCAAreDiscoveredAndFollowed(t *testing.T) {
 	setPaused(pool, true)
 
 	require.NoError(t, n.RotateOSRegistryCA(t.Context()))
-	_, err := n.ApplyTrustedCA(t.Context()) // for the values that were installed
-	require.NoError(t, err)
+	require.NoError(t, n.PutTrustedCA(t.Context())) // for the other tests
 	image = newImage(t, n.Cluster, "")
 	n.pointAt(t, proxy, second)
 	n.Await("the controller has gone the new way, and met a CA that it does not know", func(c *assert.CollectT) {

@@ -25,8 +25,8 @@ var (
 )
 
 const (
-	// patience bounds each wait, on a machine that may be very busy.
-	patience = 10 * time.Minute
+	// timeout bounds each wait, on a machine that may be very busy.
+	timeout = 10 * time.Minute
 	// maxStrikes is the most disasters in one round, after which it has to converge.
 	maxStrikes = 4
 	// maxMisses is how often in a row a disaster may find nothing to strike.
@@ -34,18 +34,16 @@ const (
 )
 
 // installed holds the values of the release.
-var installed chart.Values
+var installed = chart.Values{PullSecretNamespaces: []string{poolSecret.Namespace}}
 
 func TestMain(m *testing.M) {
-	labtest.MainWith(m, "chaos", []lab.Option{lab.ForChaos}, func(ctx context.Context, l *lab.Lab) (err error) {
-		installed, err = l.Install(ctx, poolSecret.Namespace)
-		return err
-	}, labtest.NoPasswordLeaked)
+	install := func(ctx context.Context, l *lab.Lab) error { return l.Install(ctx, &installed) }
+	labtest.MainWith(m, "chaos", []lab.Option{lab.ForChaos}, install, labtest.NoPasswordLeaked)
 }
 
 // run is one run of chaos.
 type run struct {
-	*scene
+	*fixture
 	watcher    *invariants.Watcher
 	dice       *rand.Rand
 	rounds     *deck[round]
@@ -59,37 +57,37 @@ func TestPromisesHoldThroughDisasters(t *testing.T) {
 		*seed = rand.Uint64N(1_000_000) + 1
 	}
 	t.Logf("-seed=%d", *seed)
-	s := newScene(t)
-	untouched := s.describeHosts(t)
+	f := newFixture(t)
+	untouched := f.describeHosts(t)
 	r := &run{
-		scene: s, watcher: s.KeepPromises(invariants.Rules{MaxUnavailable: 1}),
+		fixture: f, watcher: f.KeepPromises(invariants.Rules{MaxUnavailable: 1}),
 		dice: rand.New(rand.NewPCG(*seed, 0)), rounds: newDeck(rounds, *seed, 1), disasters: newDeck(disasters, *seed, 2),
 		tally: newTally(),
 	}
-	s.createPool()
-	stopNarrating := s.narrate()
+	f.createPool()
+	stopNarrating := f.narrate()
 	defer stopNarrating()
 	defer func() { t.Log(r.summary()) }()
 
 	r.began = time.Now()
 	r.end = r.began.Add(*duration)
 	for number := 1; time.Now().Before(r.end) || !r.rounds.dealtOnce() || !r.disasters.dealtOnce(); number++ {
-		r.play(number, r.rounds.draw())
+		r.playRound(number, r.rounds.draw())
 	}
 	for _, kind := range disasters {
 		require.Positive(t, r.tally.strikes[kind.name], "%q never struck", kind.name)
 	}
 
-	s.Say("The pool is deleted")
-	s.pool.Delete()
-	s.requireNothingLeft(untouched)
-	s.requireOneRebootForEachImage()
+	f.Say("The pool is deleted")
+	f.pool.Delete()
+	f.requireNothingLeft(untouched)
+	f.requireOneRebootForEachImage()
 }
 
-// play makes a change, strikes for as long as that is under way, and waits for it to converge.
-func (r *run) play(number int, kind round) {
+// playRound makes a change, strikes for as long as that is under way, and waits for it to converge.
+func (r *run) playRound(number int, kind round) {
 	r.Say(fmt.Sprintf("===== Round %d: %s", number, kind.name))
-	kind.begin(r.scene)
+	kind.begin(r.fixture)
 	for strikes := range maxStrikes {
 		time.Sleep(r.upTo(kind.pace))
 		busy := !holds(r.converged)

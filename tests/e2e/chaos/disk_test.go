@@ -27,27 +27,27 @@ type credentialFile struct {
 	disk lab.Disk
 	name string
 	// changedBy is a login whose rotation has the file written.
-	changedBy func(*scene) *rotatingLogin
+	changedBy func(*fixture) *rotatingLogin
 	// logins are what it should hold.
-	logins func(*scene, *lab.Node) []labtest.Login
+	logins func(*fixture, *lab.Node) []labtest.Login
 	// complaint is what the daemon says is wrong with it.
 	complaint func(v1alpha1.BootcNodeStatus) string
 }
 
 var kubeletFile = credentialFile{
 	disk: lab.KubeletDisk, name: "config.json",
-	changedBy: func(s *scene) *rotatingLogin { return s.globalLogin },
-	logins: func(s *scene, node *lab.Node) []labtest.Login {
-		return append([]labtest.Login{s.globalLogin.current}, s.ownLogins[node]...)
+	changedBy: func(f *fixture) *rotatingLogin { return f.globalLogin },
+	logins: func(f *fixture, node *lab.Node) []labtest.Login {
+		return append([]labtest.Login{f.globalLogin.current}, f.ownLogins[node]...)
 	},
 	complaint: func(status v1alpha1.BootcNodeStatus) string { return status.KubeletCredentials.Message },
 }
 
 var bootcFile = credentialFile{
 	disk: lab.OstreeDisk, name: "auth.json",
-	changedBy: func(s *scene) *rotatingLogin { return s.poolLogin },
-	logins: func(s *scene, _ *lab.Node) []labtest.Login {
-		return []labtest.Login{s.globalLogin.current, s.poolLogin.current}
+	changedBy: func(f *fixture) *rotatingLogin { return f.poolLogin },
+	logins: func(f *fixture, _ *lab.Node) []labtest.Login {
+		return []labtest.Login{f.globalLogin.current, f.poolLogin.current}
 	},
 	complaint: func(status v1alpha1.BootcNodeStatus) string {
 		if degraded := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionDegraded); degraded != nil {
@@ -57,38 +57,38 @@ var bootcFile = credentialFile{
 	},
 }
 
-func (f credentialFile) path(node *lab.Node) string {
-	return filepath.Join(node.Host().Root, string(f.disk), f.name)
+func (c credentialFile) path(node *lab.Node) string {
+	return filepath.Join(node.Host().Root, string(c.disk), c.name)
 }
 
 // read returns nothing if there is no file.
-func (f credentialFile) read(t require.TestingT, node *lab.Node) string {
-	content, err := os.ReadFile(f.path(node))
+func (c credentialFile) read(t require.TestingT, node *lab.Node) string {
+	content, err := os.ReadFile(c.path(node))
 	if !errors.Is(err, fs.ErrNotExist) {
 		require.NoError(t, err)
 	}
 	return string(content)
 }
 
-func (f credentialFile) assertCurrent(t require.TestingT, s *scene, node *lab.Node) {
-	labtest.AssertLogins(t, f.path(node), f.logins(s, node)...)
+func (c credentialFile) assertCurrent(t require.TestingT, f *fixture, node *lab.Node) {
+	labtest.AssertLogins(t, c.path(node), c.logins(f, node)...)
 }
 
-func (f credentialFile) isFull(t require.TestingT, s *scene, node *lab.Node) bool {
-	return strings.Contains(f.complaint(s.BootcNode(t, node).Status), syscall.ENOSPC.Error())
+func (c credentialFile) isFull(t require.TestingT, f *fixture, node *lab.Node) bool {
+	return strings.Contains(c.complaint(f.BootcNode(t, node).Status), syscall.ENOSPC.Error())
 }
 
 // fillUnder fills the file's disk, and then rotates a Secret, so that the daemon has to write there.
 func (r *run) fillUnder(file credentialFile) bool {
 	node := r.victim()
 	subject := file.name + " on " + node.Name
-	current := func(t require.TestingT) { file.assertCurrent(t, r.scene, node) }
+	current := func(t require.TestingT) { file.assertCurrent(t, r.fixture, node) }
 	started := func(t require.TestingT) { r.requireStarted(t, node) }
 	var old string
 	r.Await(subject+" is current", func(t *assert.CollectT) {
 		started(t)
 		old = file.read(t, node)
-		require.JSONEq(t, string(r.AuthFile(file.logins(r.scene, node)...)), old)
+		require.JSONEq(t, string(r.AuthFile(file.logins(r.fixture, node)...)), old)
 	})
 
 	err := node.Fill(file.disk)
@@ -99,13 +99,13 @@ func (r *run) fillUnder(file credentialFile) bool {
 	free := func() { require.NoError(r.t, node.Free(file.disk)) }
 	defer free()
 	r.Say("!! The disk under " + subject + " is full, and its Secret is rotated")
-	r.rotate(file.changedBy(r.scene))
+	r.rotate(file.changedBy(r.fixture))
 
 	// It misses if the node reboots first, or if others remove a file and so make room.
 	var struck bool
 	r.Await("the daemon and the pool say why, or the fill has missed", func(t *assert.CollectT) {
 		if struck = holds(started) && !holds(current); struck {
-			require.True(t, file.isFull(t, r.scene, node), "the daemon does not say that the disk is full")
+			require.True(t, file.isFull(t, r.fixture, node), "the daemon does not say that the disk is full")
 			conditions := r.pool.Get(t).Status.Conditions
 			require.True(t, meta.IsStatusConditionFalse(conditions, v1alpha1.ConditionCredentialsSynced))
 			message := labtest.RequireReason(t, conditions, v1alpha1.ConditionDegraded, v1alpha1.ReasonNodeDegraded)
@@ -122,20 +122,20 @@ func (r *run) fillUnder(file credentialFile) bool {
 	free()
 	r.Await(subject+" has recovered", func(t *assert.CollectT) {
 		current(t)
-		assert.False(t, file.isFull(t, r.scene, node), "the daemon still says that the disk is full")
+		assert.False(t, file.isFull(t, r.fixture, node), "the daemon still says that the disk is full")
 	})
 	return struck
 }
 
 // requireStarted requires that Bootlace's pods on the node have started in this
 // boot. A kubelet whose disk is full starts no pod, and then nobody could say why.
-func (s *scene) requireStarted(t require.TestingT, node *lab.Node) {
+func (f *fixture) requireStarted(t require.TestingT, node *lab.Node) {
 	boots, err := node.Host().Journal()
 	require.NoError(t, err)
 	boot := boots[len(boots)-1]
 	require.Zero(t, boot.Ended)
-	require.Equal(t, v1alpha1.Boot{ID: boot.ID, SoftReboots: boot.SoftReboots}, s.BootcNode(t, node).Status.Boot)
-	for _, pod := range slices.Concat(s.Pods(t, v1alpha1.ComponentDaemon), s.Pods(t, v1alpha1.ComponentController)) {
+	require.Equal(t, v1alpha1.Boot{ID: boot.ID, SoftReboots: boot.SoftReboots}, f.BootcNode(t, node).Status.Boot)
+	for _, pod := range slices.Concat(f.Pods(t, v1alpha1.ComponentDaemon), f.Pods(t, v1alpha1.ComponentController)) {
 		hasSandbox := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReadyToStartContainers && c.Status == corev1.ConditionTrue
 		})
@@ -150,6 +150,6 @@ func (r *run) requireWhole(file credentialFile, node *lab.Node, old string) {
 		r.Say("The old " + file.name + " is whole")
 	case content == "" && !node.IsFilled(file.disk):
 	default:
-		require.JSONEq(r.t, string(r.AuthFile(file.logins(r.scene, node)...)), content, "%s is neither the old file nor the new", file.name)
+		require.JSONEq(r.t, string(r.AuthFile(file.logins(r.fixture, node)...)), content, "%s is neither the old file nor the new", file.name)
 	}
 }
