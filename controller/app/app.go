@@ -40,7 +40,7 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 	}
 	mgr, err := manager.New(config, manager.Options{
 		Scheme:                        scheme,
-		Logger:                        quietOnStop(log, ctx.Done()),
+		Logger:                        withoutLeaseLost(log),
 		BaseContext:                   func() context.Context { return logr.NewContext(context.WithoutCancel(ctx), log) },
 		Metrics:                       metricsServer,
 		HealthProbeBindAddress:        opts.HealthProbeBindAddress,

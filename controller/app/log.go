@@ -2,29 +2,19 @@ package app
 
 import "github.com/go-logr/logr"
 
-// leaseLost is controller-runtime's error, which it does not export.
-const leaseLost = "leader election lost"
-
-// quietOnStop keeps the manager from logging a lease that it gave up as one that it lost.
-func quietOnStop(log logr.Logger, stop <-chan struct{}) logr.Logger {
+// withoutLeaseLost keeps the manager from logging a lease that it gave up as one that it
+// lost. It logs that error only while it stops; a real loss is the error that Run returns.
+func withoutLeaseLost(log logr.Logger) logr.Logger {
 	if log.IsZero() {
 		return log
 	}
-	return log.WithSink(stopSink{log.GetSink(), stop})
+	return log.WithSink(leaseFilter{log.GetSink()})
 }
 
-type stopSink struct {
-	logr.LogSink
-	stop <-chan struct{}
-}
+type leaseFilter struct{ logr.LogSink }
 
-func (s stopSink) Error(err error, message string, keysAndValues ...any) {
-	select {
-	case <-s.stop:
-		if err != nil && err.Error() == leaseLost {
-			return
-		}
-	default:
+func (f leaseFilter) Error(err error, message string, keysAndValues ...any) {
+	if err == nil || err.Error() != "leader election lost" { // controller-runtime does not export it.
+		f.LogSink.Error(err, message, keysAndValues...)
 	}
-	s.LogSink.Error(err, message, keysAndValues...)
 }

@@ -25,6 +25,12 @@ type Drain struct {
 	Force bool
 }
 
+// NewDrain returns a node's drain as the pool's options have it, with no slot and no force.
+func NewDrain(node string, pool *v1alpha1.BootcNodePoolSpec) Drain {
+	options := &pool.Disruption.Drain
+	return Drain{Node: node, EvictUnmanaged: options.DeleteUnmanagedPods, KeepEmptyDirs: options.DeleteEmptyDirData != nil && !*options.DeleteEmptyDirData}
+}
+
 // handleDrain cordons the node, has its pods evicted, and then gives the permit.
 func handleDrain(n *node) outcome {
 	slot, repair := n.slot, n.slot.Kind().In(repairs)
@@ -38,12 +44,9 @@ func handleDrain(n *node) outcome {
 
 	timeout, options := seconds(n.pool.spec.Rollout.DrainTimeoutSeconds), n.pool.spec.Disruption.Drain
 	overdue := timeout > 0 && n.pass.reached(cmp.Or(slot.CordonedAt, slot.GrantedAt).Add(timeout+time.Second))
-	n.pass.plan.Drains = append(n.pass.plan.Drains, Drain{
-		Node: n.Name, SlotID: slot.ID,
-		KeepEmptyDirs:  options.DeleteEmptyDirData != nil && !*options.DeleteEmptyDirData,
-		EvictUnmanaged: options.DeleteUnmanagedPods,
-		Force:          overdue && options.OnBlocked == v1alpha1.BlockedForce,
-	})
+	drain := NewDrain(n.Name, n.pool.spec)
+	drain.SlotID, drain.Force = slot.ID, overdue && options.OnBlocked == v1alpha1.BlockedForce
+	n.pass.plan.Drains = append(n.pass.plan.Drains, drain)
 	switch {
 	case n.Drain.SlotID != slot.ID:
 		return waitFor(WaitDrain, "draining")

@@ -55,7 +55,9 @@ func NewExecutor(store Store, ledger Ledger, events Events, now func() time.Time
 // Execute keeps the order that plan.Plan asks for. It calls committed once the ledger
 // is stored, from when the plan's drains and hooks may run. With an error, no node was changed.
 func (e *Executor) Execute(ctx context.Context, snapshot *plan.Snapshot, next *plan.Plan, committed func()) error {
-	if err := e.checkAssumptions(ctx, next.Assumptions); err != nil {
+	errs := make([]error, len(next.Assumptions))
+	e.store.Batch(len(errs), func(i int) { errs[i] = e.checkAssumption(ctx, next.Assumptions[i]) })
+	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	if err := e.storeNewTargets(ctx, next.Pools); err != nil {
@@ -79,12 +81,6 @@ func (e *Executor) wakeBy(deadline time.Time) {
 
 func outdated(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
-}
-
-func (e *Executor) checkAssumptions(ctx context.Context, assumptions []plan.Assumption) error {
-	errs := make([]error, len(assumptions))
-	e.store.Batch(len(errs), func(i int) { errs[i] = e.checkAssumption(ctx, assumptions[i]) })
-	return errors.Join(errs...)
 }
 
 func (e *Executor) checkAssumption(ctx context.Context, assumed plan.Assumption) error {

@@ -25,20 +25,16 @@ func (s *Store) GetNode(ctx context.Context, name string) (*corev1.Node, error) 
 
 // PatchNode implements rollout.Store.
 func (s *Store) PatchNode(ctx context.Context, change plan.NodeChange) (*corev1.Node, error) {
-	patch, err := nodePatch(change.Before, change.After)
+	// Both sides get one more annotation. A cached Node has only ours, and a patch
+	// that removed the last of them would otherwise remove everyone's.
+	before, after := change.Before.DeepCopy(), change.After.DeepCopy()
+	metav1.SetMetaDataAnnotation(&before.ObjectMeta, "others", "")
+	metav1.SetMetaDataAnnotation(&after.ObjectMeta, "others", "")
+	patch, err := mergePatch(before, after)
 	if err != nil {
 		return nil, err
 	}
-	return s.sendNode(ctx, s.core.RESTClient().Patch(types.MergePatchType).Name(change.Before.Name).Body(patch))
-}
-
-// nodePatch gives both sides one more annotation. A cached Node has only ours, and a
-// patch that removed the last of them would otherwise remove everyone's.
-func nodePatch(before, after *corev1.Node) ([]byte, error) {
-	before, after = before.DeepCopy(), after.DeepCopy()
-	metav1.SetMetaDataAnnotation(&before.ObjectMeta, "others", "")
-	metav1.SetMetaDataAnnotation(&after.ObjectMeta, "others", "")
-	return mergePatch(before, after)
+	return s.sendNode(ctx, s.core.RESTClient().Patch(types.MergePatchType).Name(before.Name).Body(patch))
 }
 
 // ListNodes implements ledger.Storage.

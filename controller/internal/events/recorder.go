@@ -39,7 +39,7 @@ type Recorder struct {
 	api      eventsclient.EventInterface
 	instance string
 	queue    chan *message
-	last     time.Time
+	lastNano int64
 	dropped  atomic.Int64
 	// unblocked has the nodes that this process cordoned, and has not seen blocked since.
 	unblocked map[string]bool
@@ -65,13 +65,9 @@ func NewRecorder(api eventsclient.EventsGetter, hostname string) *Recorder {
 func (r *Recorder) emit(regarding, related metav1.Object, events ...status.Event) {
 	for _, event := range events {
 		// The time names the event, so it must differ from the last, however coarse the clock.
-		if now := time.Now().Round(0); now.After(r.last) {
-			r.last = now
-		} else {
-			r.last = r.last.Add(time.Nanosecond)
-		}
+		r.lastNano = max(time.Now().UnixNano(), r.lastNano+1)
 		select {
-		case r.queue <- &message{event, r.last, reference(regarding), reference(related)}:
+		case r.queue <- &message{event, time.Unix(0, r.lastNano), reference(regarding), reference(related)}:
 		default:
 			r.dropped.Add(1)
 		}

@@ -112,20 +112,12 @@ func Of(cluster Cluster, pools []*v1alpha1.BootcNodePool) []Pool {
 			reboot := &forecast.Reboots[j]
 			reboot.Domain = w.snapshot.Node(reboot.Node).Object.Labels[object.Spec.Rollout.TopologyKey]
 			reboot.Canary, reboot.Assumed = w.canaries[reboot.Node], w.assumed[reboot.Node]
-			if report := drain.Preview(drainOf(reboot.Node, object), cluster.Namespace, pods[reboot.Node], cluster.Budgets); report.Blocked {
+			if report := drain.Preview(plan.NewDrain(reboot.Node, &object.Spec), cluster.Namespace, pods[reboot.Node], cluster.Budgets); report.Blocked {
 				reboot.Blocked = report.Detail
 			}
 		}
 	}
 	return forecasts
-}
-
-func drainOf(node string, pool *v1alpha1.BootcNodePool) plan.Drain {
-	options := pool.Spec.Disruption.Drain
-	return plan.Drain{
-		Node: node, EvictUnmanaged: options.DeleteUnmanagedPods,
-		KeepEmptyDirs: options.DeleteEmptyDirData != nil && !*options.DeleteEmptyDirData,
-	}
 }
 
 func (p *Pool) readGates(rollout *v1alpha1.RolloutSpec, now time.Time) {

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/registry"
@@ -29,22 +30,18 @@ type Image struct {
 
 // propose puts a pool into the world, in place of any of its name.
 func (w *world) propose(object *v1alpha1.BootcNodePool, secretNamespaces []string) Pool {
-	pools := &w.snapshot.Pools
-	i := slices.IndexFunc(*pools, func(pool plan.Pool) bool { return pool.Object.Name == object.Name })
-	forecast := Pool{Name: object.Name, New: i < 0}
+	forecast := Pool{Name: object.Name, New: w.snapshot.Pool(object.Name).Object == nil}
 	if forecast.New {
 		// Each is younger than all before it, whatever this machine's clock says.
-		created := w.snapshot.Now
-		for _, pool := range *pools {
-			if other := pool.Object.CreationTimestamp.Time; other.After(created) {
-				created = other
+		created := metav1.NewTime(w.snapshot.Now)
+		for _, pool := range w.snapshot.Pools {
+			if created.Before(&pool.Object.CreationTimestamp) {
+				created = pool.Object.CreationTimestamp
 			}
 		}
-		i = len(*pools)
-		*pools = append(*pools, plan.Pool{Object: &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(created)}}})
+		w.snapshot.Pools = append(w.snapshot.Pools, plan.Pool{Object: &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: object.Name, CreationTimestamp: created}}})
 	}
-	old := (*pools)[i]
-	next := plan.Pool{Object: withoutDelays(object)}
+	old, next := w.snapshot.Pool(object.Name), plan.Pool{Object: withoutDelays(object)}
 	next.Object.CreationTimestamp, next.Object.Status = old.Object.CreationTimestamp, old.Object.Status
 	if equality.Semantic.DeepEqual(old.Object.Spec.PullSecretRef, object.Spec.PullSecretRef) {
 		next.Secret, next.SecretVersion = old.Secret, old.SecretVersion
@@ -56,7 +53,7 @@ func (w *world) propose(object *v1alpha1.BootcNodePool, secretNamespaces []strin
 		forecast.Image, next.Target = target(spec, old.Object)
 		spec.Approval, next.Object.Status.AvailableDigest = v1alpha1.ApprovalAutomatic, ""
 	}
-	(*pools)[i] = next
+	*old = next
 	return forecast
 }
 
@@ -93,8 +90,6 @@ func withoutDelays(object *v1alpha1.BootcNodePool) *v1alpha1.BootcNodePool {
 	pool := object.DeepCopy()
 	rollout := &pool.Spec.Rollout
 	rollout.Paused, rollout.Windows, rollout.Freezes = false, nil, nil
-	if !slices.Contains(pool.Finalizers, v1alpha1.PoolFinalizer) {
-		pool.Finalizers = append(pool.Finalizers, v1alpha1.PoolFinalizer)
-	}
+	controllerutil.AddFinalizer(pool, v1alpha1.PoolFinalizer)
 	return pool
 }
