@@ -37,7 +37,7 @@ func Report(node *v1alpha1.BootcNode, now time.Time) bool {
 		activity = v1alpha1.ReasonStaging
 	}
 
-	news := activity != last || status.ObservedGeneration != node.Generation
+	changed := activity != last || status.ObservedGeneration != node.Generation
 	status.ObservedGeneration = node.Generation
 	status.PullSecretHash, status.TrustedCAHash, status.ProxyHash = spec.PullSecretHash, spec.TrustedCAHash, spec.ProxyHash
 	idle := metav1.Condition{Type: v1alpha1.ConditionIdle, Status: metav1.ConditionFalse, Reason: activity, LastTransitionTime: metav1.NewTime(now)}
@@ -45,7 +45,7 @@ func Report(node *v1alpha1.BootcNode, now time.Time) bool {
 		idle.Status = metav1.ConditionTrue
 	}
 	meta.SetStatusCondition(&status.Conditions, idle)
-	return news
+	return changed
 }
 
 // PermitInForce reports whether the spec has a permit that is neither revoked nor expired.

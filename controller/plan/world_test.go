@@ -31,7 +31,7 @@ var (
 func digest(letter string) string { return "sha256:" + strings.Repeat(letter, 64) }
 
 // world is a cluster in memory, with a clock that moves only when told to. The
-// test plays the daemons, the kubelets and the drainer.
+// test acts as the daemons, the kubelets and the drainer.
 type world struct {
 	t             require.TestingT
 	now           time.Time
@@ -235,8 +235,8 @@ func (w *world) report(name, activity string, edit func(*v1alpha1.BootcNodeStatu
 // runDaemon has a faultless daemon work until it reports that activity.
 func (w *world) runDaemon(name, until string) {
 	node := w.nodes[name].Bootc.DeepCopy()
-	for news := dryrun.Report(node, w.now); meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionIdle).Reason != until; news = dryrun.Report(node, w.now) {
-		require.True(w.t, news, "%s never reported %s: %+v", name, until, node.Spec)
+	for changed := dryrun.Report(node, w.now); meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionIdle).Reason != until; changed = dryrun.Report(node, w.now) {
+		require.True(w.t, changed, "%s never reported %s: %+v", name, until, node.Spec)
 	}
 	w.nodes[name].Bootc = node
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Committed emits what is new in the ledger, and each drain that is newly blocked. No write
-// marks that moment, so only the process that cordoned the node emits it, and a restart cannot repeat it.
+// records that moment, so only the process that cordoned the node emits it, and a restart cannot repeat it.
 func (r *Recorder) Committed(snapshot *plan.Snapshot, next *plan.Plan) {
 	for _, slot := range next.Orphaned {
 		if pool := snapshot.Pool(slot.Pool).Object; pool != nil {
