@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -173,6 +174,7 @@ func interruptedDownload(t *testing.T, node *lab.Node) {
 		assert.Equal(t, half, c.BootcNode(t, node).Status.Download)
 	})
 	c.Output(node, "systemctl", "restart", "dbus")
+	c.Cleanup(func(context.Context) { c.Output(node, "systemctl", "restart", "systemd-logind") })
 	require.NoError(t, node.SetFaults(t.Context(), fakebootc.Faults{}))
 
 	c.AwaitNodeReason(node, v1alpha1.ConditionIdle, v1alpha1.ReasonStaged)

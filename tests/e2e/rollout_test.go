@@ -33,6 +33,7 @@ func TestPoolRollsBackThenRebootsThenSoftReboots(t *testing.T) {
 	t.Log("A good one, for two architectures")
 	_, others := splitNodes(c)
 	slowDownShutdown(c, others[0])
+	c.Output(others[1], "systemctl", "restart", "dbus") // which leaves its logind running, but off the bus
 	before, recovered := observe(t, c), time.Now()
 	first, err := c.PushOS(t.Context(), ownName(t),
 		osimage.Spec{Version: "2.0", Architecture: "s390x"}, osimage.Spec{Version: "2.0", Architecture: runtime.GOARCH})

@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	logindManager = "org.freedesktop.login1.Manager"
+	logindName    = "org.freedesktop.login1"
+	logindManager = logindName + ".Manager"
 	// logindTimeout keeps a logind that hangs from holding up all work on its host.
 	logindTimeout = 5 * time.Second
 )
@@ -22,7 +23,7 @@ const (
 )
 
 func (h *Host) logind() dbus.BusObject {
-	return h.bus.Object("org.freedesktop.login1", "/org/freedesktop/login1")
+	return h.bus.Object(logindName, "/org/freedesktop/login1")
 }
 
 // Reboot implements host.Host.
@@ -34,15 +35,32 @@ func (h *Host) SoftReboot(ctx context.Context) error {
 }
 
 // shutDown asks logind, which tells the kubelet and waits for it. It goes straight
-// to systemd only on a host that has no logind.
+// to systemd only if no logind is on the bus.
 func (h *Host) shutDown(ctx context.Context, flags uint64, target string) error {
 	return h.call(ctx, "asking for "+target, func(ctx context.Context) error {
-		err := h.logind().CallWithContext(ctx, logindManager+".RebootWithFlags", 0, checkInhibitorsForRoot|flags).Err
-		if isError(err, "ServiceUnknown", "NameHasNoOwner", "NoSuchUnit", "UnitMasked") {
-			_, err = h.manager.StartUnitContext(ctx, target, "replace-irreversibly", nil)
+		present, err := h.findLogind(ctx)
+		switch {
+		case err != nil:
+			return err
+		case present:
+			return h.logind().CallWithContext(ctx, logindManager+".RebootWithFlags", 0, checkInhibitorsForRoot|flags).Err
 		}
+		_, err = h.manager.StartUnitContext(ctx, target, "replace-irreversibly", nil)
 		return err
 	})
+}
+
+// findLogind has the bus start logind if need be, and reports whether it is there. A logind that was
+// running when D-Bus restarted never rejoins, and the bus would hold a call to it forever.
+func (h *Host) findLogind(ctx context.Context) (present bool, err error) {
+	ping, cancel := context.WithTimeout(ctx, logindTimeout)
+	defer cancel()
+	if h.logind().CallWithContext(ping, "org.freedesktop.DBus.Peer.Ping", 0).Err == nil {
+		return true, nil
+	}
+	// One that is only slow still has its locks, and has to be asked.
+	err = h.bus.BusObject().CallWithContext(ctx, "org.freedesktop.DBus.NameHasOwner", 0, logindName).Store(&present)
+	return present, err
 }
 
 // inhibitor is a lock that someone holds on logind.
