@@ -5,11 +5,14 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"bootlace/tests/framework/invariants"
 )
 
 var (
@@ -19,164 +22,109 @@ var (
 )
 
 // object is a pointer to an API object, which nobody changes once it is stored.
-type object interface {
-	comparable
+type object[T any] interface {
 	metav1.Object
+	DeepCopy() T
 }
 
 // table is the API server's objects of one kind, and their history.
-type table[T object] struct {
+type table[T object[T]] struct {
 	w       *world
+	kind    string
 	objects map[string]T
 	events  []event[T]
-	// changed gets nil for an object that did not exist, or no longer does.
-	changed func(before, after T)
 }
 
-type event[T object] struct {
+type event[T any] struct {
 	object   T
 	revision int
 	deleted  bool
 }
 
-func newTable[T object](w *world, changed func(before, after T)) *table[T] {
-	return &table[T]{w: w, objects: map[string]T{}, changed: changed}
+func newTable[T object[T]](w *world, kind string) *table[T] {
+	return &table[T]{w: w, kind: kind, objects: map[string]T{}}
 }
 
 func (t *table[T]) get(name string) T { return t.objects[name] }
 
 func (t *table[T]) names() []string { return slices.Sorted(maps.Keys(t.objects)) }
 
-// current reports whether a write that is based on that object passes the conflict check.
-func (t *table[T]) current(base T) bool {
-	stored, found := t.objects[base.GetName()]
-	return found && stored.GetResourceVersion() == base.GetResourceVersion()
+func (t *table[T]) list() (objects []T) {
+	for _, name := range t.names() {
+		objects = append(objects, t.objects[name])
+	}
+	return objects
+}
+
+// check is the conflict check of a write that is based on that object.
+func (t *table[T]) check(base T) error {
+	if stored, found := t.objects[base.GetName()]; !found || stored.GetResourceVersion() != base.GetResourceVersion() {
+		t.w.logf("has a conflict on %s %s", t.kind, base.GetName())
+		return errConflict
+	}
+	return nil
 }
 
 func (t *table[T]) put(object T) {
-	before, found := t.objects[object.GetName()]
-	if !found {
+	if _, found := t.objects[object.GetName()]; !found {
 		object.SetUID(types.UID(t.w.unique("uid")))
-		object.SetCreationTimestamp(metav1.NewTime(t.w.second()))
+		object.SetCreationTimestamp(second())
 		object.SetGeneration(1)
 	}
-	object.SetResourceVersion(t.w.nextRevision())
+	if t.w.transcript != nil {
+		t.w.logWrite(t.kind+" "+object.GetName(), t.get(object.GetName()), object)
+	}
 	t.objects[object.GetName()] = object
-	t.events = append(t.events, event[T]{object: object, revision: t.w.revision})
-	t.changed(before, object)
+	t.publish(object, false)
 }
 
 func (t *table[T]) remove(name string) {
-	var none T
-	before := t.objects[name]
+	t.w.logf("%s %s is deleted", t.kind, name)
+	last := t.objects[name].DeepCopy()
 	delete(t.objects, name)
-	t.w.nextRevision()
-	t.events = append(t.events, event[T]{object: before, revision: t.w.revision, deleted: true})
-	t.changed(before, none)
+	t.publish(last, true)
 }
 
-func (w *world) nextRevision() string {
+func (t *table[T]) publish(object T, deleted bool) {
+	w := t.w
 	w.revision++
-	return strconv.Itoa(w.revision)
+	object.SetResourceVersion(strconv.Itoa(w.revision))
+	t.events = append(t.events, event[T]{object, w.revision, deleted})
+	w.checker.Apply(invariants.Change{Seen: time.Now(), Object: object, Deleted: deleted, Write: w.write})
 }
 
-func revisionOf(object metav1.Object) int {
-	revision, _ := strconv.Atoi(object.GetResourceVersion()) // All come from nextRevision.
-	return revision
+// watch adds an actor that delivers the table's later events, with any lag. only is the one name to watch, or empty.
+func (t *table[T]) watch(name, only string, deliver func(event[T])) *actor {
+	next := len(t.events)
+	lags := func() bool {
+		for only != "" && next < len(t.events) && t.events[next].object.GetName() != only {
+			next++
+		}
+		return next < len(t.events)
+	}
+	return t.w.addActor(name, func() instant { return when(lags()) }, func() {
+		for more := true; more; more = lags() && !t.w.chance(3) {
+			deliver(t.events[next])
+			next++
+		}
+	})
 }
 
-// request sends one request for a process. In a storm it may fail, before or after
-// it has taken effect.
-func (w *world) request(p *process, serve func() error) error {
-	p.pause()
+// request serves one request of the running process. In a storm it may fail, before or after it has taken effect.
+func (w *world) request(serve func() error) error {
+	w.running.pause()
 	if w.chance(w.storm.failedRequests) {
-		w.tally[FailedRequests]++
+		w.tally[failedRequests]++
 		w.logf("! its request fails")
 		return errTimeout
 	}
 	before := w.revision
 	err := serve()
 	if w.revision != before && w.chance(w.storm.lostAnswers) {
-		w.tally[LostAnswers]++
+		w.tally[lostAnswers]++
 		w.logf("! but is told that this failed")
 		return errTimeout
 	}
-	if errors.Is(err, errConflict) {
-		w.tally[Conflicts]++
-	}
+	w.tally.addIf(errors.Is(err, errConflict), conflicts)
 	return err
-}
-
-// cache is one process's watch of a table. It lags by any amount, never goes back,
-// and shows the process's own writes at once, as package mirror does.
-type cache[T object] struct {
-	table   *table[T]
-	objects map[string]T
-	// only is the one name that is watched; empty for all.
-	only string
-	// next is the first event that has not arrived, and watched the revision of the last that has.
-	next, watched int
-	deleted       map[types.UID]bool
-	changed       func()
-	watch         *actor
-}
-
-func newCache[T object](t *table[T], name, only string, changed func()) *cache[T] {
-	c := &cache[T]{
-		table: t, objects: maps.Clone(t.objects), only: only, next: len(t.events), watched: t.w.revision,
-		deleted: map[types.UID]bool{}, changed: changed,
-	}
-	c.watch = t.w.addActor(name, func() instant { return when(c.lags()) }, func() {
-		for c.deliver(); c.lags() && !t.w.chance(3); {
-			c.deliver()
-		}
-	})
-	return c
-}
-
-func (c *cache[T]) lags() bool {
-	events := c.table.events
-	for c.only != "" && c.next < len(events) && events[c.next].object.GetName() != c.only {
-		c.next++
-	}
-	return c.next < len(events)
-}
-
-func (c *cache[T]) deliver() {
-	event := c.table.events[c.next]
-	c.next, c.watched = c.next+1, event.revision
-	switch name := event.object.GetName(); {
-	case !event.deleted:
-		c.put(event.object)
-	case !c.hasNewer(name, event.revision):
-		delete(c.objects, name)
-	}
-	c.changed()
-}
-
-func (c *cache[T]) hasNewer(name string, revision int) bool {
-	known, found := c.objects[name]
-	return found && revisionOf(known) > revision
-}
-
-func (c *cache[T]) put(object T) {
-	if !c.deleted[object.GetUID()] && !c.hasNewer(object.GetName(), revisionOf(object)) {
-		c.objects[object.GetName()] = object
-	}
-}
-
-// observe takes in an object that the API server has just returned.
-func (c *cache[T]) observe(object T) {
-	if revisionOf(object) > c.watched {
-		c.put(object)
-	}
-	c.changed()
-}
-
-func (c *cache[T]) observeDeletion(object T) {
-	if known, found := c.objects[object.GetName()]; found && known.GetUID() == object.GetUID() {
-		delete(c.objects, object.GetName())
-		c.deleted[object.GetUID()] = true
-	}
-	c.changed()
 }

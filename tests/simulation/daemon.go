@@ -1,205 +1,138 @@
 package simulation
 
 import (
+	"context"
 	"errors"
 	"reflect"
+	"slices"
+	"strings"
+	"time"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/decide"
+	"bootlace/daemon/agent"
+	"bootlace/daemon/options"
+	"bootlace/tests/framework/fakenode"
 )
 
-var errHost = errors.New("the command failed")
+// idlePoll stretches the poll for a kubelet restart by someone else, which would be most of a run's steps.
+const idlePoll = 100 * time.Second
 
-// daemon makes the requests and host changes of package agent, in the same order.
+var (
+	errKilled = errors.New("the daemon is dead")
+	// readingWords mark the commands that only read.
+	readingWords = []string{"status", "--help", "--version", "cat", "grep", "test", "journalctl"}
+	// The daemon's periodic look at its host never comes, so that a forgotten wake-up shows.
+	daemonOptions = options.Options{KubeletDir: fakenode.KubeletDir, KubeletUnit: fakenode.KubeletUnit, BootcPollInterval: 2 * horizon}
+)
+
+// daemon is a real agent.Agent, whose two loops are processes, and its agent.Node.
 type daemon struct {
-	*process
-	m *machine
-	// keeper is its second loop, for the kubelet's credentials.
-	keeper  *process
-	cache   *cache[*v1alpha1.BootcNode]
-	reboots decide.Reboots
-	failure decide.Failure
+	w                      *world
+	imageLoop, kubeletLoop *process
+	watch                  *actor
+	// node is the newest BootcNode that it has seen or written, as of revision.
+	node     *v1alpha1.BootcNode
+	revision int
 }
 
 func (m *machine) startDaemon() {
-	d := &daemon{m: m}
-	d.process = m.w.startProcess(m.name+" daemon", d.pass)
-	d.keeper = m.w.startProcess(m.name+" daemon", d.keepKubelet)
-	d.cache = newCache(m.w.bootcNodes, m.name+" daemon's watch", m.name, m.wakeDaemon)
+	w := m.w
+	d := &daemon{w: w, node: w.bootcNodes.get(m.name), revision: w.revision}
 	m.daemon = d
+	passes := agent.New(agent.Config{Options: daemonOptions, Host: m.host, Pod: w.volumes}, d)
+	d.imageLoop = w.startProcess(m.name+" daemon", func() { d.imageLoop.wakeBy(instantOf(passes.ImagePass(context.Background()).Until)) })
+	d.kubeletLoop = w.startProcess(m.name+" daemon", func() {
+		next := passes.KubeletPass(context.Background())
+		if next.WakeImage {
+			d.imageLoop.wake()
+		}
+		due := instantOf(next.Until)
+		if d.node != nil && d.node.Status.KubeletCredentials.InUseAt != nil {
+			due = max(due, clock()+idlePoll)
+		}
+		d.kubeletLoop.wakeBy(due)
+	})
+	d.watch = w.bootcNodes.watch(m.name+" daemon's watch", m.name, func(e event[*v1alpha1.BootcNode]) {
+		if e.revision > d.revision {
+			if d.node, d.revision = e.object, e.revision; e.deleted {
+				d.node = nil
+			}
+		}
+		m.wakeDaemon()
+	})
 }
 
 func (m *machine) killDaemon() {
 	if d := m.daemon; d != nil {
-		d.stop()
-		d.keeper.stop()
-		m.w.removeActors(d.actor, d.keeper.actor, d.cache.watch)
 		m.daemon = nil
+		d.imageLoop.stop()
+		d.kubeletLoop.stop()
+		m.w.removeActors(d.imageLoop.actor, d.kubeletLoop.actor, d.watch)
 	}
 }
 
 func (m *machine) wakeDaemon() {
-	d := m.daemon
-	if d == nil {
-		return
-	}
-	d.wake()
-	if node := d.node(); m.kubeletsRecord.Exists() ||
-		node != nil && (node.Spec.KubeletCredentials.Hash != "" || node.Status.KubeletCredentials.State != "") {
-		d.keeper.wake()
+	if d := m.daemon; d != nil {
+		d.imageLoop.wake()
+		d.kubeletLoop.wake()
 	}
 }
 
-func (d *daemon) node() *v1alpha1.BootcNode { return d.cache.objects[d.m.name] }
+func (d *daemon) Get() *v1alpha1.BootcNode { return d.node }
 
-func (d *daemon) observe() decide.Facts {
-	m := d.m
-	facts := decide.Facts{Now: m.w.now(), Node: d.node(), Reboots: d.reboots, Failure: d.failure}
-	if facts.Boot.Stopping = m.boot.Stopping; m.boot.Stopping {
-		return facts
-	}
-	facts.Boot, facts.Record, facts.Timer, facts.Download = m.boot, m.record, m.timer, m.download.Unit
-	left := facts.Node == nil || facts.Leaving() && facts.Reported() == v1alpha1.ReasonReleased
-	if !facts.Download.Exists && (!left || facts.Record != decide.Record{}) {
-		facts.Bootc, facts.Features = m.bootcStatus(), m.features()
-	}
-	facts.Credentials = &decide.CredentialHashes{}
-	if spec := facts.Spec(); spec.ManageImage {
-		facts.Credentials.Global = spec.KubeletCredentials.Hash
-	}
-	facts.KubeletUnrestored = facts.Node != nil && (facts.Node.Status.KubeletCredentials.State != "" || m.kubeletsRecord.Exists())
-	return facts
-}
-
-func (d *daemon) pass() {
-	w := d.m.w
-	facts := d.observe()
-	plan := decide.Next(facts)
-	if plan.Action == decide.Wait && plan.Problem.Reason == "" {
-		d.failure = decide.Failure{}
-	}
-	if (plan.Action.Announced() || plan.Action == decide.Wait) && facts.Node != nil {
-		if err := d.report(d.process, facts.Node, decide.Status(facts, plan), plan.Action.Disruptive()); err != nil {
-			d.wakeBy(min(w.clock+decide.Backoff(1), instantOf(plan.Until)))
-			return
+func (d *daemon) UpdateStatus(_ context.Context, node *v1alpha1.BootcNode) error {
+	w := d.w
+	err := w.request(func() error {
+		stored, err := w.bootcNodes.get(node.Name), w.bootcNodes.check(node)
+		if err == nil && !reflect.DeepEqual(&stored.Status, &node.Status) {
+			w.bootcNodes.put(node)
 		}
-	}
-	if plan.Action == decide.Wait {
-		d.wakeBy(instantOf(plan.Until))
-		return
-	}
-	d.wake()
-	switch err := d.act(facts, plan); {
-	case err != nil:
-		w.logf("could not %s", plan.Action)
-		if d.failure.Action != plan.Action {
-			d.failure = decide.Failure{Action: plan.Action}
-		}
-		d.failure.Error, d.failure.Last = err.Error(), w.now()
-		d.failure.Count++
-	case d.failure.Action == plan.Action:
-		d.failure = decide.Failure{}
-	}
-}
-
-// report writes a status that is new. With confirm, it makes the conflict check in any case.
-func (d *daemon) report(p *process, node *v1alpha1.BootcNode, status v1alpha1.BootcNodeStatus, confirm bool) error {
-	w, same := d.m.w, reflect.DeepEqual(&node.Status, &status)
-	if same && !confirm {
-		return nil
-	}
-	update := *node
-	update.Status = status
-	err := w.request(p, func() error {
-		if !w.bootcNodes.current(node) {
-			return errConflict
-		}
-		if !same {
-			w.logHostStatus(&node.Status, &status)
-			w.bootcNodes.put(&update)
-		}
-		return nil
+		return err
 	})
-	if err == nil && !same {
-		d.cache.observe(&update)
+	if err == nil {
+		d.node, d.revision = w.bootcNodes.get(node.Name), w.revision
 	}
 	return err
 }
 
-func (d *daemon) save(record decide.Record) {
-	d.pause()
-	d.m.record = record
-}
-
-// command has systemd change the host, which it refuses during a shutdown.
-func (d *daemon) command(what string, change func()) error {
-	d.pause()
-	if d.m.boot.Stopping {
-		return errHost
+// beforeCall is where the others may act, or the daemon die, before any call to its host. One bootc command
+// takes some fifty calls, so the seed picks among those that change nothing lasting and follow no sleep.
+func (m *machine) beforeCall(call fakenode.Call) error {
+	w := m.w
+	switch {
+	case m.daemon == nil && call.Verb != "Restart":
+		return errKilled // The deferred calls of a killed daemon must do nothing.
+	case w.running == nil:
+		return nil
+	case !lasts(call):
+		if w.chance(30) || clock() > w.stepBegan {
+			w.running.pause()
+		}
+		return nil
 	}
-	d.m.w.logf("%s", what)
-	change()
-	d.m.w.storm.delicate = d.m.truth.mark != nil
+	w.running.pause()
+	w.logf("%s", call)
+	w.storm.critical = m.hasSlot()
+	switch {
+	case m.host.Stopping():
+	case call.Verb == "Launch":
+		m.drawDelays()
+	case call.Verb == "Restart":
+		w.checker.KubeletRestarted(m.name, time.Now())
+	case call.Verb == "Reboot", call.Verb == "SoftReboot":
+		m.requestReboot(call.Verb == "SoftReboot")
+	}
 	return nil
 }
 
-func (d *daemon) act(facts decide.Facts, plan decide.Plan) error {
-	m, record := d.m, facts.Record
-	switch plan.Action {
-	case decide.Remember:
-		d.save(plan.Record)
-		return nil
-	case decide.SilenceTimer:
-		return d.silenceTimer(facts)
-	case decide.RestoreTimer:
-		return d.restoreTimer(record)
-	case decide.StartDownload:
-		return d.startDownload(facts)
-	case decide.EndDownload:
-		return d.endDownload(facts)
-	case decide.Lock:
-		return d.command("locks the staged image", func() { m.locked = m.staged != nil })
-	case decide.Discard:
-		return d.command("discards the staged image", m.discard)
-	case decide.Tidy:
-		record.Untidy = false
-		d.save(record)
-		return nil
-	case decide.UnqueueRollback:
-		return d.unqueueRollback(&facts)
-	case decide.Arm:
-		return d.arm(facts, plan.Soft)
-	case decide.Disarm:
-		return d.disarm(facts)
-	case decide.Reboot:
-		return d.reboot(record.Reboot)
+// lasts is false for reads, and for the files and units that only carry a command's output.
+func lasts(call fakenode.Call) bool {
+	switch call.Verb {
+	case "Launch":
+		return !slices.ContainsFunc(call.Argv, func(word string) bool { return slices.Contains(readingWords, word) })
+	case "Create", "Write", "Chmod": // These make a temporary file, which Rename puts in place.
+		return false
 	default:
-		panic("the simulation cannot " + plan.Action)
+		return call.Changes && !strings.Contains(call.Name, "command.") && !strings.Contains(call.Name, "/download.")
 	}
-}
-
-func (d *daemon) silenceTimer(facts decide.Facts) error {
-	record := facts.Record
-	if !record.Timer.Taken {
-		record.Timer = decide.TimerRecord{Taken: true, WasActive: facts.Timer.Active, WasMasked: facts.Timer.Masked}
-		d.save(record)
-	}
-	if err := d.command("masks the update timer", func() { d.m.timer = decide.Unit{Exists: true, Masked: true} }); err != nil {
-		return err
-	}
-	record.Timer.Silenced = true
-	d.save(record)
-	return nil
-}
-
-func (d *daemon) restoreTimer(record decide.Record) error {
-	record.Timer.Silenced = false
-	d.save(record)
-	was := decide.Unit{Exists: true, Masked: record.Timer.WasMasked, Active: record.Timer.WasActive}
-	if err := d.command("restores the update timer", func() { d.m.timer = was }); err != nil {
-		return err
-	}
-	record.Timer = decide.TimerRecord{}
-	d.save(record)
-	return nil
 }

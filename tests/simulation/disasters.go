@@ -7,55 +7,57 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/rollout/ledger"
+	"bootlace/tests/framework/fixtures/osimage"
 )
 
 var families = [][]disaster{processDisasters, hostDisasters, nodeDisasters, poolDisasters}
 
 var processDisasters = []disaster{
-	{"a leader crashes", false, crashLeader},
-	{"a second leader starts", false, addLeader},
-	{"a leader freezes", true, freezeLeader},
-	{"a leader's watch lags", true, lagWatch},
-	{"anything stalls", true, func(w *world) bool { return w.stall(pick(w, w.actors...)) }},
-	{"the ledger is lost", false, loseLedger},
-	{"a daemon crashes", false, onMachine("loses its daemon", hasDaemon, (*machine).killDaemon)},
+	{"a leader crashes", false, always(crashLeader)},
+	{"a second leader starts", false, always(addLeader)},
+	{"a leader freezes", true, always(freezeLeader)},
+	{"a leader's watch lags", true, always(func(w *world) { w.stall(pick(w, pick(w, w.leaders...).watches...)) })},
+	{"anything stalls", true, always(func(w *world) { w.stall(pick(w, w.actors...)) })},
+	{"the ledger is lost", false, always(loseLedger)},
+	{"a daemon crashes", false, onMachine(hasDaemon, (*machine).killDaemon)},
 }
 
 var hostDisasters = []disaster{
-	{"a host will not return", true, onMachine("will not return from a reboot", isUp, func(m *machine) { m.rebootFault = neverReturns })},
-	{"a host will fall back", true, onMachine("will fall back", isUp, func(m *machine) { m.rebootFault = fallsBack })},
-	{"a host ignores reboots", true, onMachine("ignores reboots", isUp, func(m *machine) { m.rebootFault = ignoresReboots })},
-	{"a host cannot unlock", true, onMachine("cannot unlock", isUp, func(m *machine) { m.armingFails = true })},
-	{"downloads fail", false, onMachine("cannot download", isUp, func(m *machine) { m.downloadsFail = true })},
-	{"a kubelet will crash", true, onMachine("has a kubelet that will not restart", isUp, func(m *machine) { m.kubeletCrashes = true })},
-	{"a stray reboot", true, onMachine("is rebooted by someone else", isUp, func(m *machine) { m.shutDown(false) })},
-	{"a power cut", true, onMachine("loses power", isUp, func(m *machine) { m.goDown(false) })},
-	{"Ready flips", true, onMachine("flips its readiness", isUp, func(m *machine) { m.unready = !m.unready })},
-	{"a heartbeat", false, onMachine("has a heartbeat due", isUp, func(m *machine) { m.beatAt = min(m.beatAt, m.w.clock) })},
-	{"a drain is blocked", false, onMachine("has a pod that cannot be evicted", hasNode, func(m *machine) { m.drainBlocked = true })},
-	{"a host is mended", false, onMachine("is mended", (*machine).faulty, (*machine).mend)},
+	{"a host will not return", true, onHost(func(m *machine) { m.system.FailsToBoot = true })},
+	{"a host will fall back", true, onHost(func(m *machine) { m.system.FallsBack = true })},
+	{"a host ignores reboots", true, onHost(func(m *machine) { m.system.IgnoresReboot = true })},
+	{"a host cannot unlock", true, onHost(func(m *machine) { m.system.ArmingFails = true })},
+	{"downloads fail", false, onHost(func(m *machine) { m.downloadsFail = true })},
+	{"a kubelet will crash", true, onHost(func(m *machine) { m.kubeletCrashes = true })},
+	{"a stray reboot", true, onHost((*machine).strayReboot)},
+	{"a power cut", true, onHost((*machine).cyclePower)},
+	{"Ready flips", true, onHost(func(m *machine) { m.unready = !m.unready })},
+	{"a heartbeat", false, onHost(func(m *machine) { m.heartbeatAt = min(m.heartbeatAt, clock()) })},
+	{"a drain is blocked", false, onMachine(hasNode, func(m *machine) { m.drainBlocked = true })},
+	{"a host is fixed", false, onMachine((*machine).faulty, (*machine).fix)},
 }
 
 var nodeDisasters = []disaster{
-	{"a Node is deleted", true, onMachine("loses its Node", hasNode, (*machine).deleteNode)},
-	{"a Node registers anew", true, onMachine("gets a new Node", isUp, (*machine).registerAnew)},
-	{"a Node is relabelled", false, onMachine("is relabelled", hasNode, (*machine).relabel)},
-	{"a Node is cordoned or uncordoned", false, onMachine("is cordoned or uncordoned by hand", mayToggleCordon, (*machine).toggleCordon)},
-	{"a hold is set or lifted", false, onMachine("has its hold toggled", hasNode, (*machine).toggleHold)},
-	{"a BootcNode is deleted", true, onMachine("loses its BootcNode", hasBootcNode, (*machine).deleteBootcNode)},
+	{"a Node is deleted", true, onMachine(hasNode, (*machine).deleteNode)},
+	{"a Node registers anew", true, onMachine((*machine).running, (*machine).registerAnew)},
+	{"a Node is relabelled", false, onMachine(hasNode, (*machine).relabel)},
+	{"a Node is cordoned or uncordoned", false, onMachine(mayToggleCordon, (*machine).toggleCordon)},
+	{"a hold is set or lifted", false, onMachine(hasNode, (*machine).toggleHold)},
+	{"a BootcNode is deleted", true, onMachine(hasBootcNode, func(m *machine) { m.w.bootcNodes.remove(m.name) })},
 }
 
 var poolDisasters = []disaster{
 	{"a new image", false, onPool(func(w *world, pool string) { w.giveImage(pool, w.newImage(sound)) })},
 	{"a bad image", true, onPool(func(w *world, pool string) {
-		w.giveImage(pool, w.newImage(pick(w, neverBoots, neverReady, doesNotFinalize)))
+		w.giveImage(pool, w.newImage(pick(w, osimage.NeverBoots, neverReady, osimage.FallsBack)))
 	})},
 	{"an earlier image", false, onPool(func(w *world, pool string) { w.giveImage(pool, pick(w, w.images...)) })},
 	{"the image is removed", false, onSpec(func(_ *world, spec *v1alpha1.BootcNodePoolSpec) { spec.Image = nil })},
 	{"the budget changes", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.MaxUnavailable = w.drawBudget() })},
 	{"a pause begins or ends", false, onSpec(func(_ *world, spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Paused = !spec.Rollout.Paused })},
 	{"a freeze begins", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) {
-		spec.Rollout.Freezes = []v1alpha1.Freeze{{From: metav1.NewTime(w.second()), Until: metav1.NewTime(w.second().Add(time.Minute))}}
+		spec.Rollout.Freezes = []v1alpha1.Freeze{{From: second(), Until: metav1.NewTime(second().Add(time.Minute))}}
 	})},
 	{"onFailure changes", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) {
 		spec.Rollout.OnFailure = pick(w, v1alpha1.Halt, v1alpha1.RollBack)
@@ -69,79 +71,78 @@ var poolDisasters = []disaster{
 		spec.Image = w.drawImageSpec(w.images[len(w.images)-1])
 	})},
 	{"an approval", false, onPool((*world).approve)},
-	{"the registry goes down or returns", false, func(w *world) bool {
-		w.setRegistryDown(!w.registryDown)
-		return true
-	}},
+	{"the registry goes down or returns", false, always(func(w *world) { w.setRegistryDown(!w.faults.RegistryDown) })},
 	{"a retry", false, onPool((*world).retry)},
 	{"a pool is deleted", false, onPool((*world).deletePool)},
-	{"hooks begin or cease to fail", true, func(w *world) bool {
-		w.hooksFail = !w.hooksFail
-		w.logf("hooks fail: %t", w.hooksFail)
-		return true
-	}},
-	{"the global pull secret changes", false, func(w *world) bool {
-		w.logf("the global pull secret changes")
-		w.rotateSecret()
-		return true
-	}},
+	{"hooks begin or cease to fail", true, always(func(w *world) {
+		w.faults.HooksFail = !w.faults.HooksFail
+		w.logf("hooks fail: %t", w.faults.HooksFail)
+	})},
+	{"the global pull secret changes", false, always((*world).rotateSecret)},
 }
 
-func crashLeader(w *world) bool {
+func crashLeader(w *world) {
 	l := pick(w, w.leaders...)
 	w.logf("%s crashes", l.name)
-	if l.die(); len(w.leaders) == 0 {
+	if l.kill(); len(w.leaders) == 0 {
 		w.startLeader()
 	}
-	return true
 }
 
-func addLeader(w *world) bool {
+func addLeader(w *world) {
 	if len(w.leaders) > 1 {
 		old := w.leaders[0]
 		w.logf("%s notices that it has lost the lease", old.name)
-		old.die()
+		old.kill()
 	}
 	w.startLeader()
-	return true
 }
 
 // freezeLeader is how two leaders come about: one stops for longer than its lease, and then goes on.
-func freezeLeader(w *world) bool {
+func freezeLeader(w *world) {
 	w.stall(w.leaders[len(w.leaders)-1].actor)
-	return addLeader(w)
+	addLeader(w)
 }
 
-func lagWatch(w *world) bool {
-	l := pick(w, w.leaders...)
-	return w.stall(pick(w, l.pools.watch, l.nodes.watch, l.bootcNodes.watch))
-}
-
-func (w *world) stall(a *actor) bool {
+func (w *world) stall(a *actor) {
 	duration := pick(w, time.Second, 5*time.Second, 30*time.Second, 2*time.Minute, rebootTimeout+time.Minute)
 	w.logf("%s stalls for %s", a.name, duration)
-	a.stalledUntil = w.clock + duration
-	return true
+	a.stalledUntil = clock() + duration
 }
 
-func loseLedger(w *world) bool {
-	w.storeLedger(pick(w, nil, &corev1.ConfigMap{}), nil)
-	return true
+func loseLedger(w *world) {
+	if w.emptyLedger(); w.chance(2) {
+		w.configMaps.remove(ledger.Name)
+	}
 }
 
-func onMachine(what string, fits func(*machine) bool, strike func(*machine)) func(*world) bool {
+func always(strike func(*world)) func(*world) bool {
+	return func(w *world) bool {
+		strike(w)
+		return true
+	}
+}
+
+func onMachine(fits func(*machine) bool, strike func(*machine)) func(*world) bool {
 	return func(w *world) bool {
 		m := pick(w, w.machines...)
-		if other := pick(w, w.machines...); other.truth.mark != nil {
+		if other := pick(w, w.machines...); other.hasSlot() {
 			m = other // Most can go wrong with a node that has a slot.
 		}
 		if !fits(m) {
 			return false
 		}
-		w.logf("%s %s", m.name, what)
+		w.logf("on %s", m.name)
 		strike(m)
 		return true
 	}
+}
+
+func onHost(strike func(*machine)) func(*world) bool {
+	return onMachine((*machine).running, func(m *machine) {
+		strike(m)
+		m.drawDelays()
+	})
 }
 
 func onPool(strike func(w *world, pool string)) func(*world) bool {
@@ -156,27 +157,22 @@ func onPool(strike func(w *world, pool string)) func(*world) bool {
 
 func onSpec(edit func(*world, *v1alpha1.BootcNodePoolSpec)) func(*world) bool {
 	return onPool(func(w *world, name string) {
-		w.editPool(name, func(pool *v1alpha1.BootcNodePool) {
-			edit(w, &pool.Spec)
-			w.logf("pool %s is edited: %s", name, describeSpec(&pool.Spec))
-		})
+		w.editPool(name, func(pool *v1alpha1.BootcNodePool) { edit(w, &pool.Spec) })
 	})
 }
 
-func isUp(m *machine) bool         { return m.power == running }
-func hasNode(m *machine) bool      { return m.node != nil }
+func hasNode(m *machine) bool      { return m.node() != nil }
 func hasDaemon(m *machine) bool    { return m.daemon != nil }
 func hasBootcNode(m *machine) bool { return m.w.bootcNodes.get(m.name) != nil }
 
 // mayToggleCordon leaves out a Node that Bootlace has cordoned, on which "kubectl cordon" writes nothing.
 func mayToggleCordon(m *machine) bool {
-	return m.node != nil && m.node.Spec.Unschedulable == m.truth.adminCordon
+	return m.node() != nil && m.node().Spec.Unschedulable == m.cordonedByHand
 }
 
 func (m *machine) toggleCordon() {
-	m.truth.adminCordon = !m.truth.adminCordon
-	m.truth.uncordonedByHand = m.truth.uncordonedByHand || !m.truth.adminCordon && m.truth.mark != nil
-	m.editNode(func(node *corev1.Node) { node.Spec.Unschedulable = m.truth.adminCordon })
+	m.cordonedByHand = !m.cordonedByHand
+	m.editNode(func(node *corev1.Node) { node.Spec.Unschedulable = m.cordonedByHand })
 }
 
 func (m *machine) toggleHold() {
@@ -191,22 +187,17 @@ func (m *machine) toggleHold() {
 
 func (m *machine) relabel() {
 	m.editNode(func(node *corev1.Node) { node.Labels[poolLabel] = pick(m.w, poolNames[0], poolNames[1], "none") })
-	m.w.logf("%s is now for pool %q", m.name, m.node.Labels[poolLabel])
 }
 
 func (m *machine) deleteNode() {
-	m.hasWorkload = false
+	m.setWorkload(false)
+	m.cordonedByHand = false
 	m.w.nodes.remove(m.name)
 }
 
 func (m *machine) registerAnew() {
-	if m.node != nil {
+	if m.node() != nil {
 		m.deleteNode()
 	}
 	m.register(pick(m.w, poolNames...))
-}
-
-func (m *machine) deleteBootcNode() {
-	m.truth.deserted = true
-	m.w.bootcNodes.remove(m.name)
 }

@@ -1,180 +1,205 @@
 package simulation
 
 import (
+	"context"
+	"errors"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/daemon/decide"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fakenode"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/invariants"
 )
 
-// locking is how well a host's bootc can lock.
-type locking string
+// machine is a host in memory, with its daemon, its kubelet and its pods.
+type machine struct {
+	w            *world
+	name         string
+	controlPlane bool
+	host         *fakenode.Host
+	release      fakebootc.Release
+	daemon       *daemon
 
-const (
-	locksAtOnce locking = "locks as it stages"
-	locksLater  locking = "locks after staging"
-	cannotLock  locking = "cannot lock"
-)
+	// boots is the host's journal, as far as the checker has seen it.
+	boots []fakebootc.Boot
+	// lastStaged is a digest.
+	lastStaged string
+	// rebootRequested means that the daemon has asked for the end of this boot.
+	rebootRequested bool
 
-type power int
+	kubeletRuns bool
+	// heartbeatAt is when the kubelet next reports though nothing has changed, and silentSince when it stopped.
+	heartbeatAt, silentSince instant
+	// hasDaemonPod is whether the API shows a running daemon there, as it does through a reboot.
+	hasDaemonPod, hasWorkload bool
+	cordonedByHand            bool
 
-const (
-	running power = iota
-	stopping
-	booting
-	dead
-)
-
-// rebootFault is what goes wrong with a host's reboots until it is mended.
-type rebootFault int
-
-const (
-	rebootsWell rebootFault = iota
-	neverReturns
-	fallsBack
-	ignoresReboots
-)
-
-// system is a host's operating system, with the rules of tests/framework/fakebootc: a locked
-// stage is lost at a reboot, a power cut finalizes nothing, and a prepared root is
-// entered even if it is locked.
-type system struct {
-	locking locking
-	power   power
-	// changeAt is when a host that is stopping or booting has done so.
-	changeAt instant
-	soft     bool
-	boot     decide.Boot
-
-	booted, staged, rollback *image
-	locked, rollbackQueued   bool
-	// nextRoot means that the staged image is prepared for a soft reboot.
-	nextRoot bool
-
-	// These are in /run.
-	record   decide.Record
-	timer    decide.Unit
-	download download
-	// lockFile locks whatever is staged, and status does not show it.
-	lockFile bool
-
-	rebootFault    rebootFault
-	downloadsFail  bool
-	armingFails    bool
-	kubeletCrashes bool
+	faults
 }
 
-// download is the unit that runs "bootc switch". It outlives the daemon.
-type download struct {
-	decide.Unit
-	image  *image
-	endsAt instant
-	failed bool
+// faults are what is wrong with a machine until it is fixed.
+type faults struct {
+	system                                               fakebootc.Faults
+	downloadsFail, kubeletCrashes, unready, drainBlocked bool
 }
 
-var timerAtBoot = decide.Unit{Exists: true, Active: true}
+func (w *world) addMachine(name string, release fakebootc.Release, controlPlane bool) *machine {
+	m, first := &machine{w: w, name: name, release: release, controlPlane: controlPlane}, w.images[0]
+	w.logf("%s has bootc %s; control plane: %t", name, release, controlPlane)
+	m.host = must(fakenode.New(fakenode.Config{
+		Setup: fakebootc.Setup{
+			Release: release, Architecture: architecture,
+			Initial: fakebootc.Deployment{Image: first.ref, Digest: first.platformDigest, Version: first.version},
+		},
+		Puller: fakebootc.PullerFunc(m.pull), NewBootID: func() string { return w.unique("b") }, BeforeCall: m.beforeCall,
+		OnUp: func(fakebootc.Boot) { m.startKubelet() },
+		OnDown: func() {
+			m.killDaemon()
+			m.stopKubelet()
+		},
+		OnKubeletRestart: func(start fakenode.KubeletStart) {
+			if w.tally[kubeletRestarts]++; start.Crashes {
+				m.stopKubelet()
+			} else {
+				m.startKubelet()
+			}
+		},
+	}))
+	m.host.CrashKubeletIf(func([]byte) bool { return m.kubeletCrashes && m.daemon != nil })
+	m.noteBoots()
+	w.machines = append(w.machines, m)
+	w.addActor(name, func() instant { return instantOf(m.host.Due()) }, m.stepHost)
+	w.addActor(name+" kubelet", m.reportDue, m.report)
+	w.addActor(name+" pods", func() instant { return when(m.podsLag()) }, m.syncPods)
+	return m
+}
 
-// nextImage is what an orderly reboot would enter now.
-func (s *system) nextImage() *image {
-	switch {
-	case s.staged != nil && (!s.locked && !s.lockFile || s.nextRoot):
-		return s.staged
-	case s.rollbackQueued:
-		return s.rollback
-	default:
-		return s.booted
+func (w *world) machine(name string) *machine {
+	return w.machines[slices.IndexFunc(w.machines, func(m *machine) bool { return m.name == name })]
+}
+
+func (m *machine) pull(_ context.Context, request fakebootc.PullRequest) (fakebootc.Image, error) {
+	if m.downloadsFail {
+		return fakebootc.Image{}, errors.New("pinging container registry: i/o timeout")
+	}
+	found := m.w.registry[request.Reference]
+	return fakebootc.Image{Digest: found.platformDigest, Architecture: architecture, Labels: osimage.Spec{Version: found.version, Defect: found.defect}.Labels()}, nil
+}
+
+// drawDelays gives the host its faults, and new times for all that is slow.
+func (m *machine) drawDelays() {
+	w, faults := m.w, m.system
+	faults.PullDelay, faults.BoundImageDelay = pick(w, 0, time.Second, 20*time.Second), pick(w, 0, 0, time.Second)
+	faults.ShutdownDelay, faults.BootDelay = pick(w, 0, time.Second, 5*time.Second), pick(w, time.Second, 10*time.Second, time.Minute)
+	check(m.host.SetFaults(faults))
+}
+
+func (m *machine) stepHost() {
+	if staged := m.state().Staged; staged != nil {
+		m.lastStaged = digestOf(staged)
+	}
+	m.host.Step()
+	m.noteBoots()
+	if m.daemon != nil {
+		m.daemon.imageLoop.wake()
 	}
 }
 
-func (s *system) discard() { s.staged, s.locked, s.lockFile, s.nextRoot = nil, false, false, false }
-
-func (s *system) queueRollback(queued bool) {
-	s.discard()
-	s.rollbackQueued = queued
+func (m *machine) requestReboot(soft bool) {
+	m.drawDelays()
+	m.w.checker.RebootRequested(m.name, time.Now(), soft, m.system.IgnoresReboot)
+	m.rebootRequested = !m.system.IgnoresReboot
+	m.w.tally.addIf(m.rebootRequested, reboots)
+	m.w.tally.addIf(!m.rebootRequested, rebootsIgnored)
+	m.w.tally.addIf(m.state().RollbackQueued(), rollbacks)
 }
 
-func (m *machine) systemDue() instant {
-	switch {
-	case m.power == stopping, m.power == booting:
-		return m.changeAt
-	case m.power == running && m.download.Active:
-		return m.download.endsAt
-	default:
-		return never
-	}
-}
-
-func (m *machine) systemStep() {
-	switch m.power {
-	case stopping:
-		m.goDown(true)
-	case booting:
-		m.comeUp()
-	default:
-		m.endDownload()
-	}
-}
-
-func (m *machine) endDownload() {
-	m.download.Active, m.download.failed = false, m.downloadsFail
-	if !m.download.failed && m.staged != m.download.image {
-		m.staged, m.locked, m.nextRoot = m.download.image, m.locking == locksAtOnce, false
-		m.w.logf("has staged %s", m.staged.version)
-	}
+func (m *machine) strayReboot() {
+	check(m.host.StrayReboot())
 	m.wakeDaemon()
 }
 
-func (m *machine) shutDown(soft bool) {
-	m.power, m.soft, m.boot.Stopping = stopping, soft || m.nextRoot, true
-	m.changeAt = m.w.clock + pick(m.w, 0, time.Second, 5*time.Second)
-	m.wakeDaemon()
+func (m *machine) cyclePower() {
+	m.host.PowerOff()
+	m.host.PowerOn()
 }
 
-// goDown ends a boot, and settles what the next one runs.
-func (m *machine) goDown(orderly bool) {
-	m.killDaemon()
-	next := m.nextImage()
-	if next == m.staged && (!orderly || m.rebootFault == fallsBack || next.defect == doesNotFinalize) {
-		m.discard()
-		next = m.nextImage()
+func (m *machine) noteBoots() {
+	w, journal := m.w, must(m.host.Journal())
+	for i := len(m.boots); i < len(journal); i++ {
+		boot, sameImage := journal[i], i == 0 || journal[i].Digest == journal[i-1].Digest
+		w.logf("%s boots %s as %s; soft: %t, hung: %t", m.name, boot.Version, boot.ID, boot.Soft(), boot.Hung)
+		w.checker.Booted(m.name, journal[:i+1])
+		w.tally.addIf(boot.Soft(), softReboots)
+		w.tally.addIf(boot.Hung, hostsLost)
+		w.tally.addIf(m.rebootRequested && sameImage, fallbacks)
+		w.tally.addIf(!m.rebootRequested && !sameImage && m.release == fakebootc.ReleaseNoLock, unlockedBoots)
+		m.rebootRequested = false
 	}
-	m.w.oracle.checkBoot(m, next)
-	if next != m.booted {
-		m.booted, m.rollback = next, m.booted
+	m.boots = journal
+}
+
+func (m *machine) boot() fakebootc.Boot { return m.boots[len(m.boots)-1] }
+
+func (m *machine) state() *fakebootc.State { return new(must(m.host.State())) }
+
+func (m *machine) running() bool { return m.host.Up() && !m.host.Stopping() }
+
+// faulty reports whether anything about the machine may keep a rollout waiting.
+func (m *machine) faulty() bool {
+	return !m.running() || m.readiness() != corev1.ConditionTrue || m.faults != faults{}
+}
+
+// fix is an administrator who repairs the machine, and lifts any hold.
+func (m *machine) fix() {
+	m.faults = faults{}
+	m.drawDelays()
+	m.w.podsChanged()
+	switch {
+	case m.host.Hung():
+		m.host.FixImages()
+		m.cyclePower()
+	case m.running() && !m.kubeletRuns:
+		check(m.host.Restart(context.Background(), fakenode.KubeletUnit))
 	}
-	m.queueRollback(false)
-	m.soft = m.soft && orderly
-	m.power, m.changeAt, m.silentSince = booting, m.w.clock+pick(m.w, time.Second, 10*time.Second, time.Minute), m.w.clock
-	if m.rebootFault == neverReturns || m.booted.defect == neverBoots {
-		m.power = dead
-		m.w.tally[HostsLost]++
-		m.w.logf("goes down, and does not come back")
+	if node := m.node(); node != nil && held(node) {
+		m.toggleHold()
 	}
 }
 
-func (m *machine) comeUp() {
-	boot := v1alpha1.Boot{ID: m.boot.ID, SoftReboots: m.boot.SoftReboots + 1}
-	if m.soft {
-		m.w.tally[SoftReboots]++
-	} else {
-		boot, m.record, m.timer = v1alpha1.Boot{ID: m.w.unique("b")}, decide.Record{}, timerAtBoot
+// Host implements invariants.Truth, as do the methods below it.
+func (w *world) Host(name string) invariants.HostState {
+	m := w.machine(name)
+	state := m.state()
+	return invariants.HostState{
+		Running: m.running(), HasDaemon: m.daemon != nil, CanLock: m.release != fakebootc.ReleaseNoLock, Faulty: m.faulty(), DrainBlocked: m.drainBlocked,
+		Staged: digestOf(state.Staged), Rollback: digestOf(state.Rollback()), Next: digestOf(m.host.NextBoot()), LastStaged: m.lastStaged,
 	}
-	m.power, m.download = running, download{}
-	m.boot = decide.Boot{Boot: boot, StartedAt: m.w.now(), CountsSoftReboots: true}
-	m.truth.ran[boot] = m.booted
-	m.startKubelet()
-	m.w.logf("boots %s as %s", m.booted.version, bootName(boot))
 }
 
-func (s *system) features() decide.BootcFeatures {
-	locks := s.locking != cannotLock
-	return decide.BootcFeatures{SwitchLocked: s.locking == locksAtOnce, OstreeLock: locks, ShowsLock: locks, SoftReboot: locks}
+func (w *world) HostMarks(name string) []string  { return w.machine(name).host.Leftovers() }
+func (w *world) Resolve(reference string) string { return w.registry[reference].digest }
+func (w *world) Faults() invariants.Faults       { return w.faults }
+
+func digestOf(deployment *fakebootc.Deployment) string {
+	if deployment == nil {
+		return ""
+	}
+	return v1alpha1.DigestOf(deployment.Image)
 }
 
-func (s *system) bootcStatus() *decide.BootcStatus {
-	status := &decide.BootcStatus{Booted: s.booted.entry(), Staged: s.staged.entry(), Rollback: s.rollback.entry(), RollbackQueued: s.rollbackQueued}
-	if s.staged != nil {
-		status.Staged.Locked, status.Staged.CanSoftReboot = s.locked, true
+// check and must end a run whose fake has failed. Run reports the panic.
+func check(err error) {
+	if err != nil {
+		panic(err)
 	}
-	return status
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
 }

@@ -1,93 +1,140 @@
 package simulation
 
 import (
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
+	"bootlace/tests/framework/fixtures/osimage"
+)
+
+const (
+	repository   = "registry.example/os"
+	architecture = "amd64"
+
+	sound osimage.Defect = ""
+	// neverReady means nothing to a host. Its kubelet reports NotReady.
+	neverReady osimage.Defect = "never-ready"
 )
 
 // tags are the references that can move. Two pools may follow the same one.
 var tags = []string{repository + ":stable", repository + ":edge"}
 
-// resolution is what one leader's resolver knows of one pool's reference.
-type resolution struct {
-	ref string
-	// since is the time from which a later pool needs an answer.
-	since, resolvedAt time.Time
-	dueAt             instant
-	answered, failed  bool
-	// image is the last good answer.
-	image *image
+// image is one release of the OS. Every other one is an index, of which hosts report their platform's digest.
+type image struct {
+	version, ref, digest, platformDigest string
+	defect                               osimage.Defect
+}
+
+func (i *image) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s (%s)", i.version, i.defect), " ()")
+}
+
+func (w *world) newImage(defect osimage.Defect) *image {
+	number := len(w.images) + 1
+	digestOf := func(filler string) string { return fmt.Sprintf("sha256:%02d%s", number, strings.Repeat(filler, 62)) }
+	made := &image{version: fmt.Sprint("v", number), digest: digestOf("a"), platformDigest: digestOf("a"), defect: defect}
+	if made.ref = repository + "@" + made.digest; number%2 == 1 {
+		made.platformDigest = digestOf("b")
+	}
+	w.images, w.registry[made.ref] = append(w.images, made), made
+	return made
 }
 
 func (w *world) moveTag(tag string, target *image) {
-	w.logf("pushes %s, which %s, as %s", target, target.defect, tag)
-	w.tagged[tag] = target
+	w.logf("pushes %s as %s", target, tag)
+	w.registry[tag] = target
 	w.schedulePolls()
 }
 
 func (w *world) setRegistryDown(down bool) {
-	if w.registryDown != down {
+	if w.faults.RegistryDown != down {
 		w.logf("the registry is down: %t", down)
-		w.registryDown = down
+		w.faults.RegistryDown = down
 		w.schedulePolls()
 	}
 }
 
-// schedulePolls stands for the resolvers' periodic poll, which would keep a run from coming to rest.
+// schedulePolls replaces the resolvers' periodic poll, which would keep a run from coming to rest.
 func (w *world) schedulePolls() {
 	for _, l := range w.leaders {
-		for _, pool := range poolNames {
-			if r := l.workers.resolutions[pool]; r != nil {
-				r.dueAt = min(r.dueAt, w.clock+pick(w, 0, time.Second, time.Minute))
-			}
+		for _, r := range l.requests {
+			r.dueAt = min(r.dueAt, clock()+pick(w, 0, time.Second, time.Minute))
 		}
 	}
 }
 
-func (r *resolution) attempt(w *world) {
-	r.dueAt, r.answered, r.failed = never, true, w.registryDown && w.tagged[r.ref] != nil
-	if r.failed {
+// resolver turns references into digests for one leader.
+type resolver struct {
+	polls    *actor
+	requests []*request
+}
+
+// request is one pool's reference, and the last good answer.
+type request struct {
+	pool, ref string
+	// since is the time from which a later pool needs an answer.
+	since    time.Time
+	dueAt    instant
+	target   plan.Target
+	answered bool
+}
+
+func newResolver(w *world, name string, changed func()) *resolver {
+	k := &resolver{}
+	k.polls = w.addActor(name, func() instant {
+		due := never
+		for _, r := range k.requests {
+			due = min(due, r.dueAt)
+		}
+		return due
+	}, func() {
+		k.requests[slices.IndexFunc(k.requests, func(r *request) bool { return r.dueAt <= clock() })].attempt(w)
+		changed()
+	})
+	return k
+}
+
+func (r *request) attempt(w *world) {
+	if r.dueAt, r.answered = never, true; w.faults.RegistryDown && !r.target.Pinned {
+		r.target.Problem = "the registry does not answer"
 		return
 	}
-	if r.image, r.resolvedAt = w.image(r.ref), w.now(); r.since.After(r.resolvedAt) {
-		r.resolvedAt = r.since
+	found := w.registry[r.ref]
+	r.target.Digest, r.target.Platforms, r.target.Problem = found.digest, nil, ""
+	r.target.ResolvedAt = slices.MaxFunc([]time.Time{time.Now(), r.since}, time.Time.Compare)
+	if found.platformDigest != found.digest {
+		r.target.Platforms = []v1alpha1.PlatformDigest{{Architecture: architecture, Digest: found.platformDigest}}
 	}
 }
 
-// target is the resolver's answer or, until there is one, that in the pool's status.
-func (k *workers) target(pool *v1alpha1.BootcNodePool, since time.Time) plan.Target {
-	if pool.Spec.Image == nil {
-		delete(k.resolutions, pool.Name)
-		return plan.Target{}
-	}
-	ref, r := pool.Spec.Image.Ref, k.resolutions[pool.Name]
-	if r == nil || r.ref != ref {
-		r = &resolution{ref: ref}
-		k.resolutions[pool.Name] = r
-	}
-	if !r.since.Equal(since) {
-		r.since, r.dueAt = since, atOnce
-	}
-	target := plan.Target{Repository: repository, Pinned: v1alpha1.DigestOf(ref) != "", ResolvedAt: r.resolvedAt}
-	if r.image != nil {
-		target.Digest, target.Platforms = r.image.digest, r.image.platforms()
-	} else if pool.Status.TargetRef == ref {
-		target.Digest, target.Platforms = pool.Status.TargetDigest, pool.Status.TargetPlatforms
-	}
-	if r.failed {
-		target.Problem = "the registry does not answer"
-	}
-	return target
-}
-
-// awaitedSince is the time from which the pools that come after this one need its tag resolved.
-func awaitedSince(name string, pools []plan.Pool) (since time.Time) {
+func (k *resolver) setRequests(pools []*v1alpha1.BootcNodePool, resolveAfter map[string]time.Time) {
+	var requests []*request
 	for _, pool := range pools {
-		if after := pool.Object.Spec.Rollout.After; len(after) > 0 && after[0] == name {
-			since = plan.ResolveAfter(pool.Object, pool.Object.Status.TargetDigest)
+		if pool.Spec.Image != nil {
+			r := k.requestOf(pool)
+			if since := resolveAfter[pool.Name]; !r.since.Equal(since) {
+				r.since, r.dueAt = since, atOnce
+			}
+			requests = append(requests, r)
 		}
 	}
-	return since
+	k.requests = requests
+}
+
+func (k *resolver) requestOf(pool *v1alpha1.BootcNodePool) *request {
+	ref := pool.Spec.Image.Ref
+	if i := slices.IndexFunc(k.requests, func(r *request) bool { return r.pool == pool.Name && r.ref == ref }); i >= 0 {
+		return k.requests[i]
+	}
+	return &request{pool: pool.Name, ref: ref, target: plan.Target{Repository: repository, Pinned: v1alpha1.DigestOf(ref) != ""}}
+}
+
+// Resolution implements rollout.Sources.
+func (k *resolver) Resolution(pool *v1alpha1.BootcNodePool) (_ plan.Target, answered bool) {
+	r := k.requestOf(pool)
+	return r.target, r.answered
 }

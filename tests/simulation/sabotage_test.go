@@ -40,7 +40,7 @@ func overlayOf(t *testing.T, file, sound, broken string) string {
 	require.NoError(t, err)
 	source, err := os.ReadFile(file)
 	require.NoError(t, err)
-	require.Equal(t, 1, strings.Count(string(source), sound), "%s must have %q once: aim the sabotage at what replaced it", file, sound)
+	require.Equal(t, 1, strings.Count(string(source), sound), "%s must have %q once: point the sabotage at what replaced it", file, sound)
 
 	dir := t.TempDir()
 	copied, overlay := filepath.Join(dir, "broken.go"), filepath.Join(dir, "overlay.json")

@@ -2,51 +2,59 @@ package simulation
 
 import (
 	"fmt"
+	"path"
 	"reflect"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
+	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/invariants"
 )
 
 const (
 	admin         = "admin"
 	poolLabel     = "pool"
 	zoneLabel     = "zone"
+	hookNamespace = "hooks"
 	rebootTimeout = 5 * time.Minute
 )
 
-var poolNames = []string{"blue", "green"}
+var (
+	poolNames = []string{"blue", "green"}
+	// releases of bootc lock as they stage, lock afterwards in one of two ways, or cannot lock.
+	releases = []fakebootc.Release{
+		fakebootc.ReleaseSwitchLock, fakebootc.ReleaseSwitchLock, fakebootc.ReleaseUpgradeLock, fakebootc.ReleaseOstreeLock, fakebootc.ReleaseNoLock,
+	}
+)
 
 // populate draws a cluster, and gives its pools an image to roll out.
 func (w *world) populate() {
 	w.heading("The cluster is set up")
+	// The controller's own bound on routine changes is one that so few nodes would never reach.
+	w.settings = plan.Snapshot{LeaderNode: pick(w, "", "n1"), MaxRoutine: pick(w, 0, 1, 2), HookNamespaces: []string{hookNamespace}, ReleaseTimeout: 5 * time.Minute}
+	allowed := invariants.Rules{MaxUnavailable: plan.MaxSlots, Races: true}
+	if w.chance(4) {
+		allowed.MaxUnavailable = pick(w, 1, 2)
+		w.settings.MaxUnavailable = new(intstr.FromInt(allowed.MaxUnavailable))
+	}
+	w.logf("all pools share a budget of %d, and the bound on a pass's routine changes is %d", allowed.MaxUnavailable, w.settings.MaxRoutine)
+	w.checker = invariants.NewChecker(allowed, w)
 	w.newImage(sound)
 	w.rotateSecret()
-	controlPlane := pick(w, 0, 0, 2, 3)
-	pools := poolNames[:pick(w, 1, 1, 2)]
-	if w.chance(4) {
-		w.clusterBudget = new(intstr.FromInt32(pick[int32](w, 1, 2)))
-		w.logf("all pools share a budget of %s", w.clusterBudget)
-	}
+	pools, controlPlane := poolNames[:pick(w, 1, 1, 2)], pick(w, 0, 0, 2, 3)
 	for i := range 2 + w.rand.IntN(4) {
-		m := w.addMachine(fmt.Sprint("n", i+1), pick(w, locksAtOnce, locksAtOnce, locksAtOnce, locksLater, cannotLock))
-		m.controlPlane = i < controlPlane
-		w.logf("%s %s; control plane: %t", m.name, m.locking, m.controlPlane)
-		m.register(pick(w, pools...))
+		w.addMachine(fmt.Sprint("n", i+1), pick(w, releases...), i < controlPlane).register(pick(w, pools...))
 	}
 	target := w.newImage(sound)
 	for _, name := range pools {
 		w.createPool(name, target)
-	}
-	w.leaderNode = pick(w, "", "n1")
-	// The controller's own bound is one that so few nodes would never reach.
-	if w.maxRoutine = pick(w, 0, 1, 2); w.maxRoutine > 0 {
-		w.logf("the bound on a pass's routine changes is %d", w.maxRoutine)
 	}
 	w.startLeader()
 }
@@ -75,7 +83,6 @@ func (w *world) createPool(name string, target *image) {
 		hooks := []v1alpha1.HookReference{{Namespace: hookNamespace, CronJob: "check"}}
 		spec.Hooks = v1alpha1.HooksSpec{PreDrain: hooks, PostReboot: hooks}
 	}
-	w.logf("creates pool %s for %s: %s", name, target, describeSpec(spec))
 	w.pools.put(pool)
 }
 
@@ -99,12 +106,12 @@ func (w *world) drawImageSpec(target *image) *v1alpha1.ImageSpec {
 	return spec
 }
 
-// drawWindows mostly gives none. A run begins on a Monday at midnight, so one schedule opens and closes
+// drawWindows mostly gives none. A run begins on a Saturday at midnight, so one schedule opens and closes
 // during the storm and then stays open, and the other never opens.
 func (w *world) drawWindows() []v1alpha1.Window {
 	brief := []v1alpha1.Window{{Start: "00:00", End: "00:01"}, {Start: "00:02", End: "00:03"}, {Start: "00:05", End: "00:07"}, {Start: "00:15", End: "00:00"}}
-	weekend := []v1alpha1.Window{{Days: []v1alpha1.Weekday{"Sat"}, Start: "00:00", End: "06:00"}}
-	return pick(w, nil, nil, nil, nil, nil, nil, nil, brief, brief, weekend)
+	midweek := []v1alpha1.Window{{Days: []v1alpha1.Weekday{"Wed"}, Start: "00:00", End: "06:00"}}
+	return pick(w, nil, nil, nil, nil, nil, nil, nil, brief, brief, midweek)
 }
 
 func otherPool(name string) string { return poolNames[1-slices.Index(poolNames, name)] }
@@ -123,11 +130,10 @@ func (w *world) editPool(name string, edit func(*v1alpha1.BootcNodePool)) {
 
 // giveImage moves the pool's tag if it follows one, and otherwise edits its reference.
 func (w *world) giveImage(pool string, target *image) {
-	if spec := w.pools.get(pool).Spec.Image; spec != nil && w.tagged[spec.Ref] != nil {
+	if spec := w.pools.get(pool).Spec.Image; spec != nil && slices.Contains(tags, spec.Ref) {
 		w.moveTag(spec.Ref, target)
 		return
 	}
-	w.logf("gives pool %s the image %s, which %s", pool, target, target.defect)
 	w.editPool(pool, func(pool *v1alpha1.BootcNodePool) { pool.Spec.Image = &v1alpha1.ImageSpec{Ref: target.ref} })
 }
 
@@ -135,40 +141,37 @@ func (w *world) giveImage(pool string, target *image) {
 func (w *world) approve(name string) {
 	w.editPool(name, func(pool *v1alpha1.BootcNodePool) {
 		if spec := pool.Spec.Image; spec != nil && spec.Approval == v1alpha1.ApprovalManual {
-			w.logf("approves %s for pool %s", w.image(spec.Ref), name)
-			spec.ApprovedDigest = w.image(spec.Ref).digest
+			spec.ApprovedDigest = w.registry[spec.Ref].digest
 		}
 	})
 }
 
-func (w *world) approveAll() {
-	for _, name := range w.pools.names() {
-		w.approve(name)
-	}
-}
-
 func (w *world) retry(pool string) {
-	w.logf("tells pool %s to retry", pool)
 	w.editPool(pool, func(pool *v1alpha1.BootcNodePool) {
 		metav1.SetMetaDataAnnotation(&pool.ObjectMeta, v1alpha1.RetryAnnotation, w.unique("retry"))
 	})
 }
 
 func (w *world) deletePool(name string) {
-	w.logf("deletes pool %s", name)
 	switch pool := w.pools.get(name); {
 	case len(pool.Finalizers) == 0:
 		w.pools.remove(name)
 	case pool.DeletionTimestamp == nil:
-		w.editPool(name, func(pool *v1alpha1.BootcNodePool) { pool.DeletionTimestamp = new(metav1.NewTime(w.second())) })
+		w.editPool(name, func(pool *v1alpha1.BootcNodePool) { pool.DeletionTimestamp = new(second()) })
 	}
 }
 
 func (w *world) rotateSecret() {
-	w.globalSecret = fmt.Appendf(nil, `{"auths":{"registry.example":{"username":"u","password":%q}}}`, w.unique("p"))
-	w.secretHash = pullsecret.Hash(w.globalSecret)
+	w.logf("the global pull secret is new")
+	content := fmt.Appendf(nil, `{"auths":{"registry.example":{"username":"u","password":%q}}}`, w.unique("p"))
+	check(w.volumes.WriteFile(path.Join(pullsecret.GlobalMountPath, pullsecret.GlobalKey), content))
+	w.settings.GlobalSecret = plan.GlobalSecret{Configured: true, Delivery: plan.Delivery{Hash: pullsecret.Hash(content)}}
 	w.wakeLeaders()
 	for _, m := range w.machines {
 		m.wakeDaemon()
 	}
+}
+
+func upToDate(pool *v1alpha1.BootcNodePool) bool {
+	return meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.ConditionUpToDate)
 }

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // instant is a time, counted from the start of the run.
@@ -14,18 +16,21 @@ const (
 	atOnce instant = 0
 	never  instant = math.MaxInt64
 
+	// horizon is later than anything that a run waits for.
+	horizon = 365 * 24 * time.Hour
+
 	stepTime = 20 * time.Millisecond
 	// maxSteps is many times what any run needs to come to rest.
 	maxSteps = 50_000
 )
 
-// epoch is in the local zone, as are times that are read from the API.
-var epoch = time.Date(2027, time.March, 1, 0, 0, 0, 0, time.UTC).Local()
+// epoch is when the clock of a synctest bubble starts: a Saturday.
+var epoch = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 
-func (w *world) now() time.Time { return epoch.Add(w.clock) }
+func clock() instant { return time.Since(epoch) }
 
 // second is the time as the API stores it.
-func (w *world) second() time.Time { return w.now().Truncate(time.Second) }
+func second() metav1.Time { return metav1.NewTime(time.Now().Truncate(time.Second)) }
 
 // instantOf takes the zero time for never.
 func instantOf(t time.Time) instant {
@@ -64,19 +69,19 @@ func (w *world) removeActors(gone ...*actor) {
 // step lets one of the actors that are due take a step. If none is, time passes
 // until one is. It reports false if none will be by the limit.
 func (w *world) step(limit instant) bool {
-	var room [32]*actor
-	ready, next := room[:0], never
+	var buffer [32]*actor
+	ready, next, now := buffer[:0], never, clock()
 	for _, a := range w.actors {
 		due := max(a.due(), a.stalledUntil)
-		if next = min(next, due); due <= w.clock {
+		if next = min(next, due); due <= now {
 			ready = append(ready, a)
 		}
 	}
 	switch {
-	case next > limit || next == never:
+	case next > limit:
 		return false
 	case len(ready) == 0:
-		w.clock = next
+		time.Sleep(next - now)
 	default:
 		a := pick(w, ready...)
 		w.take(a.name, a.step)
@@ -84,19 +89,17 @@ func (w *world) step(limit instant) bool {
 	return true
 }
 
-// take is the one way in which anything happens, so the oracle misses no state.
 func (w *world) take(who string, step func()) {
 	w.steps++
-	w.clock += stepTime
-	w.acting = who
+	time.Sleep(stepTime)
+	w.acting, w.stepBegan = who, clock()
 	step()
 	w.acting = admin
-	w.oracle.checkStep()
 }
 
 // runFor returns early if nothing is left to happen, and else at a pause in the work.
 func (w *world) runFor(duration time.Duration) {
-	for limit := w.clock + duration; w.violation == nil && w.step(max(limit, w.clock+2*time.Second)); {
+	for limit := clock() + duration; !w.failed() && w.step(max(limit, clock()+2*time.Second)); {
 		if w.steps > maxSteps {
 			w.fail("P7", "the cluster never comes to rest")
 		}
@@ -105,10 +108,10 @@ func (w *world) runFor(duration time.Duration) {
 
 // settle runs until nobody has a step left to take, nor a time to wake at. A
 // wake-up that the planner or the daemon forgets to ask for never comes.
-func (w *world) settle() { w.runFor(never / 2) }
+func (w *world) settle() { w.runFor(horizon) }
 
-// process is a program's loop, run as a coroutine. It pauses before each request
-// or change to its host, where others get their turn, and where it may die.
+// process is a program's loop, run as a coroutine. It pauses before its requests
+// and its calls to a host, where others get their turn, and where it may die.
 type process struct {
 	*actor
 	yield  func(struct{}) bool
@@ -135,7 +138,11 @@ func (w *world) startProcess(name string, pass func()) *process {
 		}
 	})
 	p.stop = stop
-	p.actor = w.addActor(name, func() instant { return min(when(p.busy), p.wakeAt) }, func() { resume() })
+	p.actor = w.addActor(name, func() instant { return min(when(p.busy), p.wakeAt) }, func() {
+		w.running = p
+		resume()
+		w.running = nil
+	})
 	return p
 }
 

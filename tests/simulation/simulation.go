@@ -1,11 +1,10 @@
-// Package simulation drives the real planner and the daemon's real decisions
-// through whole rollouts, in an order and under disasters that one seed decides,
-// and checks the promises after every step. Only tests use it.
-//
-// docs/simulation.md says what is real and what is modelled.
+// Package simulation runs the controller's and the daemon's real passes through whole
+// rollouts, in an order and under disasters that one seed decides, and has package
+// invariants check every step. docs/simulation.md says what is real and what is simulated.
 package simulation
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -14,149 +13,145 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
+	"bootlace/controller/rollout/ledger"
+	"bootlace/tests/framework/fakenode/memdisk"
+	"bootlace/tests/framework/invariants"
 )
-
-// violationError is a broken promise.
-type violationError struct {
-	// promise is its number, such as "P1".
-	promise string
-	step    int
-	detail  string
-}
-
-func (v *violationError) Error() string {
-	return fmt.Sprintf("%s is broken at step %d: %s", v.promise, v.step, v.detail)
-}
 
 // world is one run: a cluster, its hosts, and the programs under test.
 type world struct {
 	rand       *rand.Rand
 	transcript io.Writer // nil for none
 	tally      Tally
-	violation  *violationError
+	checker    *invariants.Checker
 
-	clock  instant
-	steps  int
-	serial int
-	actors []*actor
-	// acting is who takes the present step.
-	acting string
-	storm  storm
+	steps, serial int
+	stepBegan     instant
+	actors        []*actor
+	// acting is who takes the present step, and running the same if that is a process.
+	acting  string
+	running *process
+	storm   storm
+	faults  invariants.Faults
 
 	revision   int
 	pools      *table[*v1alpha1.BootcNodePool]
 	nodes      *table[*corev1.Node]
 	bootcNodes *table[*v1alpha1.BootcNode]
-	ledger     *corev1.ConfigMap // nil while it is lost
+	configMaps *table[*corev1.ConfigMap]
+	// write is set while a leader's is being stored.
+	write *invariants.Write
 
-	leaders       []*leader
-	leaderNode    string
-	machines      []*machine
-	images        []*image
-	tagged        map[string]*image
-	registryDown  bool
-	jobs          map[plan.HookRun]plan.HookState
-	hooksFail     bool
-	globalSecret  []byte
-	secretHash    string
-	clusterBudget *intstr.IntOrString
-	maxRoutine    int
-
-	oracle *oracle
+	leaders []*leader
+	// settings is the part of a snapshot that all leaders share.
+	settings plan.Snapshot
+	machines []*machine
+	// volumes is what the daemons' pods mount.
+	volumes *memdisk.Disk
+	images  []*image
+	// registry has the image behind each reference.
+	registry map[string]*image
+	jobs     map[plan.HookRun]plan.HookState
 }
 
-// Run plays one seed, and returns the first promise that it breaks. If transcript
-// is not nil, it gets a line for all that happens.
+// Run simulates one seed, and returns the first promise that it breaks. It needs a synctest
+// bubble of its own. If transcript is not nil, it gets a line for all that happens.
 func Run(seed uint64, transcript io.Writer) (tally Tally, err error) {
-	w := newWorld(seed, transcript)
-	defer w.stopAll()
+	w := &world{
+		rand: rand.New(rand.NewPCG(seed, 0)), transcript: transcript, tally: Tally{seeds: 1},
+		volumes: memdisk.New(nil), registry: map[string]*image{}, jobs: map[plan.HookRun]plan.HookState{},
+	}
+	w.pools, w.bootcNodes = newTable[*v1alpha1.BootcNodePool](w, "pool"), newTable[*v1alpha1.BootcNode](w, "BootcNode")
+	w.nodes, w.configMaps = newTable[*corev1.Node](w, "Node"), newTable[*corev1.ConfigMap](w, "ConfigMap")
 	defer func() {
 		if cause := recover(); cause != nil {
-			tally, err = w.tally, fmt.Errorf("panic at step %d: %v\n%s", w.steps, cause, debug.Stack())
+			err = fmt.Errorf("panic at step %d: %v\n%s", w.steps, cause, debug.Stack())
+		}
+		w.killAll()
+		for _, m := range w.machines {
+			err = errors.Join(err, m.host.Close())
 		}
 	}()
 	w.populate()
-	for _, act := range []func(){w.rage, w.abate, w.heal, w.tryAgain, w.rollOutAgain, w.restartAll, w.uninstall} {
-		if act(); w.violation != nil {
-			return w.tally, w.violation
+	for _, act := range []func(){w.runStorm, w.endStorm, w.fixAll, w.tryAgain, w.rollOutAgain, w.restartAll, w.uninstall} {
+		if act(); w.failed() {
+			return w.tally, fmt.Errorf("step %d: %s", w.steps, w.checker.Violations[0])
 		}
 	}
-	w.tally[Seeds]++
-	w.tally[Steps] += w.steps
+	w.tally[steps], w.tally[lateMarks] = w.steps, w.checker.LateMarks
 	return w.tally, nil
 }
 
-func newWorld(seed uint64, transcript io.Writer) *world {
-	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), transcript: transcript, tally: Tally{}, jobs: map[plan.HookRun]plan.HookState{}, tagged: map[string]*image{}}
-	w.oracle = newOracle(w)
-	w.pools = newTable(w, w.oracle.poolChanged)
-	w.nodes = newTable(w, w.oracle.nodeChanged)
-	w.bootcNodes = newTable(w, w.oracle.bootcNodeChanged)
-	return w
-}
-
-// abate ends the disasters, but mends nothing that they broke.
-func (w *world) abate() {
+// endStorm ends the disasters, but fixes nothing that they broke.
+func (w *world) endStorm() {
 	w.heading("The disasters stop")
 	w.storm = storm{}
 	for _, a := range w.actors {
 		a.stalledUntil = 0
 	}
 	for len(w.leaders) > 1 {
-		w.leaders[0].die()
+		w.leaders[0].kill()
 	}
 	w.runFor(time.Hour)
-	if w.oracle.checkReasons() {
-		w.tally[Converged]++
-	} else {
-		w.tally[StatedReason]++
-	}
+	done := w.converged()
+	w.tally.addIf(done, converged)
+	w.tally.addIf(!done, statedReason)
 }
 
-// heal leaves nothing in a rollout's way but the failures that it has had.
-func (w *world) heal() {
-	w.heading("Every fault is mended")
-	w.hooksFail = false
+// converged checks a cluster at rest, and reports whether all its pools are up to date.
+func (w *world) converged() bool {
+	w.checker.AtRest(time.Now())
+	return !slices.ContainsFunc(w.pools.list(), func(pool *v1alpha1.BootcNodePool) bool { return !upToDate(pool) })
+}
+
+// fixAll leaves nothing in a rollout's way but the failures that it has had.
+func (w *world) fixAll() {
+	w.heading("Every fault is fixed")
+	w.faults.HooksFail = false
 	w.setRegistryDown(false)
 	for _, image := range w.images {
 		image.defect = sound
 	}
 	for _, m := range w.machines {
-		m.mend()
+		m.host.FixImages()
+		m.fix()
 	}
+	w.openGates()
+	w.settle()
+	w.converged()
+}
+
+// openGates ends every pause, freeze, window and impossible order, and approves what is behind each tag.
+func (w *world) openGates() {
 	for _, name := range w.pools.names() {
 		w.editPool(name, func(pool *v1alpha1.BootcNodePool) {
-			pool.Spec.Rollout.Paused, pool.Spec.Rollout.Freezes, pool.Spec.Rollout.Windows = false, nil, nil
-			if w.oracle.misordered(pool) {
-				pool.Spec.Rollout.After = nil
+			rollout := &pool.Spec.Rollout
+			if rollout.Paused, rollout.Freezes, rollout.Windows = false, nil, nil; w.checker.Misordered(name) {
+				rollout.After = nil
 			}
 		})
 		w.approve(name)
 	}
-	w.settle()
-	w.oracle.checkReasons()
 }
 
 // tryAgain does what a halted pool's message advises, after which nothing is left to excuse it.
 func (w *world) tryAgain() {
 	w.heading("Pools that are not up to date are told to go on")
-	w.oracle.harmed = false
-	for _, name := range w.pools.names() {
-		switch pool := w.pools.get(name); {
+	w.faults.Harmed = false
+	for _, pool := range w.pools.list() {
+		switch {
 		case upToDate(pool):
-		case w.oracle.movedByHand(pool) || w.chance(2):
-			w.giveImage(name, w.newImage(sound))
+		case w.checker.MovedByHand(pool.Name) || w.chance(2):
+			w.giveImage(pool.Name, w.newImage(sound))
 		default:
-			w.retry(name)
+			w.retry(pool.Name)
 		}
 	}
-	w.approveAll()
-	w.settle()
-	if !w.oracle.checkReasons() {
+	w.openGates()
+	if w.settle(); !w.converged() {
 		w.fail("P7", "with nothing in their way, the pools did not converge")
 	}
 }
@@ -168,21 +163,19 @@ func (w *world) rollOutAgain() {
 	target, pool := w.newImage(sound), poolNames[0]
 	if w.pools.get(pool) == nil {
 		w.createPool(pool, target)
-		w.editPool(pool, func(pool *v1alpha1.BootcNodePool) { pool.Spec.Rollout.Windows, pool.Spec.Rollout.After = nil, nil })
 	}
 	for _, name := range w.pools.names() {
 		w.giveImage(name, target)
 	}
-	w.approveAll()
+	w.openGates()
 	for _, m := range w.machines {
-		if m.node == nil {
+		if m.node() == nil {
 			m.register(pool)
-		} else if w.pools.get(m.node.Labels[poolLabel]) == nil {
+		} else if w.pools.get(m.node().Labels[poolLabel]) == nil {
 			m.editNode(func(node *corev1.Node) { node.Labels[poolLabel] = pool })
 		}
 	}
-	w.settle()
-	if !w.oracle.checkReasons() || slices.ContainsFunc(w.machines, func(m *machine) bool { return m.booted != target }) {
+	if w.settle(); !w.converged() || slices.ContainsFunc(w.machines, func(m *machine) bool { return m.boot().Image != target.ref }) {
 		w.fail("P7", "with no disaster, not all nodes took %s", target)
 	}
 }
@@ -191,11 +184,11 @@ func (w *world) rollOutAgain() {
 func (w *world) restartAll() {
 	w.heading("Every process restarts")
 	restart := func() {
-		w.stopAll()
+		w.killAll()
 		w.startLeader()
 		w.settle()
 	}
-	if w.oracle.ledger == nil || w.leaders[0].rivalled {
+	if stored := w.configMaps.get(ledger.Name); stored == nil || stored.Data == nil || w.leaders[0].hadRival {
 		restart() // An idle leader does not look at the ledger, so others' damage waits for the next.
 	}
 	before := w.revision
@@ -210,25 +203,24 @@ func (w *world) uninstall() {
 		w.deletePool(name)
 	}
 	w.settle()
-	w.oracle.checkNothingIsLeft()
+	w.checker.Uninstalled()
 }
 
-func (w *world) stopAll() {
+func (w *world) killAll() {
 	for len(w.leaders) > 0 {
-		w.leaders[0].die()
+		w.leaders[0].kill()
 	}
 	for _, m := range w.machines {
 		m.killDaemon()
 	}
 }
 
-// fail ends the run once this step has.
+// fail records that an ending did not go as it must. The run ends once this step has.
 func (w *world) fail(promise, format string, args ...any) {
-	if w.violation == nil {
-		w.violation = &violationError{promise: promise, step: w.steps, detail: fmt.Sprintf(format, args...)}
-		w.heading(w.violation.Error())
-	}
+	w.checker.Violations = append(w.checker.Violations, invariants.Violation{Promise: promise, Kind: "bad ending", Subject: "the cluster", Detail: fmt.Sprintf(format, args...)})
 }
+
+func (w *world) failed() bool { return len(w.checker.Violations) > 0 }
 
 // chance is true one time in n, and never for 0.
 func (w *world) chance(n int) bool { return n > 0 && w.rand.IntN(n) == 0 }

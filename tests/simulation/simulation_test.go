@@ -3,11 +3,13 @@ package simulation_test
 import (
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"runtime/debug"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -29,9 +31,14 @@ var (
 	update  = flag.Bool("update", false, "rewrite the golden transcript")
 )
 
+func run(t *testing.T, seed uint64, transcript io.Writer) (tally simulation.Tally, err error) {
+	synctest.Test(t, func(*testing.T) { tally, err = simulation.Run(seed, transcript) })
+	return tally, err
+}
+
 func TestThePromisesHold(t *testing.T) {
 	if *oneSeed != 0 {
-		_, err := simulation.Run(*oneSeed, os.Stdout)
+		_, err := run(t, *oneSeed, os.Stdout)
 		require.NoError(t, err)
 		return
 	}
@@ -42,7 +49,7 @@ func TestThePromisesHold(t *testing.T) {
 	runs.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range *seeds {
 		runs.Go(func() error {
-			tallies[i], errs[i] = simulation.Run(*first+uint64(i), nil)
+			tallies[i], errs[i] = run(t, *first+uint64(i), nil)
 			return nil
 		})
 	}
@@ -68,19 +75,19 @@ func transcript(t *testing.T, seed uint64) (string, simulation.Tally) {
 		t.Skip("only one seed is replayed")
 	}
 	var text strings.Builder
-	tally, err := simulation.Run(seed, &text)
+	tally, err := run(t, seed, &text)
 	require.NoError(t, err)
 	return text.String(), tally
 }
 
-func TestASeedAlwaysPlaysAlike(t *testing.T) {
+func TestASeedReplaysExactly(t *testing.T) {
 	for seed := uint64(1); seed <= 5; seed++ {
 		text, tally := transcript(t, seed)
 		again, _ := transcript(t, seed)
 		require.Equal(t, text, again)
 
 		// A replay is of no use unless keeping a transcript changes nothing.
-		silent, err := simulation.Run(seed, nil)
+		silent, err := run(t, seed, nil)
 		require.NoError(t, err)
 		require.Equal(t, tally, silent)
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
 )
 
 // Count names something that runs are seen to do.
@@ -13,38 +14,28 @@ type Count string
 
 // What is counted beside each kind of disaster.
 const (
-	Seeds        Count = "seeds"
-	Steps        Count = "steps"
-	Converged    Count = "runs that converged once the disasters stopped"
-	StatedReason Count = "runs that gave a true reason instead, and converged once it was removed"
+	seeds        Count = "seeds"
+	steps        Count = "steps"
+	converged    Count = "runs that converged once the disasters stopped"
+	statedReason Count = "runs that gave a true reason instead, and converged once it was removed"
 
-	Reboots         Count = "reboots"
-	SoftReboots     Count = "soft reboots"
-	Rollbacks       Count = "requests to boot the rollback"
-	Fallbacks       Count = "reboots that fell back"
-	RebootsIgnored  Count = "reboots that were ignored"
-	HostsLost       Count = "reboots with no return"
-	UnlockedBoots   Count = "stray boots of an image that bootc could not lock, or not yet"
-	KubeletRestarts Count = "kubelet restarts"
-	Departures      Count = "departures"
-	GiveUps         Count = "departures without the daemon"
-	Conflicts       Count = "conflicts"
-	FailedRequests  Count = "failed requests"
-	LostAnswers     Count = "writes that seemed to fail"
-	// LateMarks are too rare for a short set of seeds to have one.
-	LateMarks Count = "marks by a deposed leader, under a slot that had ended"
+	reboots         Count = "reboots"
+	softReboots     Count = "soft reboots"
+	rollbacks       Count = "requests to boot the rollback"
+	fallbacks       Count = "reboots that fell back"
+	rebootsIgnored  Count = "reboots that were ignored"
+	hostsLost       Count = "reboots with no return"
+	unlockedBoots   Count = "stray boots of an image that bootc could not lock"
+	kubeletRestarts Count = "kubelet restarts"
+	conflicts       Count = "conflicts"
+	failedRequests  Count = "failed requests"
+	lostAnswers     Count = "writes that seemed to fail"
+	// lateMarks are too rare for a short set of seeds to have one.
+	lateMarks Count = "marks by a deposed leader, under a slot that had ended"
+
+	stepsOf         Count = "writes to a Node with the step "
+	statusesThatSay Count = "pool statuses that say "
 )
-
-const statusesThatSay Count = "pool statuses that say "
-
-// gateReasons show that the gates were met, and not only drawn.
-var gateReasons = []string{
-	v1alpha1.ReasonTagResolutionError, v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonWaitingForWindow, v1alpha1.ReasonWaitingForPool, v1alpha1.ReasonInvalidSpec,
-}
-
-func (w *world) countReason(pool *v1alpha1.BootcNodePool) {
-	w.tally[statusesThatSay+Count(conditionOf(pool.Status.Conditions, v1alpha1.ConditionUpToDate).Reason)]++
-}
 
 // Tally is how often each thing happened.
 type Tally map[Count]int
@@ -52,11 +43,11 @@ type Tally map[Count]int
 // Expected lists what a set of seeds must reach to be worth running.
 func Expected() []Count {
 	counts := []Count{
-		Seeds, Steps, Converged, StatedReason, Reboots, SoftReboots, Rollbacks, Fallbacks, RebootsIgnored, HostsLost,
-		UnlockedBoots, KubeletRestarts, Departures, GiveUps, Conflicts, FailedRequests, LostAnswers,
-	}
-	for _, reason := range gateReasons {
-		counts = append(counts, statusesThatSay+Count(reason))
+		seeds, steps, converged, statedReason, reboots, softReboots, rollbacks, fallbacks, rebootsIgnored, hostsLost,
+		unlockedBoots, kubeletRestarts, conflicts, failedRequests, lostAnswers,
+		stepsOf + Count(plan.StepUnlabel), stepsOf + Count(plan.StepGiveUp),
+		statusesThatSay + v1alpha1.ReasonTagResolutionError, statusesThatSay + v1alpha1.ReasonAwaitingApproval,
+		statusesThatSay + v1alpha1.ReasonWaitingForWindow, statusesThatSay + v1alpha1.ReasonWaitingForPool, statusesThatSay + v1alpha1.ReasonInvalidSpec,
 	}
 	for _, d := range slices.Concat(families...) {
 		counts = append(counts, d.name)
@@ -71,15 +62,16 @@ func (t Tally) Add(other Tally) {
 	}
 }
 
+func (t Tally) addIf(happened bool, count Count) {
+	if happened {
+		t[count]++
+	}
+}
+
 func (t Tally) String() string {
 	var text strings.Builder
-	for _, count := range append(Expected(), LateMarks) {
+	for _, count := range append(Expected(), lateMarks) {
 		fmt.Fprintf(&text, "%9d  %s\n", t[count], count)
 	}
-	all := 0
-	for _, d := range slices.Concat(families...) {
-		all += t[d.name]
-	}
-	fmt.Fprintf(&text, "%9d  disasters in all, requests aside\n", all)
 	return text.String()
 }

@@ -1,113 +1,76 @@
 package simulation
 
 import (
+	"maps"
 	"slices"
 
 	"bootlace/controller/plan"
 )
 
-// workers are what runs beside a leader's loop, and dies with it: the resolver, the
-// drainer and the runner of hooks.
-type workers struct {
+// worker is a rollout.Worker. Each of its steps brings at most one new report.
+type worker[Task, Report comparable] struct {
 	*actor
-	l           *leader
-	resolutions map[string]*resolution
-
-	drains  []plan.Drain
-	drained map[plan.Drain]plan.DrainReport
-	hooks   []plan.HookRun
-	// ended has the Jobs whose end this leader has seen.
-	ended map[plan.HookRun]plan.HookState
-	// stale is whether any answer may be due.
+	nodeOf  func(Task) string
+	tasks   []Task
+	reports map[Task]Report
+	// stale is whether any report may be due.
 	stale bool
 }
 
-func newWorkers(l *leader) *workers {
-	k := &workers{
-		l: l, resolutions: map[string]*resolution{},
-		drained: map[plan.Drain]plan.DrainReport{}, ended: map[plan.HookRun]plan.HookState{},
-	}
-	k.actor = l.w.addActor(l.name+"'s workers", k.due, k.work)
+func newWorker[Task, Report comparable](w *world, name string, nodeOf func(Task) string, do func(Task) Report, changed func()) *worker[Task, Report] {
+	k := &worker[Task, Report]{nodeOf: nodeOf, reports: map[Task]Report{}}
+	k.actor = w.addActor(name, func() instant { return when(k.stale) }, func() {
+		for _, task := range k.tasks {
+			if report := do(task); report != k.reports[task] {
+				k.reports[task] = report
+				changed()
+				return
+			}
+		}
+		k.stale = false
+	})
 	return k
+}
+
+func (k *worker[Task, Report]) Set(tasks []Task) {
+	k.stale, k.tasks = k.stale || !slices.Equal(tasks, k.tasks), tasks
+	maps.DeleteFunc(k.reports, func(task Task, _ Report) bool { return !slices.Contains(tasks, task) })
+}
+
+func (k *worker[Task, Report]) Reports() map[string]Report {
+	byNode := map[string]Report{}
+	for task, report := range k.reports {
+		byNode[k.nodeOf(task)] = report
+	}
+	return byNode
 }
 
 // podsChanged has every drain look again.
 func (w *world) podsChanged() {
 	for _, l := range w.leaders {
-		l.workers.stale = true
+		l.drains.stale = true
 	}
 }
 
-func (k *workers) set(drains []plan.Drain, hooks []plan.HookRun) {
-	k.stale = k.stale || !slices.Equal(drains, k.drains) || !slices.Equal(hooks, k.hooks)
-	for _, drain := range k.drains {
-		if !slices.Contains(drains, drain) {
-			delete(k.drained, drain)
-		}
-	}
-	k.drains, k.hooks = drains, hooks
-}
-
-func (k *workers) reports(node string) (drain plan.DrainReport, hook plan.HookReport) {
-	for _, asked := range k.drains {
-		if asked.Node == node {
-			drain = k.drained[asked]
-		}
-	}
-	for _, run := range k.hooks {
-		if state, ended := k.ended[run]; ended && run.Node == node {
-			hook = plan.HookReport{Run: run, State: state, Detail: "its Job has ended"}
-		}
-	}
-	return drain, hook
-}
-
-// work gives one answer.
-func (k *workers) work() {
-	if k.stale = k.resolve() || slices.ContainsFunc(k.drains, k.evict) || slices.ContainsFunc(k.hooks, k.endJob); k.stale {
-		k.l.wake()
-	}
-}
-
-func (k *workers) due() instant {
-	due := when(k.stale)
-	for _, r := range k.resolutions {
-		due = min(due, r.dueAt)
-	}
-	return due
-}
-
-func (k *workers) resolve() bool {
-	for _, pool := range poolNames {
-		if r := k.resolutions[pool]; r != nil && r.dueAt <= k.l.w.clock {
-			r.attempt(k.l.w)
-			return true
-		}
-	}
-	return false
-}
-
-func (k *workers) evict(drain plan.Drain) (news bool) {
-	w := k.l.w
-	m, report := w.machine(drain.Node), plan.DrainReport{SlotID: drain.SlotID, Done: true}
+func (w *world) evict(drain plan.Drain) plan.DrainReport {
+	m := w.machine(drain.Node)
 	if m.hasWorkload && m.drainBlocked && !drain.Force {
-		report = plan.DrainReport{SlotID: drain.SlotID, Blocked: true, Detail: "a disruption budget protects its pod"}
-	} else if m.hasWorkload {
-		w.logf("evicts the pods of %s", m.name)
-		m.hasWorkload = false
+		return plan.DrainReport{SlotID: drain.SlotID, Blocked: true, Detail: "a disruption budget protects its pod"}
 	}
-	news, k.drained[drain] = k.drained[drain] != report, report
-	return news
+	if m.hasWorkload {
+		w.logf("evicts the pods of %s", m.name)
+		m.setWorkload(false)
+	}
+	return plan.DrainReport{SlotID: drain.SlotID, Done: true}
 }
 
-func (k *workers) endJob(run plan.HookRun) (news bool) {
-	w := k.l.w
+// runJob runs each hook once, since a Job outlives the leader that made it.
+func (w *world) runJob(run plan.HookRun) plan.HookReport {
 	if w.jobs[run] == "" {
-		if w.jobs[run] = plan.HookSucceeded; w.hooksFail {
+		if w.jobs[run] = plan.HookSucceeded; w.faults.HooksFail {
 			w.jobs[run] = plan.HookFailed
 		}
 		w.logf("the %s hook of %s: %s", run.Point, run.Node, w.jobs[run])
 	}
-	news, k.ended[run] = k.ended[run] == "", w.jobs[run]
-	return news
+	return plan.HookReport{Run: run, State: w.jobs[run], Detail: "its Job has ended"}
 }

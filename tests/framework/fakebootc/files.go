@@ -31,7 +31,7 @@ const (
 	StagedPath         = "/run/ostree/staged-deployment"
 	// StageLockPath keeps any stage from being finalized, though status does not show that.
 	StageLockPath = StagedPath + "-locked"
-	// NextRootMarkerPath is how ostree knows of a prepared soft reboot. It outlasts an unmount.
+	// NextRootMarkerPath is how ostree knows of a prepared soft reboot. An unmount leaves it.
 	NextRootMarkerPath = "/run/ostree/nextroot-booted"
 
 	ostreeBootedPath = "/run/ostree-booted"

@@ -1,6 +1,7 @@
 package invariants
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -13,29 +14,47 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
-// applyPod judges the removal of a healthy pod from a node that Bootlace has out.
-func (r *replay) applyPod(pod *corev1.Pod, deleted bool) {
-	before := r.pods[keyOf(pod)]
-	store(r.pods, pod, deleted)
-	removed := deleted || pod.DeletionTimestamp != nil
-	if before == nil || !healthy(before) || !removed || !r.record(pod.Spec.NodeName).inSlot() {
-		return
+// evicted is the removal of a healthy pod from a node that has a slot.
+type evicted struct {
+	*node
+	pod *corev1.Pod
+}
+
+func (c *Checker) applyPod(pod *corev1.Pod) {
+	before := c.pods[keyOf(pod)]
+	store(c.pods, pod, c.change.Deleted)
+	if before != nil && healthy(before) && (c.change.Deleted || pod.DeletionTimestamp != nil) && c.node(pod.Spec.NodeName).mark != nil {
+		c.emit(evicted{c.node(pod.Spec.NodeName), pod})
 	}
-	for _, key := range slices.Sorted(maps.Keys(r.budgets)) {
-		budget := r.budgets[key]
-		if !covers(budget, pod) {
+}
+
+func keyOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
+
+func store[T metav1.Object](objects map[string]T, object T, deleted bool) {
+	if deleted {
+		delete(objects, keyOf(object))
+	} else {
+		objects[keyOf(object)] = object
+	}
+}
+
+func (c *Checker) evictionFitsDisruptionBudget(e evicted) string {
+	for _, key := range slices.Sorted(maps.Keys(c.budgets)) {
+		budget := c.budgets[key]
+		if !covers(budget, e.pod) {
 			continue
 		}
 		left := 0
-		for _, other := range r.pods {
+		for _, other := range c.pods {
 			if covers(budget, other) && healthy(other) {
 				left++
 			}
 		}
 		if needed := neededHealthy(budget); left < needed {
-			r.report(DisruptionBudget, pod.Spec.NodeName, "removing %s left %d healthy pods, and %s needs %d", keyOf(pod), left, key, needed)
+			return fmt.Sprintf("removing %s left %d healthy pods, and %s needs %d", keyOf(e.pod), left, key, needed)
 		}
 	}
+	return ""
 }
 
 func neededHealthy(budget *policyv1.PodDisruptionBudget) int {
@@ -57,9 +76,9 @@ func healthy(pod *corev1.Pod) bool {
 }
 
 // evictablePods names the pods that a drain must see gone, terminating ones too.
-func (r *replay) evictablePods(node string) []string {
+func (c *Checker) evictablePods(node string) []string {
 	var keys []string
-	for key, pod := range r.pods {
+	for key, pod := range c.pods {
 		if pod.Spec.NodeName == node && !staysInDrain(pod) {
 			keys = append(keys, key)
 		}

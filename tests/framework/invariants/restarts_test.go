@@ -8,7 +8,7 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
-func mark(a *actor) {
+func markRestart(a *actor) {
 	a.node.Annotations = map[string]string{v1alpha1.SlotAnnotation: `{"id":"slot","action":"RestartKubelet"}`}
 }
 
@@ -20,7 +20,7 @@ func endRestart(a *actor) {
 	a.bootcNode.Status.KubeletCredentials = v1alpha1.KubeletCredentialsStatus{HandledPermit: "slot"}
 }
 
-func restart(a *actor) { a.do(mark, permitRestart, beginRestart, endRestart, unmark) }
+func restart(a *actor) { a.do(markRestart, permitRestart, beginRestart, endRestart, unmark) }
 
 func TestKubeletRestarts(t *testing.T) {
 	outside := []Kind{RestartOutsideSlot}
@@ -31,17 +31,17 @@ func TestKubeletRestarts(t *testing.T) {
 		"a restart":                 {steps: []step{restart}},
 		"before an update":          {steps: []step{restart, prepare, reboot, finish}},
 		"after an update":           {steps: []step{prepare, reboot, finish, restart}},
-		"a slot that is not used":   {steps: []step{mark, unmark}},
-		"called off":                {steps: []step{mark, permitRestart, revoke, report, unmark}},
-		"a dead node that leaves":   {steps: []step{mark, permitRestart, die, leave, unmark}},
+		"a slot that is not used":   {steps: []step{markRestart, unmark}},
+		"revoked":                   {steps: []step{markRestart, permitRestart, revoke, report, unmark}},
+		"a dead node that leaves":   {steps: []step{markRestart, permitRestart, die, leave, unmark}},
 		"no slot":                   {[]step{permitRestart}, outside},
 		"a reboot's slot":           {[]step{cordon, permitRestart}, outside},
-		"freed in mid-restart":      {[]step{mark, permitRestart, beginRestart, unmark}, outside},
-		"revoked, unanswered":       {[]step{mark, permitRestart, revoke, unmark}, outside},
-		"revoked too late":          {[]step{mark, permitRestart, beginRestart, revoke, report, unmark}, outside},
-		"a reboot under its slot":   {[]step{stage, cordon, mark, drain, permit}, []Kind{PermitBeforeDrain}},
-		"in place of a reboot's":    {[]step{prepare, mark}, []Kind{EarlyUncordon}},
-		"its permit is no reboot's": {[]step{mark, permitRestart, down, boot(oldDigest)}, []Kind{UnpermittedReboot}},
+		"freed in mid-restart":      {[]step{markRestart, permitRestart, beginRestart, unmark}, outside},
+		"revoked, unanswered":       {[]step{markRestart, permitRestart, revoke, unmark}, outside},
+		"revoked too late":          {[]step{markRestart, permitRestart, beginRestart, revoke, report, unmark}, outside},
+		"a reboot under its slot":   {[]step{stage, cordon, markRestart, drain, grant}, []Kind{PermitBeforeDrain}},
+		"in place of a reboot's":    {[]step{prepare, markRestart}, []Kind{EarlyUncordon}},
+		"its permit is no reboot's": {[]step{markRestart, permitRestart, down, boot(oldDigest)}, []Kind{UnpermittedReboot}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStory()
@@ -52,7 +52,7 @@ func TestKubeletRestarts(t *testing.T) {
 }
 
 func TestRestartsAndRebootsShareTheBudget(t *testing.T) {
-	for _, steps := range [][2]step{{mark, mark}, {mark, cordon}, {cordon, mark}} {
+	for _, steps := range [][2]step{{markRestart, markRestart}, {markRestart, cordon}, {cordon, markRestart}} {
 		s := newStory()
 		s.a.do(steps[0])
 		s.b.do(steps[1])

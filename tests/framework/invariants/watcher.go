@@ -20,8 +20,8 @@ import (
 	"bootlace/tests/framework/fakebootc"
 )
 
-// Host is a machine whose boots can be read, even while it is down. A
-// standin.Host is one, and so is a fake host. It must share this process's clock.
+// Host is a machine whose boots can be read, even while it is down. It
+// must share this process's clock.
 type Host interface {
 	Journal() ([]fakebootc.Boot, error)
 }
@@ -33,10 +33,10 @@ type Watcher struct {
 	startTime     time.Time
 	stop          context.CancelFunc
 	running       sync.WaitGroup
+	hosts         map[string]Host
 
 	mu    sync.Mutex
 	rules Rules
-	hosts map[string]Host
 }
 
 // Watch records from now until Stop, or the end of ctx. The CRDs must be
@@ -54,7 +54,7 @@ func Watch(ctx context.Context, config *rest.Config, hosts map[string]Host, rule
 		s.mayRelist = rules.CRDsChange
 		return s
 	}
-	w := &Watcher{rules: rules.clone(), hosts: map[string]Host{}, streams: []*stream{
+	w := &Watcher{rules: rules.clone(), hosts: hosts, streams: []*stream{
 		newStream(client, corev1.SchemeGroupVersion.WithResource("nodes"), func() metav1.Object { return &corev1.Node{} }),
 		newStream(client, corev1.SchemeGroupVersion.WithResource("pods"), func() metav1.Object { return &corev1.Pod{} }),
 		ours(newStream(client, v1alpha1.GroupVersion.WithResource("bootcnodes"), func() metav1.Object { return &v1alpha1.BootcNode{} })),
@@ -62,7 +62,6 @@ func Watch(ctx context.Context, config *rest.Config, hosts map[string]Host, rule
 		newStream(client, policyv1.SchemeGroupVersion.WithResource("poddisruptionbudgets"),
 			func() metav1.Object { return &policyv1.PodDisruptionBudget{} }),
 	}}
-	maps.Copy(w.hosts, hosts)
 	ctx, w.stop = context.WithCancel(ctx)
 	for _, s := range w.streams {
 		revision, err := s.start(ctx, &w.running)
@@ -76,17 +75,10 @@ func Watch(ctx context.Context, config *rest.Config, hosts map[string]Host, rule
 	return w, nil
 }
 
-// Stop ends the recording, and waits for that. Call Check first.
+// Stop ends the recording, and waits for that. Call Verify first.
 func (w *Watcher) Stop() {
 	w.stop()
 	w.running.Wait()
-}
-
-// AddHost adds the host of a node that joined later.
-func (w *Watcher) AddHost(node string, host Host) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.hosts[node] = host
 }
 
 // AllowStrayReboot declares one reboot, or power cycle, that the test itself causes.
@@ -103,21 +95,15 @@ func (w *Watcher) Excuse(node string, kind Kind) {
 	w.rules.Excused[node] = append(slices.Clone(w.rules.Excused[node]), kind)
 }
 
-// Check returns every violation since Watch. The cluster need not be at rest.
-func (w *Watcher) Check(ctx context.Context) ([]Violation, error) {
+// Verify returns every violation since Watch. The cluster need not be at rest.
+func (w *Watcher) Verify(ctx context.Context) error {
 	history, err := w.History(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return Check(history, w.rules), nil
-}
-
-// Verify is Check, with the violations as an error.
-func (w *Watcher) Verify(ctx context.Context) error {
-	violations, err := w.Check(ctx)
-	for _, violation := range violations {
+	for _, violation := range Check(history, w.rules) {
 		err = errors.Join(err, errors.New(violation.String()))
 	}
 	return err
@@ -148,8 +134,6 @@ func (w *Watcher) History(ctx context.Context) (History, error) {
 }
 
 func (w *Watcher) readHosts() (map[string]HostRecord, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	records := map[string]HostRecord{}
 	for name, host := range w.hosts {
 		readAt := time.Now()

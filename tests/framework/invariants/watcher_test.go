@@ -78,9 +78,7 @@ func TestTheWatcherOrdersChangesAcrossResources(t *testing.T) {
 		require.NoError(t, api.Delete(ctx, pod, client.GracePeriodSeconds(0)))
 		require.NoError(t, api.Update(ctx, bootcNode))
 	}
-	violations, err := watcher.Check(ctx)
-	require.NoError(t, err)
-	assert.Equal(t, []Violation{{PermitBeforeDrain, "a", "permit 20 was given with default/web still there"}}, violations)
+	assert.EqualError(t, watcher.Verify(ctx), Violation{"P2", PermitBeforeDrain, "a", "permit 20 was given with default/web still there"}.String())
 
 	watcher.Excuse("a", PermitBeforeDrain)
 	_, err = host.Boot(ctx, "second")

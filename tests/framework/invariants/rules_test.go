@@ -86,6 +86,8 @@ func down(a *actor)  { a.current().Ended = a.tick() }
 func leave(a *actor) { a.bootcNode.Spec.ReleaseRequestedAt = &metav1.Time{Time: a.now} }
 func die(a *actor)   { a.node.Status.Conditions[0].Status = corev1.ConditionUnknown }
 
+func expire(a *actor) { a.now = a.now.Add(time.Hour) }
+
 func keepPool(a *actor) { a.write(a.pool(), false) }
 
 func deletePool(a *actor) {
@@ -105,19 +107,19 @@ func (a *actor) pool() *v1alpha1.BootcNodePool {
 }
 
 func cordon(a *actor) {
-	a.node.Spec.Unschedulable, a.node.Annotations = true, map[string]string{v1alpha1.SlotAnnotation: "slot"}
+	a.node.Spec.Unschedulable, a.node.Annotations = true, map[string]string{v1alpha1.SlotAnnotation: `{"id":"slot","pool":"` + a.bootcNode.Spec.Pool + `"}`}
 }
 
 func uncordon(a *actor) { a.node.Spec.Unschedulable, a.node.Annotations = false, nil }
 
-func permit(a *actor) {
+func grant(a *actor) {
 	a.bootcNode.Spec.Permit = &v1alpha1.Permit{
 		ID: "slot", ImageDigest: newDigest, Boot: identity(*a.current()), Deadline: metav1.NewTime(a.now.Add(time.Hour)),
 	}
 }
 
 func softPermit(a *actor) {
-	permit(a)
+	grant(a)
 	a.bootcNode.Spec.Permit.AllowSoftReboot = true
 }
 
@@ -155,7 +157,7 @@ func reportRebooting(a *actor) {
 	a.bootcNode.Status.Conditions[0].Reason = v1alpha1.ReasonRebooting
 }
 
-func prepare(a *actor) { a.do(stage, cordon, drain, permit) }
+func prepare(a *actor) { a.do(stage, cordon, drain, grant) }
 func reboot(a *actor)  { a.do(down, boot(newDigest)) }
 func finish(a *actor)  { a.do(ready, report, uncordon) }
 
@@ -179,26 +181,26 @@ func TestOneNode(t *testing.T) {
 		"a soft update":           {steps: []step{stage, cordon, drain, softPermit, down, softBoot, finish}},
 		"a fallback":              {steps: []step{prepare, down, boot(oldDigest), finish}},
 		"a drain that is undone":  {steps: []step{cordon, uncordon}},
-		"a permit called off":     {steps: []step{prepare, revoke, report, uncordon}},
-		"a dead node that leaves": {steps: []step{prepare, down, leave, die, uncordon}},
-		"dead in a deleted pool":  {steps: []step{prepare, down, deletePool, die, uncordon}},
-		"dead and deselected":     {steps: []step{prepare, down, deselect, die, uncordon}},
-		"a DaemonSet's pod stays": {steps: []step{adopt, stage, cordon, permit}},
+		"a permit revoked":        {steps: []step{prepare, revoke, report, uncordon}},
+		"a dead node that leaves": {steps: []step{prepare, down, leave, die, expire, uncordon}},
+		"dead in a deleted pool":  {steps: []step{prepare, down, deletePool, die, expire, uncordon}},
+		"dead and deselected":     {steps: []step{prepare, down, deselect, die, expire, uncordon}},
+		"a DaemonSet's pod stays": {steps: []step{adopt, stage, cordon, grant}},
 		"a declared stray reboot": {steps: []step{declareStray, down, boot(oldDigest)}},
 		"an excused violation":    {steps: []step{excuse, prepare, uncordon}},
 
 		"no permit":                {[]step{down, boot(oldDigest)}, []Kind{UnpermittedReboot}},
 		"two strays, one declared": {[]step{declareStray, down, boot(oldDigest), down, boot(oldDigest)}, []Kind{UnpermittedReboot}},
 		"two reboots for one":      {[]step{prepare, reboot, reboot, finish}, []Kind{UnpermittedReboot}},
-		"soft without leave":       {[]step{prepare, down, softBoot, finish}, []Kind{UnpermittedReboot}},
-		"a reboot once called off": {[]step{prepare, revoke, report, uncordon, reboot}, []Kind{UnpermittedReboot, UnapprovedImage}},
-		"a permit renewed":         {[]step{prepare, reboot, permit}, []Kind{PermitReused}},
+		"soft, but not allowed":    {[]step{prepare, down, softBoot, finish}, []Kind{UnpermittedReboot}},
+		"a reboot once revoked":    {[]step{prepare, revoke, report, uncordon, reboot}, []Kind{UnpermittedReboot, UnapprovedImage}},
+		"a permit renewed":         {[]step{prepare, reboot, grant}, []Kind{PermitReused, NeedlessUpdate}},
 		"a stray boots the stage":  {[]step{declareStray, stage, reboot}, []Kind{UnapprovedImage}},
 		"another image boots":      {[]step{prepare, down, boot("sha256:other")}, []Kind{UnapprovedImage}},
-		"not staged":               {[]step{cordon, drain, permit}, []Kind{PermitBeforeStage}},
-		"not cordoned":             {[]step{stage, drain, permit}, []Kind{PermitBeforeDrain}},
-		"not drained":              {[]step{stage, cordon, permit, drain}, []Kind{PermitBeforeDrain}},
-		"still terminating":        {[]step{stage, cordon, terminate, permit}, []Kind{PermitBeforeDrain}},
+		"not staged":               {[]step{cordon, drain, grant}, []Kind{PermitBeforeStage}},
+		"not cordoned":             {[]step{stage, drain, grant}, []Kind{PermitBeforeDrain}},
+		"not drained":              {[]step{stage, cordon, grant, drain}, []Kind{PermitBeforeDrain}},
+		"still terminating":        {[]step{stage, cordon, terminate, grant}, []Kind{PermitBeforeDrain}},
 		"a stale Ready":            {[]step{prepare, reboot, report, uncordon}, []Kind{EarlyUncordon}},
 		"a stale Ready after soft": {[]step{stage, cordon, drain, softPermit, down, softBoot, report, uncordon}, []Kind{EarlyUncordon}},
 		"no report":                {[]step{prepare, reboot, ready, uncordon}, []Kind{EarlyUncordon}},
@@ -206,6 +208,7 @@ func TestOneNode(t *testing.T) {
 		"revoked too late":         {[]step{prepare, revoke, reportRebooting, uncordon}, []Kind{EarlyUncordon}},
 		"dead in a living pool":    {[]step{keepPool, prepare, down, die, uncordon}, []Kind{EarlyUncordon}},
 		"a pool deleted in haste":  {[]step{prepare, down, deletePool, uncordon}, []Kind{EarlyUncordon}},
+		"dead, but not overdue":    {[]step{prepare, down, leave, die, uncordon}, []Kind{EarlyUncordon}},
 		"leaving in mid-reboot":    {[]step{prepare, down, leave, uncordon}, []Kind{EarlyUncordon}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -217,10 +220,11 @@ func TestOneNode(t *testing.T) {
 }
 
 func TestTheBudget(t *testing.T) {
-	together := func(rules Rules) []Kind {
+	together := func(rules Rules, before ...step) []Kind {
 		s := newStory()
 		s.rules = rules
 		s.b.bootcNode.Spec.Pool = "pool-a"
+		s.a.do(before...)
 		s.a.do(prepare, down)
 		s.b.do(prepare, reboot, finish)
 		return s.kinds()
@@ -229,6 +233,7 @@ func TestTheBudget(t *testing.T) {
 	assert.Equal(t, broken, together(Rules{}))
 	assert.Empty(t, together(Rules{MaxUnavailable: 2, PoolMaxUnavailable: map[string]int{"pool-b": 1}}))
 	assert.Equal(t, broken, together(Rules{MaxUnavailable: 2, PoolMaxUnavailable: map[string]int{"pool-a": 1}}))
+	assert.Equal(t, broken, together(Rules{MaxUnavailable: 2}, keepPool), "a pool's own budget is 1 by default")
 
 	inTurn := func(firstHangs bool) []Kind {
 		s := newStory()
@@ -243,7 +248,7 @@ func TestTheBudget(t *testing.T) {
 
 func TestADeadNodeThatIsGoneUsesNoBudget(t *testing.T) {
 	left := newStory()
-	left.a.do(prepare, down, leave, die, uncordon)
+	left.a.do(prepare, down, leave, die, expire, uncordon)
 	deleted := newStory()
 	deleted.a.do(prepare, down)
 	deleted.write(deleted.a.node.DeepCopy(), true)
@@ -268,11 +273,78 @@ func TestDisruptionBudgets(t *testing.T) {
 	assert.Equal(t, []Kind{DisruptionBudget}, drainUnder(intstr.FromString("100%"), 2))
 }
 
-func TestWhatCameBeforeTheStartIsNotJudged(t *testing.T) {
+func TestWhatCameBeforeTheStartIsNotChecked(t *testing.T) {
 	s := newStory()
-	s.a.do(reboot, permit)
+	s.a.do(reboot, grant)
 	s.StartRevision, s.StartTime = uint64(len(s.Changes)), s.tick()
 	assert.Empty(t, s.kinds())
+}
+
+func TestOnlyOwnMarksAreUndone(t *testing.T) {
+	const signal = corev1.LabelNodeExcludeBalancers
+	cordonByHand := func(a *actor) { a.node.Spec.Unschedulable = true }
+	uncordonByHand := func(a *actor) { a.node.Spec.Unschedulable = false }
+	label := func(a *actor) { a.node.Labels = map[string]string{signal: "true"} }
+	unlabel := func(a *actor) { a.node.Labels = nil }
+	together := func(steps ...step) step {
+		return func(a *actor) {
+			for _, step := range steps {
+				step(a)
+			}
+		}
+	}
+	broken := []Kind{NotRestored}
+	for name, c := range map[string]struct {
+		steps []step
+		want  []Kind
+	}{
+		"all are undone":             {steps: []step{together(cordon, label), together(uncordon, unlabel)}},
+		"another's stay":             {steps: []step{cordonByHand, label, cordon, unmark}},
+		"a label is added meanwhile": {steps: []step{cordon, label, uncordon}},
+		"its own cordon is restored": {steps: []step{cordon, uncordonByHand, cordon, uncordon}},
+		"another's cordon is lifted": {[]step{cordonByHand, cordon, uncordon}, broken},
+		"another's label is removed": {[]step{label, cordon, together(uncordon, unlabel)}, broken},
+		"its own cordon is left":     {[]step{cordon, unmark}, broken},
+		"its own label is left":      {[]step{together(cordon, label), uncordon}, broken},
+		"a cordon during a restart":  {[]step{markRestart, cordonByHand, uncordon}, broken},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory()
+			s.a.do(c.steps...)
+			assert.Equal(t, c.want, s.kinds())
+		})
+	}
+}
+
+func TestTargets(t *testing.T) {
+	const repository = "registry.example/os"
+	manual := v1alpha1.ImageSpec{Ref: repository + ":stable", Approval: v1alpha1.ApprovalManual, ApprovedDigest: oldDigest}
+	automatic := v1alpha1.ImageSpec{Ref: manual.Ref}
+	target := func(image v1alpha1.ImageSpec, digest string) step {
+		return func(a *actor) {
+			pool := a.pool()
+			pool.Spec.Image, pool.Status.TargetDigest = &image, digest
+			a.write(pool, false)
+		}
+	}
+	download := func(a *actor) { a.bootcNode.Spec.DesiredImage = repository + "@" + newDigest }
+	broken := []Kind{WrongTarget}
+	for name, c := range map[string]struct {
+		steps []step
+		want  []Kind
+	}{
+		"the tag moves":        {steps: []step{target(automatic, oldDigest), target(automatic, newDigest), download}},
+		"an approved digest":   {steps: []step{target(manual, ""), target(manual, oldDigest)}},
+		"an unapproved digest": {[]step{target(manual, oldDigest), target(manual, newDigest)}, broken},
+		"a forgotten target":   {[]step{target(automatic, oldDigest), target(automatic, "")}, broken},
+		"a download before it": {[]step{target(automatic, oldDigest), download}, broken},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStory()
+			s.a.do(c.steps...)
+			assert.Equal(t, c.want, s.kinds())
+		})
+	}
 }
 
 func TestMarks(t *testing.T) {

@@ -1,0 +1,162 @@
+package invariants
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"bootlace/controller/plan"
+	"bootlace/controller/rollout/ledger"
+)
+
+type (
+	// ledgerStored is emitted for every node.
+	ledgerStored struct{ *node }
+	// granted is a new slot in the ledger. It is checked against the slots that really are stored,
+	// but pools and readiness can only be as its leader knew them.
+	granted struct {
+		*node
+		slot  plan.Slot
+		known *plan.Snapshot
+	}
+)
+
+func (c *Checker) applyLedger(object *corev1.ConfigMap) {
+	before := c.ledger
+	stored, err := ledger.Decode(object)
+	if err != nil || c.change.Deleted {
+		c.ledger = nil
+		return
+	}
+	c.ledger, c.hadFailures = &stored, len(stored.Failures) > 0
+	for _, slot := range stored.Slots {
+		n := c.node(slot.Node)
+		if !n.recorded[slot.ID] && before != nil && slotIn(before, slot.Node) == nil && c.change.Write != nil {
+			c.emit(granted{n, slot, c.change.Write.Known})
+		}
+		n.recorded[slot.ID] = true
+	}
+	for _, n := range c.nodes {
+		c.emit(ledgerStored{n})
+	}
+}
+
+func (c *Checker) slotOf(name string) *plan.Slot { return slotIn(c.ledger, name) }
+
+func slotIn(stored *plan.Ledger, name string) *plan.Slot {
+	for i := 0; stored != nil && i < len(stored.Slots); i++ {
+		if stored.Slots[i].Node == name {
+			return &stored.Slots[i]
+		}
+	}
+	return nil
+}
+
+func (c *Checker) markWasRecorded(e marked) string {
+	if c.change.Write != nil && !e.recorded[e.mark.ID] {
+		return fmt.Sprintf("it is marked for slot %s, which was never recorded", e.mark.ID)
+	}
+	return c.ledgerKeepsMarkedSlots(ledgerStored{e.node})
+}
+
+func (c *Checker) ledgerKeepsMarkedSlots(e ledgerStored) string {
+	if e.mark != nil && !e.mark.late && c.ledger != nil && c.slotOf(e.name) == nil {
+		return "it is marked for slot " + e.mark.ID
+	}
+	return ""
+}
+
+func (c *Checker) permitHasSlot(e permitted) string {
+	if c.ledger != nil && c.slotOf(e.name) == nil {
+		return "it got permit " + e.permit.ID
+	}
+	return ""
+}
+
+func (c *Checker) downHostKeepsSlot(e slotEnded) string {
+	if e.permit.downAt(c.change.Seen) {
+		return "it went down under permit " + e.permit.ID
+	}
+	return ""
+}
+
+func (c *Checker) marksFitBudget(e marked) string {
+	out := map[string]string{}
+	for _, n := range c.nodes {
+		if n.mark != nil && !n.mark.late {
+			out[n.name] = n.mark.Pool
+		}
+	}
+	return c.overBudget(out, e.mark.Pool)
+}
+
+func (c *Checker) outagesFitBudget(e wentDown) string {
+	out := map[string]string{}
+	for _, n := range c.nodes {
+		for _, p := range n.permits {
+			if p.downAt(e.permit.downFrom) {
+				out[n.name] = p.pool
+			}
+		}
+	}
+	return c.overBudget(out, e.permit.pool)
+}
+
+// overBudget checks the cluster's budget and one pool's. out has the pool of each node that is out.
+func (c *Checker) overBudget(out map[string]string, pool string) string {
+	names := slices.Sorted(maps.Keys(out))
+	if limit := max(c.allowed.MaxUnavailable, 1); len(names) > limit {
+		return fmt.Sprintf("%s are out, and the budget is %d", strings.Join(names, ", "), limit)
+	}
+	names = slices.DeleteFunc(names, func(name string) bool { return out[name] != pool })
+	highest := 0
+	for budget := range c.pool(pool).budgets {
+		highest = max(highest, scaled(budget, len(c.nodes)))
+	}
+	if limit := cmp.Or(c.allowed.PoolMaxUnavailable[pool], highest); limit > 0 && len(names) > limit {
+		return fmt.Sprintf("%s are out, and the budget of %s is %d", strings.Join(names, ", "), pool, limit)
+	}
+	return ""
+}
+
+func (c *Checker) grantFitsBudget(e granted) string {
+	pool := e.pool()
+	size, out := 0, 0
+	for _, other := range e.known.Nodes {
+		slot := c.slotOf(other.Name)
+		inPool, inSlot := other.Bootc != nil && other.Bootc.Spec.Pool == pool.Name, slot != nil && slot.Pool == pool.Name
+		if inPool || other.Bootc == nil && other.Object != nil && (inSlot || selects(pool, other.Object)) {
+			size++
+		}
+		if inSlot || inPool && e.blockedBy(other) {
+			out++
+		}
+	}
+	if budget := scaled(budgetOf(pool), size); out > budget {
+		return fmt.Sprintf("with its slot, %d nodes of pool %s are out, and the budget is %d", out, pool.Name, budget)
+	}
+	if slots := len(c.ledger.Slots); slots > max(c.allowed.MaxUnavailable, 1) {
+		return fmt.Sprintf("with its slot, %d nodes have one, and all pools share a budget of %d", slots, c.allowed.MaxUnavailable)
+	}
+	return ""
+}
+
+// blockedBy reports whether a node without a slot counts against the grant. A repair
+// takes a node that is NotReady already, so only slots count against it.
+func (e granted) blockedBy(other plan.Node) bool {
+	return !e.slot.Repair && other.Object != nil && !isReady(other.Object) && !held(other.Object)
+}
+
+func scaled(budget intstr.IntOrString, nodes int) int {
+	if budget.Type == intstr.Int {
+		return max(budget.IntValue(), 1)
+	}
+	percent, _ := strconv.Atoi(strings.TrimSuffix(budget.StrVal, "%")) // The CRD admits nothing else.
+	return max(nodes*percent/100, 1)
+}

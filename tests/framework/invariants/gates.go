@@ -1,0 +1,84 @@
+package invariants
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
+)
+
+func (c *Checker) oneControlPlaneNodeIsOut(e granted) string {
+	for _, other := range e.known.Nodes {
+		if other.Name != e.name && controlPlane(e.object) && controlPlane(other.Object) && (c.slotOf(other.Name) != nil || e.blockedBy(other)) {
+			return fmt.Sprintf("it got a slot while control-plane node %s is out", other.Name)
+		}
+	}
+	return ""
+}
+
+func controlPlane(object *corev1.Node) bool {
+	return object != nil && metav1.HasLabel(object.ObjectMeta, "node-role.kubernetes.io/control-plane")
+}
+
+func (c *Checker) grantIsInWindow(e granted) string {
+	if !e.slot.Repair && !e.slot.Rollback && !windowOpen(e.pool(), e.known.Now) {
+		return "it got a slot outside its pool's windows"
+	}
+	return ""
+}
+
+// permitIsInWindow holds because a window that closes during a drain aborts it.
+func (c *Checker) permitIsInWindow(e permitted) string {
+	if write := c.change.Write; write != nil {
+		slot := slotIn(&write.Known.Ledger, e.name)
+		if slot != nil && c.grantIsInWindow(granted{e.node, *slot, write.Known}) != "" {
+			return "it got a permit outside its pool's windows"
+		}
+	}
+	return ""
+}
+
+// windowOpen reads the schedules that the simulation draws: in UTC, and ending by midnight.
+func windowOpen(pool *v1alpha1.BootcNodePool, now time.Time) bool {
+	rollout, day, clock := &pool.Spec.Rollout, now.UTC().Format("Mon"), now.UTC().Format("15:04")
+	frozen := slices.ContainsFunc(rollout.Freezes, func(f v1alpha1.Freeze) bool { return !now.Before(f.From.Time) && now.Before(f.Until.Time) })
+	return !frozen && (len(rollout.Windows) == 0 || slices.ContainsFunc(rollout.Windows, func(w v1alpha1.Window) bool {
+		return (len(w.Days) == 0 || slices.Contains(w.Days, v1alpha1.Weekday(day))) && w.Start <= clock && (clock < w.End || w.End == "00:00")
+	}))
+}
+
+func (c *Checker) earlierPoolsAreDone(e granted) string {
+	if e.slot.Repair || e.slot.Rollback || e.slot.Action == v1alpha1.ActionRestartKubelet {
+		return ""
+	}
+	history := e.pool().Status.History
+	for _, name := range e.pool().Spec.Rollout.After {
+		switch earlier := e.known.Pool(name); {
+		case earlier.Object == nil:
+			return "there is no pool " + name
+		case earlier.Object.Spec.Image == nil:
+		case !earlier.Target.Pinned && (len(history) == 0 || earlier.Target.ResolvedAt.Before(history[0].StartedAt.Time)):
+			return fmt.Sprintf("the tag of pool %s was not resolved during this rollout", name)
+		case slices.ContainsFunc(e.known.Nodes, func(other plan.Node) bool { return behind(other, earlier) }):
+			return fmt.Sprintf("pool %s is not up to date", name)
+		}
+	}
+	return ""
+}
+
+// behind reports whether the node belongs to the pool, stays in it, and has yet to take its target.
+func behind(other plan.Node, pool *plan.Pool) bool {
+	if other.Object == nil || other.Bootc == nil || held(other.Object) || !selects(pool.Object, other.Object) {
+		return false
+	}
+	spec := &other.Bootc.Spec
+	return spec.Pool == pool.Object.Name && spec.NodeUID == other.Object.UID && spec.ReleaseRequestedAt == nil && !other.Bootc.Status.Booted.Is(pool.Target.Digest)
+}
+
+// pool is the slot's, as its leader knew it.
+func (e granted) pool() *v1alpha1.BootcNodePool { return e.known.Pool(e.slot.Pool).Object }

@@ -1,0 +1,111 @@
+package invariants
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fakebootc"
+)
+
+// pool is all that has been seen under one pool name.
+type pool struct {
+	name string
+	// object is the last version, also of a pool that is deleted; nil if none was seen.
+	object  *v1alpha1.BootcNodePool
+	deleted bool
+	// budgets and targets have every value of maxUnavailable and status.targetDigest.
+	budgets map[intstr.IntOrString]bool
+	targets map[string]bool
+}
+
+// poolChanged is an update of a pool that has an image.
+type poolChanged struct {
+	*pool
+	before *v1alpha1.BootcNodePool
+}
+
+func (p *pool) subject() string { return p.name }
+
+func (p *pool) exists() bool { return p.object != nil && !p.deleted }
+
+func (c *Checker) pool(name string) *pool {
+	return record(&c.pools, name, func() *pool {
+		return &pool{name: name, budgets: map[intstr.IntOrString]bool{}, targets: map[string]bool{}}
+	})
+}
+
+func (c *Checker) applyPool(object *v1alpha1.BootcNodePool) {
+	p := c.pool(object.Name)
+	before, existed := p.object, p.exists()
+	p.object, p.deleted = object, c.change.Deleted
+	p.budgets[budgetOf(object)], p.targets[object.Status.TargetDigest] = true, true
+	if existed && p.exists() && object.Spec.Image != nil {
+		c.emit(poolChanged{p, before})
+	}
+}
+
+func budgetOf(object *v1alpha1.BootcNodePool) intstr.IntOrString {
+	return *intstr.ValueOrDefault(object.Spec.Rollout.MaxUnavailable, intstr.FromInt32(1))
+}
+
+// selects is false for a pool that is being deleted, and true for a broken selector, which changes nothing.
+func selects(pool *v1alpha1.BootcNodePool, object *corev1.Node) bool {
+	selector, err := metav1.LabelSelectorAsSelector(&pool.Spec.NodeSelector)
+	return pool.DeletionTimestamp == nil && (err != nil || selector.Matches(labels.Set(object.Labels)))
+}
+
+// leaves reports whether a node is on its way out of a pool. Its BootcNode says
+// so only once its slot has ended, so the pool is asked too.
+func (c *Checker) leaves(n *node, name string) bool {
+	p := c.pool(name)
+	return n.released() || p.deleted || p.exists() && !selects(p.object, n.object)
+}
+
+func (c *Checker) targetIsApproved(e poolChanged) string {
+	image, digest := e.object.Spec.Image, e.object.Status.TargetDigest
+	needsApproval := image.Approval == v1alpha1.ApprovalManual && v1alpha1.DigestOf(image.Ref) == ""
+	if needsApproval && digest != "" && digest != e.before.Status.TargetDigest && digest != image.ApprovedDigest {
+		return digest + " is not approved"
+	}
+	return ""
+}
+
+func (c *Checker) targetIsKept(e poolChanged) string {
+	if e.object.Status.TargetDigest == "" && e.before.Status.TargetDigest != "" {
+		return "it has forgotten " + e.before.Status.TargetDigest
+	}
+	return ""
+}
+
+// desiredImageWasTarget also allows the image that the node ran before.
+func (c *Checker) desiredImageWasTarget(e bootcNodeChanged) string {
+	spec := &e.bootc.Spec
+	if image := spec.DesiredImage; image != "" && image != e.before.Spec.DesiredImage && image != spec.Previous.Image && !c.pool(spec.Pool).targets[v1alpha1.DigestOf(image)] {
+		return fmt.Sprintf("it is to download %s, which pool %s never stored as its target", image, spec.Pool)
+	}
+	return ""
+}
+
+// updatedCountIsProven allows a status to lag, but never to lead.
+func (c *Checker) updatedCountIsProven(e poolChanged) string {
+	status := &e.object.Status
+	if status.TargetRef != e.object.Spec.Image.Ref || status.ObservedGeneration != e.object.Generation || len(status.RejectedDigests) > 0 {
+		return ""
+	}
+	var proven int32
+	for _, n := range c.nodes {
+		if slices.ContainsFunc(n.boots, func(boot fakebootc.Boot) bool { return runs(boot, status.TargetDigest) }) {
+			proven++
+		}
+	}
+	if status.UpdatedCount > proven {
+		return fmt.Sprintf("it counts %d updated nodes, and %d hosts have booted its target", status.UpdatedCount, proven)
+	}
+	return ""
+}
