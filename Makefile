@@ -91,7 +91,7 @@ chaos: ## Roll out and rotate in the lab while disasters strike; needs root on L
 	go test -tags e2e -count 1 -timeout 0 -v ./tests/e2e/chaos -duration="$$CHAOS"
 
 fuzz: ## Run each fuzz test for 30 s
-	go run ./hack/cmd/fuzz -time=30s
+	hack/fuzz 30s
 
 lint: ## Run golangci-lint (version 2)
 	$(GOLANGCI_LINT) run ./...

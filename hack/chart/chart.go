@@ -1,10 +1,9 @@
 // Package chart renders, installs and publishes Bootlace's chart with the Helm
-// SDK, so that tests and tools need no Helm program. It is no library for others.
+// SDK, so that tests and tools need no Helm program.
 package chart
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -13,6 +12,8 @@ import (
 	helmchart "helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
 	"helm.sh/helm/v3/pkg/chartutil"
+
+	"bootlace/hack/tools"
 )
 
 const (
@@ -42,21 +43,11 @@ func Load(path string) (*Chart, error) {
 
 // LoadSource reads the chart of the source tree that holds the working directory.
 func LoadSource() (*Chart, error) {
-	dir, err := os.Getwd()
+	root, err := tools.Root()
 	if err != nil {
 		return nil, err
 	}
-	for {
-		path := filepath.Join(dir, SourceDir)
-		if _, err := os.Stat(path); err == nil {
-			return Load(path)
-		}
-		parent := filepath.Dir(dir)
-		if parent == dir {
-			return nil, errors.New("no " + SourceDir + " in or above the working directory: run this in Bootlace's source tree")
-		}
-		dir = parent
-	}
+	return Load(filepath.Join(root, SourceDir))
 }
 
 // Package returns the chart as a release: with this version, and running this

@@ -2,10 +2,13 @@ package chart
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
+	helmchart "helm.sh/helm/v3/pkg/chart"
+	"helm.sh/helm/v3/pkg/chartutil"
 	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -32,43 +35,23 @@ const (
 // Install does what `helm install --create-namespace` does. It waits until the
 // CRDs are served, but not for pods.
 func (c *Chart) Install(ctx context.Context, config *rest.Config, target Release, settings Settings) (*Manifest, error) {
-	loaded, values, err := c.prepare(settings)
-	if err != nil {
-		return nil, err
-	}
-	helm, err := connect(config, target)
-	if err != nil {
-		return nil, err
-	}
-	install := action.NewInstall(helm)
-	install.ReleaseName, install.Namespace, install.CreateNamespace = target.Name, target.Namespace, true
-	install.DisableOpenAPIValidation = skipOpenAPI
-	installed, err := install.RunWithContext(ctx, loaded, values)
-	if err != nil {
-		return nil, fmt.Errorf("helm install: %w", err)
-	}
-	return awaitCRDs(ctx, config, installed)
+	return c.apply(ctx, config, target, settings, func(helm *action.Configuration, loaded *helmchart.Chart, values chartutil.Values) (*release.Release, error) {
+		install := action.NewInstall(helm)
+		install.ReleaseName, install.Namespace, install.CreateNamespace = target.Name, target.Namespace, true
+		install.DisableOpenAPIValidation = skipOpenAPI
+		return install.RunWithContext(ctx, loaded, values)
+	})
 }
 
 // Upgrade does what `helm upgrade --reset-values` does: settings replace the
 // release's values. It waits as Install does.
 func (c *Chart) Upgrade(ctx context.Context, config *rest.Config, target Release, settings Settings) (*Manifest, error) {
-	loaded, values, err := c.prepare(settings)
-	if err != nil {
-		return nil, err
-	}
-	helm, err := connect(config, target)
-	if err != nil {
-		return nil, err
-	}
-	upgrade := action.NewUpgrade(helm)
-	upgrade.Namespace, upgrade.ResetValues = target.Namespace, true
-	upgrade.DisableOpenAPIValidation, upgrade.MaxHistory = skipOpenAPI, maxHistory
-	upgraded, err := upgrade.RunWithContext(ctx, target.Name, loaded, values)
-	if err != nil {
-		return nil, fmt.Errorf("helm upgrade: %w", err)
-	}
-	return awaitCRDs(ctx, config, upgraded)
+	return c.apply(ctx, config, target, settings, func(helm *action.Configuration, loaded *helmchart.Chart, values chartutil.Values) (*release.Release, error) {
+		upgrade := action.NewUpgrade(helm)
+		upgrade.Namespace, upgrade.ResetValues = target.Namespace, true
+		upgrade.DisableOpenAPIValidation, upgrade.MaxHistory = skipOpenAPI, maxHistory
+		return upgrade.RunWithContext(ctx, target.Name, loaded, values)
+	})
 }
 
 // Uninstall does what `helm uninstall` does.
@@ -85,7 +68,19 @@ func Uninstall(config *rest.Config, target Release) error {
 	return nil
 }
 
-func awaitCRDs(ctx context.Context, config *rest.Config, applied *release.Release) (*Manifest, error) {
+// apply runs one of Helm's actions, and waits until the CRDs are served.
+func (c *Chart) apply(ctx context.Context, config *rest.Config, target Release, settings Settings,
+	run func(*action.Configuration, *helmchart.Chart, chartutil.Values) (*release.Release, error),
+) (*Manifest, error) {
+	loaded, values, chartErr := c.prepare(settings)
+	helm, err := connect(config, target)
+	if err := errors.Join(chartErr, err); err != nil {
+		return nil, err
+	}
+	applied, err := run(helm, loaded, values)
+	if err != nil {
+		return nil, fmt.Errorf("helm: %w", err)
+	}
 	manifest, err := decode(applied)
 	if err != nil {
 		return nil, err
@@ -113,10 +108,7 @@ func connect(config *rest.Config, target Release) (*action.Configuration, error)
 	}
 	helm := &action.Configuration{}
 	getter := clientGetter{config: config, discovery: memory.NewMemCacheClient(client), namespace: target.Namespace}
-	if err := helm.Init(getter, target.Namespace, "secret", discard); err != nil {
-		return nil, err
-	}
-	return helm, nil
+	return helm, helm.Init(getter, target.Namespace, "secret", discard)
 }
 
 // clientGetter gives Helm one cluster, and keeps it from the user's kubeconfig.

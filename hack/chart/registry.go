@@ -2,20 +2,13 @@ package chart
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 
 	"helm.sh/helm/v3/pkg/registry"
 )
 
-// Registry says how to reach an OCI registry. The zero value uses HTTPS, and the
-// logins of `helm registry login` and `docker login`.
-type Registry struct {
-	Username, Password string
-	PlainHTTP          bool
-	// Transport, if set, replaces the default one: to trust a private CA, say.
-	Transport http.RoundTripper
-}
+// Registry says how to reach an OCI registry, with the logins of `helm registry login` and `docker login`.
+type Registry struct{ PlainHTTP bool }
 
 // Push does what `helm push` does: it stores the chart as under/NAME:VERSION, and
 // returns that reference.
@@ -45,12 +38,8 @@ func (r Registry) Pull(reference string) (*Chart, error) {
 }
 
 func (r Registry) client() (*registry.Client, error) {
-	options := []registry.ClientOption{registry.ClientOptBasicAuth(r.Username, r.Password)}
 	if r.PlainHTTP {
-		options = append(options, registry.ClientOptPlainHTTP())
+		return registry.NewClient(registry.ClientOptPlainHTTP())
 	}
-	if r.Transport != nil {
-		options = append(options, registry.ClientOptHTTPClient(&http.Client{Transport: r.Transport}))
-	}
-	return registry.NewClient(options...)
+	return registry.NewClient()
 }

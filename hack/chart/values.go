@@ -28,7 +28,6 @@ type Values struct {
 	GlobalPullSecret     GlobalPullSecret              `json:"globalPullSecret,omitzero"`
 	TrustedCA            TrustedCA                     `json:"trustedCA,omitzero"`
 	Proxy                Proxy                         `json:"proxy,omitzero"`
-	Registry             RegistrySettings              `json:"registry,omitzero"`
 	MaxUnavailable       string                        `json:"maxUnavailable,omitempty"`
 	Controller           Component                     `json:"controller,omitzero"`
 	Daemon               Component                     `json:"daemon,omitzero"`
@@ -60,19 +59,6 @@ type Proxy struct {
 	HTTPSProxy     string `json:"httpsProxy,omitempty"`
 	NoProxy        string `json:"noProxy,omitempty"`
 	ExistingSecret string `json:"existingSecret,omitempty"`
-}
-
-// RegistrySettings says how the controller resolves tags.
-type RegistrySettings struct {
-	PollInterval string   `json:"pollInterval,omitempty"`
-	Insecure     []string `json:"insecure,omitempty"`
-	Mirrors      []Mirror `json:"mirrors,omitempty"`
-}
-
-// Mirror stands in for a source. Each is a host, or a host and a path.
-type Mirror struct {
-	Source string `json:"source"`
-	Mirror string `json:"mirror"`
 }
 
 // Component holds values of the controller or of the daemon.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestDriftNamesWhatWriteMends(t *testing.T) {
+func TestDriftNamesWhatWriteFixes(t *testing.T) {
 	root := t.TempDir()
 	const sample = "config/samples/by-hand.yaml"
 	before := Files{"config/crd/same.yaml": []byte("a"), "config/crd/changed.yaml": []byte("a"), "config/rbac/old.yaml": nil, sample: nil}

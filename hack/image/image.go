@@ -1,6 +1,5 @@
 // Package image builds container images of static Go programs, with no container
-// engine. The same source and Go release give the same digest. It is no library
-// for others.
+// engine. The same source and Go release give the same digest.
 package image
 
 import (

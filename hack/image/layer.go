@@ -6,36 +6,54 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"bootlace/hack/tools"
 )
 
 // epoch is every time stamp in an image, so that the clock cannot change its digest.
 var epoch = time.Unix(0, 0).UTC()
 
+// File is one file in an archive.
+type File struct {
+	Name    string
+	Mode    fs.FileMode
+	Content []byte
+}
+
+// WriteTar writes an archive of files that root owns, and that all have the same time.
+func WriteTar(out io.Writer, modified time.Time, files []File) error {
+	archive := tar.NewWriter(out)
+	for _, file := range files {
+		header := &tar.Header{Typeflag: tar.TypeReg, Name: file.Name, Mode: int64(file.Mode), Size: int64(len(file.Content)), ModTime: modified}
+		if err := archive.WriteHeader(header); err != nil {
+			return err
+		}
+		if _, err := archive.Write(file.Content); err != nil {
+			return err
+		}
+	}
+	return archive.Close()
+}
+
 func (s Spec) layer(ctx context.Context, platform v1.Platform) (v1.Layer, error) {
-	var archive bytes.Buffer
-	files := tar.NewWriter(&archive)
+	var files []File
 	for _, program := range s.Programs {
 		binary, err := Compile(ctx, s.Source, program.Package, platform)
 		if err != nil {
 			return nil, err
 		}
-		header := &tar.Header{Typeflag: tar.TypeReg, Name: program.Name, Mode: 0o755, Size: int64(len(binary)), ModTime: epoch}
-		if err := files.WriteHeader(header); err != nil {
-			return nil, err
-		}
-		if _, err := files.Write(binary); err != nil {
-			return nil, err
-		}
+		files = append(files, File{program.Name, 0o755, binary})
 	}
-	if err := files.Close(); err != nil {
+	var archive bytes.Buffer
+	if err := WriteTar(&archive, epoch, files); err != nil {
 		return nil, err
 	}
 	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }
@@ -51,12 +69,10 @@ func Compile(ctx context.Context, source, pkg string, platform v1.Platform) ([]b
 	defer os.RemoveAll(dir)
 
 	binary := filepath.Join(dir, "binary")
-	build := exec.CommandContext(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, pkg)
-	build.Dir = source
 	// The baseline instruction sets, whatever the builder prefers: any node must run it.
-	build.Env = append(build.Environ(), "CGO_ENABLED=0", "GOOS="+platform.OS, "GOARCH="+platform.Architecture, "GOAMD64=v1", "GOARM64=v8.0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return nil, fmt.Errorf("building %s for %s: %w\n%s", pkg, platform, err, output)
+	module := tools.Shell{Dir: source, Env: []string{"CGO_ENABLED=0", "GOOS=" + platform.OS, "GOARCH=" + platform.Architecture, "GOAMD64=v1", "GOARM64=v8.0"}}
+	if _, err := module.Run(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, pkg); err != nil {
+		return nil, fmt.Errorf("building %s for %s: %w", pkg, platform, err)
 	}
 	return os.ReadFile(binary)
 }

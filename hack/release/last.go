@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,9 +74,7 @@ func FromSource(source, version string) (*Release, error) {
 	if err != nil {
 		return nil, err
 	}
-	if version != "" {
-		loaded.Version = version
-	}
+	loaded.Version = cmp.Or(version, loaded.Version)
 	return &Release{chart: loaded, source: source}, nil
 }
 
@@ -99,7 +98,7 @@ type Installable struct {
 // architecture alone, and packaged as Publish would.
 func (r *Release) CopyTo(ctx context.Context, registry Registry) (Installable, error) {
 	if r.source == "" {
-		return r.mirror(ctx, registry)
+		return r.copyPublished(ctx, registry)
 	}
 	index, err := image.Bootlace(r.source).Index(ctx, image.Native())
 	if err != nil {
@@ -113,7 +112,7 @@ func (r *Release) CopyTo(ctx context.Context, registry Registry) (Installable, e
 	return Installable{Chart: packaged, Image: pinned}, err
 }
 
-func (r *Release) mirror(ctx context.Context, registry Registry) (Installable, error) {
+func (r *Release) copyPublished(ctx context.Context, registry Registry) (Installable, error) {
 	named, err := r.chart.Image()
 	if err != nil {
 		return Installable{}, err

@@ -109,7 +109,7 @@ func (p *Plugin) writeArchive(ctx context.Context, version string, platform v1.P
 	if platform.OS == "windows" {
 		program, suffix, pack = program+".exe", "zip", packZip
 	}
-	archive, err := pack([]member{{program, 0o755, binary}, {"LICENSE", 0o644, license}})
+	archive, err := pack([]image.File{{Name: program, Mode: 0o755, Content: binary}, {Name: "LICENSE", Mode: 0o644, Content: license}})
 	if err != nil {
 		return krewPlatform{}, fmt.Errorf("packing the plugin for %s: %w", platform, err)
 	}

@@ -47,7 +47,7 @@ func TestTheKrewManifestNamesArchivesThatWork(t *testing.T) {
 	native, windows := local.Spec.Platforms[0], local.Spec.Platforms[1]
 
 	unpacked := t.TempDir()
-	require.NoError(t, run(t.Context(), unpacked, "tar", "-xzf", filepath.Join(dist, native.URI)))
+	require.NoError(t, exec.CommandContext(t.Context(), "tar", "-C", unpacked, "-xzf", filepath.Join(dist, native.URI)).Run())
 	assert.NoError(t, exec.CommandContext(t.Context(), filepath.Join(unpacked, native.Bin)).Run())
 	assert.Equal(t, "terms", string(read(unpacked, "LICENSE")))
 

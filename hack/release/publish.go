@@ -1,5 +1,5 @@
 // Package release publishes Bootlace, and finds its last release for the tests
-// that upgrade from it. It is no library for others.
+// that upgrade from it.
 package release
 
 import (

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -27,28 +26,18 @@ func releasedSource(ctx context.Context, root string) (string, error) {
 	if !fullCommit.MatchString(commit) {
 		return "", fmt.Errorf("%s must hold a commit's full hash, not %q", commitFile, commit)
 	}
+	checkout := tools.Shell{Dir: root}
 	return tools.Cached(filepath.Join("released", commit), func(dir string) error {
-		if err := run(ctx, root, "git", "cat-file", "-e", commit+"^{commit}"); err != nil {
-			return fmt.Errorf("this checkout lacks commit %s, which %s names: in a shallow clone run `git fetch --unshallow`, "+
-				"or set RELEASED_CHART and RELEASED_VERSION: %w", commit, commitFile, err)
-		}
 		archive := dir + ".tar"
 		defer os.Remove(archive)
-		if err := run(ctx, root, "git", "archive", "--output="+archive, commit); err != nil {
-			return err
+		if _, err := checkout.Run(ctx, "git", "archive", "--output="+archive, commit); err != nil {
+			return fmt.Errorf("this checkout lacks commit %s, which %s names: in a shallow clone run `git fetch --unshallow`, "+
+				"or set RELEASED_CHART and RELEASED_VERSION: %w", commit, commitFile, err)
 		}
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}
-		return run(ctx, dir, "tar", "-xf", archive)
+		_, err := tools.Shell{Dir: dir}.Run(ctx, "tar", "-xf", archive)
+		return err
 	})
-}
-
-func run(ctx context.Context, dir, program string, args ...string) error {
-	command := exec.CommandContext(ctx, program, args...)
-	command.Dir = dir
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s %s: %w: %s", program, args[0], err, strings.TrimSpace(string(output)))
-	}
-	return nil
 }

@@ -1,5 +1,5 @@
 // Package tools finds the repository and the programs that its clusters and tests
-// run, and installs missing ones under .cache/. It is no library for others.
+// run, and installs missing ones under .cache/.
 package tools
 
 import (

@@ -2,8 +2,6 @@ package tools
 
 import (
 	"context"
-	"fmt"
-	"os/exec"
 	"path/filepath"
 )
 
@@ -19,13 +17,9 @@ func CurrentEtcd(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	// go build leaves a program that is up to date as it is.
-	build := exec.CommandContext(ctx, "go", "build", "-buildvcs=false", "-o", path, "go.etcd.io/etcd/server/v3")
-	build.Dir = filepath.Join(root, "hack", "tools", "etcd")
 	// The race detector's tests turn cgo on, which would compile the shared packages once more.
-	build.Env = append(build.Environ(), "CGO_ENABLED=0")
-	if said, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("building etcd: %w\n%s", err, said)
-	}
-	return path, nil
+	module := Shell{Dir: filepath.Join(root, "hack", "tools", "etcd"), Env: []string{"CGO_ENABLED=0"}}
+	// go build leaves a program that is up to date as it is.
+	_, err = module.Run(ctx, "go", "build", "-buildvcs=false", "-o", path, "go.etcd.io/etcd/server/v3")
+	return path, err
 }

@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -39,23 +38,19 @@ var ErrNoMicromamba = errors.New("micromamba is not on PATH")
 // Conda returns the bin folder of an environment with these conda-forge
 // packages, such as Helm4, and installs them the first time.
 func Conda(ctx context.Context, packages ...string) (string, error) {
-	dir, err := Cached(filepath.Join("conda", environmentName(packages)), func(dir string) error {
+	sum := sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(packages)), " ")))
+	dir, err := Cached(fmt.Sprintf("conda/%x", sum[:6]), func(dir string) error {
 		if _, err := exec.LookPath("micromamba"); err != nil {
 			return ErrNoMicromamba
 		}
 		args := []string{"create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge", "--prefix", dir}
-		_, err := output(ctx, "micromamba", append(args, packages...)...)
+		_, err := Shell{}.Run(ctx, "micromamba", append(args, packages...)...)
 		return err
 	})
 	if err != nil {
 		return "", fmt.Errorf("installing %s: %w", strings.Join(packages, ", "), err)
 	}
 	return filepath.Join(dir, "bin"), nil
-}
-
-func environmentName(packages []string) string {
-	sum := sha256.Sum256([]byte(strings.Join(slices.Sorted(slices.Values(packages)), " ")))
-	return fmt.Sprintf("%x", sum[:6])
 }
 
 // ControlPlane returns a folder with etcd, kube-apiserver and kubectl: the one in
@@ -78,7 +73,7 @@ func ControlPlane(ctx context.Context) (string, error) {
 
 func envtestAssets(ctx context.Context) (string, error) {
 	dir, err := Cached("envtest-"+envtestVersion, func(dir string) error {
-		assets, err := output(ctx, "go", "run", setupEnvtest, "use", envtestVersion, "--print", "path")
+		assets, err := Shell{}.Run(ctx, "go", "run", setupEnvtest, "use", envtestVersion, "--print", "path")
 		if err != nil {
 			return err
 		}
@@ -88,15 +83,4 @@ func envtestAssets(ctx context.Context) (string, error) {
 		return "", fmt.Errorf("fetching etcd and kube-apiserver (or set KUBEBUILDER_ASSETS, or install micromamba): %w", err)
 	}
 	return dir, nil
-}
-
-func output(ctx context.Context, program string, args ...string) (string, error) {
-	var stderr bytes.Buffer
-	command := exec.CommandContext(ctx, program, args...)
-	command.Stderr = &stderr
-	stdout, err := command.Output()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s%s", program, err, stdout, stderr.Bytes())
-	}
-	return strings.TrimSpace(string(stdout)), nil
 }

@@ -46,12 +46,8 @@ func unpackDebian(ctx context.Context, dir string, names ...string) error {
 	}
 	apt := func(args ...string) error {
 		private := []string{"--option=Dir::State::Lists=" + work, "--option=Dir::Cache=" + work}
-		command := exec.CommandContext(ctx, "apt-get", append(private, args...)...)
-		command.Dir = work
-		if said, err := command.CombinedOutput(); err != nil {
-			return fmt.Errorf("apt-get %s: %w\n%s", strings.Join(args, " "), err, said)
-		}
-		return nil
+		_, err := Shell{Dir: work}.Run(ctx, "apt-get", append(private, args...)...)
+		return err
 	}
 
 	// One source that does not answer fails the update, but the others may do.
@@ -59,7 +55,7 @@ func unpackDebian(ctx context.Context, dir string, names ...string) error {
 	for _, name := range names {
 		err := apt("download", name)
 		if archives, _ := filepath.Glob(filepath.Join(work, name+"_*.deb")); err == nil && len(archives) == 1 {
-			_, err = output(ctx, "dpkg-deb", "--extract", archives[0], dir)
+			_, err = Shell{}.Run(ctx, "dpkg-deb", "--extract", archives[0], dir)
 			return err
 		}
 		failures = errors.Join(failures, err)

@@ -2,21 +2,19 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
-	"os"
 	"strings"
 
 	"bootlace/hack/gen"
+	"bootlace/hack/tools"
 )
 
 func main() {
 	verify := flag.Bool("verify", false, "write nothing, and fail if any generated file would change")
 	flag.Parse()
-	if err := run(*verify); err != nil {
-		fmt.Fprintln(os.Stderr, "gen:", err)
-		os.Exit(1)
-	}
+	tools.Main("gen", func(context.Context) error { return run(*verify) })
 }
 
 func run(verify bool) error {

@@ -6,27 +6,19 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"os/signal"
 
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 
 	"bootlace/hack/image"
+	"bootlace/hack/tools"
 )
 
 const outputDir = "dist/image"
 
-func main() {
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "image:", err)
-		os.Exit(1)
-	}
-}
+func main() { tools.Main("image", run) }
 
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-
+func run(ctx context.Context) error {
 	index, err := image.Bootlace(".").Index(ctx, image.Released()...)
 	if err != nil {
 		return err

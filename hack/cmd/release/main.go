@@ -6,13 +6,12 @@ package main
 import (
 	"context"
 	"flag"
-	"fmt"
 	"os"
-	"os/signal"
 
 	"bootlace/hack/chart"
 	"bootlace/hack/image"
 	"bootlace/hack/release"
+	"bootlace/hack/tools"
 )
 
 func main() {
@@ -23,19 +22,11 @@ func main() {
 	flag.StringVar(&r.Plugin.BaseURL, "plugin-url", "", "where you will offer the plugin's archives; unset, the krew manifest names local files")
 	flag.Parse()
 
-	if err := run(r); err != nil {
-		fmt.Fprintln(os.Stderr, "release:", err)
-		os.Exit(1)
-	}
-}
-
-func run(r release.Spec) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-
-	source, err := chart.Load(chart.SourceDir)
-	if err != nil {
-		return err
-	}
-	return r.Publish(ctx, source, os.Stdout)
+	tools.Main("release", func(ctx context.Context) error {
+		source, err := chart.Load(chart.SourceDir)
+		if err != nil {
+			return err
+		}
+		return r.Publish(ctx, source, os.Stdout)
+	})
 }

@@ -6,23 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
 
 	"bootlace/hack/tools"
 )
 
-func main() {
-	if err := run(); err != nil {
-		fmt.Fprintln(os.Stderr, "tools:", err)
-		os.Exit(1)
-	}
-}
+func main() { tools.Main("tools", run) }
 
-func run() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-
+func run(ctx context.Context) error {
 	return errors.Join(
 		printPath(tools.ControlPlane(ctx)),
 		printPath(tools.CurrentEtcd(ctx)),
