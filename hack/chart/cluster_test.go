@@ -16,7 +16,7 @@ import (
 	"bootlace/hack/tools"
 )
 
-const patience = 2 * time.Minute
+const serverTimeout = 2 * time.Minute
 
 func startAPIServer(t *testing.T) *rest.Config {
 	t.Helper()
@@ -25,8 +25,8 @@ func startAPIServer(t *testing.T) *rest.Config {
 	environment := &envtest.Environment{
 		BinaryAssetsDirectory:    programs,
 		UseExistingCluster:       new(false),
-		ControlPlaneStartTimeout: patience,
-		ControlPlaneStopTimeout:  patience,
+		ControlPlaneStartTimeout: serverTimeout,
+		ControlPlaneStopTimeout:  serverTimeout,
 	}
 	config, err := environment.Start()
 	require.NoError(t, err)

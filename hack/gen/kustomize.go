@@ -11,7 +11,7 @@ import (
 
 const baseDir = "config/default"
 
-// baseRelease is the installation that the kustomize base stands for.
+// baseRelease is the installation that the kustomize base represents.
 var baseRelease = chart.Release{Name: "bootlace", Namespace: "bootlace-system"}
 
 const kustomization = `#

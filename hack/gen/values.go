@@ -38,7 +38,7 @@ var valueTypes []byte
 type value struct {
 	key, path, description string
 	typeName, defaultJSON  string
-	members                []value
+	children               []value
 }
 
 // schema is the part of JSON Schema that ties values to their types.
@@ -102,7 +102,7 @@ func parseGroup(group *yamlnode.Node, prefix string, types map[string]json.RawMe
 		var err error
 		switch {
 		case v.typeName == "" && content.Kind == yamlnode.MappingNode && len(content.Content) > 0:
-			v.members, err = parseGroup(content, v.path+".", types)
+			v.children, err = parseGroup(content, v.path+".", types)
 		case v.description == "" || types[v.typeName] == nil:
 			err = fmt.Errorf("line %d: %s needs a comment that gives its effect, then %sNAME with a name from hack/gen/valuetypes.yaml", key.Line, v.path, typeMarker)
 		default:
@@ -140,16 +140,16 @@ func nodeJSON(node *yamlnode.Node) (string, error) {
 
 // groupSchema requires no key, since `helm upgrade --reuse-values` brings an
 // older chart's values in place of the defaults.
-func groupSchema(members []value) schema {
+func groupSchema(children []value) schema {
 	group := schema{Type: []string{"object", "null"}, AdditionalProperties: new(false), Properties: map[string]schema{}}
-	for _, member := range members {
+	for _, child := range children {
 		// Draft 7 ignores a description that stands beside a $ref.
-		property := schema{AllOf: []schema{{Ref: "#/definitions/" + member.typeName}}}
-		if member.members != nil {
-			property = groupSchema(member.members)
+		property := schema{AllOf: []schema{{Ref: "#/definitions/" + child.typeName}}}
+		if child.children != nil {
+			property = groupSchema(child.children)
 		}
-		property.Description = member.description
-		group.Properties[member.key] = property
+		property.Description = child.description
+		group.Properties[child.key] = property
 	}
 	return group
 }
@@ -158,12 +158,12 @@ func referenceRows(values []value) string {
 	var rows strings.Builder
 	for _, v := range values {
 		effect := strings.ReplaceAll(v.description, "|", `\|`)
-		if v.members == nil {
+		if v.children == nil {
 			fmt.Fprintf(&rows, "| `%s` | %s | `%s` | %s |\n", v.path, v.typeName, v.defaultJSON, effect)
 		} else if effect != "" {
 			fmt.Fprintf(&rows, "| **`%s`** | | | %s |\n", v.path, effect)
 		}
-		rows.WriteString(referenceRows(v.members))
+		rows.WriteString(referenceRows(v.children))
 	}
 	return rows.String()
 }

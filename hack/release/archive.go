@@ -21,20 +21,20 @@ func packTarGz(files []image.File) ([]byte, error) {
 	return archive.Bytes(), err
 }
 
-func packZip(members []image.File) ([]byte, error) {
+func packZip(files []image.File) ([]byte, error) {
 	var archive bytes.Buffer
-	files := zip.NewWriter(&archive)
-	for _, m := range members {
-		header := &zip.FileHeader{Name: m.Name, Method: zip.Deflate, Modified: packed}
-		header.SetMode(m.Mode)
-		file, err := files.CreateHeader(header)
+	zipped := zip.NewWriter(&archive)
+	for _, file := range files {
+		header := &zip.FileHeader{Name: file.Name, Method: zip.Deflate, Modified: packed}
+		header.SetMode(file.Mode)
+		entry, err := zipped.CreateHeader(header)
 		if err != nil {
 			return nil, err
 		}
-		if _, err := file.Write(m.Content); err != nil {
+		if _, err := entry.Write(file.Content); err != nil {
 			return nil, err
 		}
 	}
-	err := files.Close()
+	err := zipped.Close()
 	return archive.Bytes(), err
 }

@@ -58,8 +58,9 @@ func (c Config) Lookup(repository string) (Credential, bool) {
 	return Credential{Username: username, Password: password, IdentityToken: *e.token}, true
 }
 
+// covering tries the scope, and then each shorter path.
 func (c Config) covering(s scope) (entry, bool) {
-	for more := true; more; s, more = s.parent() {
+	for ; s != ""; s = s[:max(strings.LastIndexByte(string(s), '/'), 0)] {
 		if e, ok := c.entries[s]; ok {
 			return e, true
 		}

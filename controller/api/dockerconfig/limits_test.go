@@ -22,8 +22,8 @@ func TestLimits(t *testing.T) {
 		}},
 		"the credentials take 1048577 bytes in canonical form, and the limit for one Secret is 1048576": {MaxSize, func(size int) string {
 			// JSON is written with six bytes for each <.
-			room := size - len(one(`"auth":"dTpw","identitytoken":""`))
-			return one(`"auth":"dTpw","identitytoken":"` + strings.Repeat("<", room/6) + strings.Repeat("t", room%6) + `"`)
+			space := size - len(one(`"auth":"dTpw","identitytoken":""`))
+			return one(`"auth":"dTpw","identitytoken":"` + strings.Repeat("<", space/6) + strings.Repeat("t", space%6) + `"`)
 		}},
 	} {
 		_, _, err := Parse([]byte(ofSize.file(ofSize.limit)))

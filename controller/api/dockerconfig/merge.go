@@ -14,10 +14,10 @@ import (
 func Merge(platform, additional Config) (merged Config, warnings []string) {
 	entries := map[scope]entry{}
 	maps.Copy(entries, platform.entries)
-	keyIndex := platform.keyIndex()
+	index := platform.keyIndex()
 	for _, s := range slices.Sorted(maps.Keys(additional.entries)) {
 		e := additional.entries[s]
-		winner, shadowed := keyIndex.shadowing(s, e)
+		winner, shadowed := index.shadowing(s, e)
 		if _, taken := platform.entries[s]; taken {
 			winner, shadowed = s, true
 		}
@@ -58,23 +58,23 @@ type keyIndex struct {
 }
 
 func (c Config) keyIndex() keyIndex {
-	r := keyIndex{all: c.kubeletKeys(), literal: map[place][]kubeletKey{}}
-	for _, key := range r.all {
+	index := keyIndex{all: c.kubeletKeys(), literal: map[place][]kubeletKey{}}
+	for _, key := range index.all {
 		if key.isWild() {
-			r.wild = append(r.wild, key)
+			index.wild = append(index.wild, key)
 		} else {
-			r.literal[key.place] = append(r.literal[key.place], key)
+			index.literal[key.place] = append(index.literal[key.place], key)
 		}
 	}
-	return r
+	return index
 }
 
 // shadowing returns the scope of a key that the kubelet would put behind the entry.
-func (r keyIndex) shadowing(s scope, e entry) (scope, bool) {
+func (index keyIndex) shadowing(s scope, e entry) (scope, bool) {
 	for _, key := range kubeletKeys(s, e) {
-		candidates := [][]kubeletKey{r.wild, r.literal[key.place]}
+		candidates := [][]kubeletKey{index.wild, index.literal[key.place]}
 		if key.isWild() {
-			candidates = [][]kubeletKey{r.all}
+			candidates = [][]kubeletKey{index.all}
 		}
 		for _, keys := range candidates {
 			if i := slices.IndexFunc(keys, key.displaces); i >= 0 {

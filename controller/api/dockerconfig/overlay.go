@@ -3,6 +3,7 @@ package dockerconfig
 import (
 	"bytes"
 	"maps"
+	"strings"
 )
 
 // Overlay returns the auth file base with c laid over it. For every repository
@@ -48,7 +49,8 @@ func (c Config) Overlay(base []byte) ([]byte, error) {
 func (c Config) dropHelpers(helpers members) {
 	hosts := map[scope]bool{}
 	for s := range c.entries {
-		hosts[s.host()] = true
+		host, _, _ := strings.Cut(string(s), "/")
+		hosts[scope(host)] = true
 	}
 	for key := range helpers {
 		if s, _, err := parseKey(key); err == nil && hosts[s] {

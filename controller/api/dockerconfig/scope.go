@@ -39,19 +39,6 @@ func newScope(host, path string) scope {
 
 func join(host, path string) string { return strings.TrimSuffix(host+"/"+path, "/") }
 
-func (s scope) parent() (scope, bool) {
-	i := strings.LastIndexByte(string(s), '/')
-	if i < 0 {
-		return "", false
-	}
-	return s[:i], true
-}
-
-func (s scope) host() scope {
-	host, _, _ := strings.Cut(string(s), "/")
-	return scope(host)
-}
-
 func (s scope) key() string {
 	if s == hubHost {
 		return hubKey

@@ -20,7 +20,7 @@ func FromEnvironment(getenv func(string) string) Settings {
 }
 
 // Checked returns the settings with a scheme on each URL, or an error that quotes
-// no value. Go and bootc would both ignore a bad URL, and go round the proxy.
+// no value. Go and bootc would both ignore a bad URL, and bypass the proxy.
 func (s Settings) Checked() (checked Settings, err error) {
 	if checked.HTTPProxy, err = checkURL(s.HTTPProxy); err != nil {
 		return Settings{}, fmt.Errorf("%s %w", HTTPProxyKey, err)
@@ -35,11 +35,6 @@ func (s Settings) Checked() (checked Settings, err error) {
 	return checked, nil
 }
 
-var (
-	errNotURL = errors.New("is not of the form http://[user:password@]host[:port]; special characters in a password must be percent-encoded")
-	errScheme = errors.New("must have the scheme http, https, socks5 or socks5h")
-)
-
 func checkURL(text string) (string, error) {
 	if text == "" {
 		return "", nil
@@ -52,9 +47,9 @@ func checkURL(text string) (string, error) {
 	// A path, query or fragment is most likely the rest of a password.
 	case err != nil, strings.ContainsFunc(text, isUnprintable), strings.ContainsAny(text, " ?#"),
 		parsed.Path != "" && parsed.Path != "/", parsed.Hostname() == "", !hasUsablePort(parsed):
-		return "", errNotURL
+		return "", errors.New("is not of the form http://[user:password@]host[:port]; special characters in a password must be percent-encoded")
 	case !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, parsed.Scheme):
-		return "", errScheme
+		return "", errors.New("must have the scheme http, https, socks5 or socks5h")
 	}
 	return text, nil
 }

@@ -44,10 +44,10 @@ type Copier struct {
 	replicas map[place]*replica
 	// consumersKnown is closed by the first SetConsumers.
 	consumersKnown chan struct{}
+	firstConsumers sync.Once
 
-	mu      sync.Mutex
-	sources copySources
-	// consumers is nil until they are known.
+	mu        sync.Mutex
+	sources   copySources
 	consumers map[string][]Consumer
 }
 
@@ -115,17 +115,13 @@ func (c *Copier) wakeAll() {
 // deleted, so the first call must wait until the Jobs have been listed. The caller
 // must not modify the slices afterwards.
 func (c *Copier) SetConsumers(consumers map[string][]Consumer) {
-	next := make(map[string][]Consumer, len(consumers))
-	maps.Copy(next, consumers)
 	c.mu.Lock()
 	before := c.consumers
-	c.consumers = next
+	c.consumers = maps.Clone(consumers)
 	c.mu.Unlock()
-	if before == nil {
-		close(c.consumersKnown)
-	}
+	c.firstConsumers.Do(func() { close(c.consumersKnown) })
 	for at, r := range c.replicas {
-		if r.jobs != nil && !reflect.DeepEqual(ownersOf(before[at.namespace], at.kind), ownersOf(next[at.namespace], at.kind)) {
+		if r.jobs != nil && !reflect.DeepEqual(ownersOf(before[at.namespace], at.kind), ownersOf(consumers[at.namespace], at.kind)) {
 			r.wake.Notify()
 		}
 	}

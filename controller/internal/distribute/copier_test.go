@@ -1,7 +1,9 @@
 package distribute
 
 import (
+	"net/http"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -182,4 +184,20 @@ func TestATerminatingNamespaceIsLeftAlone(t *testing.T) {
 	c.says(func() string { return copier.State(c.hook, "x").Problem }, "its namespace is terminating")
 	time.Sleep(4 * time.Second)
 	assert.LessOrEqual(t, c.Writes.Load(), int64(3), "one attempt at once, one for the pending wake, one as the watch starts")
+}
+
+func TestAnUnusedCopyThatCannotBeDeletedIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, e := newFakeAPI(t)
+		api.answer(http.StatusForbidden, "")
+		e.options.HookNamespaces = []string{"gone"}
+		copier := newCopier(e)
+		go copier.replicas[place{"gone", proxyCopy}].run(t.Context())
+		time.Sleep(time.Hour)
+		assert.Zero(t, api.requests.Load(), "before the Jobs are known")
+
+		copier.SetConsumers(nil)
+		time.Sleep(time.Hour)
+		assert.EqualValues(t, removeAttempts, api.requests.Load())
+	})
 }

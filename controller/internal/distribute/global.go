@@ -21,7 +21,7 @@ const (
 const maxWildcards = 500
 
 // GlobalSecret is the state of the merged credentials for kubelets. Each of its
-// versions is set only if Hash stands for it.
+// versions is set only if Hash includes that version.
 type GlobalSecret struct {
 	plan.GlobalSecret
 	Value dockerconfig.Config

@@ -37,7 +37,7 @@ const (
 type outcome struct {
 	// known is false until the object has been read once.
 	known bool
-	// files and owners are the object's, as it was last read or written. Someone else's object has neither.
+	// files and owners are the object's, as it was last read or written. A foreign object has neither.
 	files  files
 	owners []metav1.OwnerReference
 	// problem says why the pass failed, if it did.
@@ -117,11 +117,7 @@ func (p *publisher) note(result *outcome, err error) {
 		result.problem = ""
 		return
 	}
-	cause := DescribeError(err)
-	if errors.As(err, new(publishError)) {
-		cause = err.Error()
-	}
-	problem := fmt.Sprintf("%s cannot be written: %s", p.target, cause)
+	problem := fmt.Sprintf("%s cannot be written: %s", p.target, DescribeError(err))
 	if problem != result.problem {
 		p.log.Error(err, "Cannot publish an object", "object", p.target.String())
 	}

@@ -18,7 +18,7 @@ const maxListedNamespaces = 50
 // PullSecret is the state of one Secret that pools refer to.
 type PullSecret struct {
 	State[dockerconfig.Config]
-	// Version is the source's, and is set only if Hash stands for it: administrators
+	// Version is the source's, and is set only if Hash is of that version: administrators
 	// revoke the old password when they see it.
 	Version v1alpha1.SecretVersion
 }

@@ -115,6 +115,8 @@ func (s store) follow(ctx context.Context, observe func(*object)) error {
 func DescribeError(err error) string {
 	var status apierrors.APIStatus
 	switch {
+	case errors.As(err, new(publishError)):
+		return err.Error()
 	case apierrors.IsForbidden(err):
 		return "the API server forbids it"
 	case errors.As(err, &status):

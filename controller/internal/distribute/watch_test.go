@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,10 +22,11 @@ import (
 // fakeAPI answers in memory, so that synctest's clock can run. Like the real one,
 // it never ends a watch because its answers change. It also records a watch's reports.
 type fakeAPI struct {
-	mu      sync.Mutex
-	code    int
-	body    string
-	reports []string
+	mu       sync.Mutex
+	code     int
+	body     string
+	reports  []string
+	requests atomic.Int64
 }
 
 func newFakeAPI(t *testing.T) (*fakeAPI, env) {
@@ -35,6 +37,7 @@ func newFakeAPI(t *testing.T) (*fakeAPI, env) {
 }
 
 func (a *fakeAPI) RoundTrip(request *http.Request) (*http.Response, error) {
+	a.requests.Add(1)
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	response := &http.Response{StatusCode: a.code, Header: http.Header{"Content-Type": {"application/json"}}, Body: io.NopCloser(strings.NewReader(a.body))}

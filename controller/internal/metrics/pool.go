@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -22,7 +23,7 @@ type poolRecord struct {
 	failures  *prometheus.CounterVec
 
 	stays   map[string]stay
-	counted map[failureID]bool
+	counted map[string]bool
 }
 
 // stay is a node's time in one of timedPhases. Its start is zero if it was not seen.
@@ -32,14 +33,8 @@ type stay struct {
 }
 
 // failureID is the part of a failure that stays the same from plan to plan.
-type failureID struct {
-	node  string
-	cause plan.FailureCause
-	at    int64
-}
-
-func idOf(failure plan.Failure) failureID {
-	return failureID{failure.Node, failure.Cause, failure.At.Unix()}
+func failureID(failure plan.Failure) string {
+	return fmt.Sprint(failure.Node, "/", failure.Cause, "/", failure.At.Unix())
 }
 
 func newPoolRecord(name string) *poolRecord {
@@ -64,21 +59,15 @@ func newPoolRecord(name string) *poolRecord {
 
 // inherit notes what an earlier leader has counted, or saw begin.
 func (r *poolRecord) inherit(report *plan.PoolReport, now time.Time) {
-	r.stays, r.counted = map[string]stay{}, map[failureID]bool{}
+	r.stays, r.counted = map[string]stay{}, map[string]bool{}
 	for _, node := range report.Nodes {
 		if slices.Contains(timedPhases, node.Phase) {
 			r.stays[node.Name] = stay{phase: node.Phase}
 		}
 	}
 	for _, failure := range report.Failures {
-		r.counted[idOf(failure)] = failure.At.Unix() < now.Unix()
+		r.counted[failureID(failure)] = failure.At.Unix() < now.Unix()
 	}
-}
-
-func (r *poolRecord) observe(report *plan.PoolReport, now time.Time) {
-	r.gauges = poolGauges(report)
-	r.timePhases(report.Nodes, now)
-	r.countFailures(report.Failures)
 }
 
 func (r *poolRecord) timePhases(nodes []plan.NodeState, now time.Time) {
@@ -110,9 +99,9 @@ func startsClock(node *plan.NodeState) bool {
 }
 
 func (r *poolRecord) countFailures(failures []plan.Failure) {
-	counted := make(map[failureID]bool, len(failures))
+	counted := make(map[string]bool, len(failures))
 	for _, failure := range failures {
-		id := idOf(failure)
+		id := failureID(failure)
 		if !r.counted[id] {
 			r.failures.WithLabelValues(r.name, string(failure.Cause)).Inc()
 		}

@@ -40,7 +40,9 @@ func (r *Recorder) Observe(next plan.Plan, now time.Time) {
 		if !r.active {
 			record.inherit(report, now)
 		}
-		record.observe(report, now)
+		record.gauges = poolGauges(report)
+		record.timePhases(report.Nodes, now)
+		record.countFailures(report.Failures)
 		pools[report.Object.Name] = record
 	}
 	r.pools, r.active = pools, true

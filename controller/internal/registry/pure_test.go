@@ -40,15 +40,15 @@ func TestParseReference(t *testing.T) {
 func TestNewInputsBeatTheTimer(t *testing.T) {
 	now := time.Now()
 	last := history{tried: true, next: now.Add(time.Minute)}
-	for want, in := range map[reason]inputs{
-		notDue: {}, newReference: {ref: "x"}, refreshed: {refresh: "x"}, newCredentials: {credentialsHash: "x"}, newCA: {caHash: "x"},
-		newProxy: {proxyHash: "x"},
+	for want, in := range map[string]inputs{
+		"": {}, "new reference": {ref: "x"}, "refresh requested": {refresh: "x"}, "new credentials": {credentialsHash: "x"}, "new CA bundle": {caHash: "x"},
+		"new proxy settings": {proxyHash: "x"},
 	} {
 		assert.Equal(t, want, due(in, last, now))
 	}
-	assert.Equal(t, timer, due(inputs{}, last, last.next))
-	assert.Equal(t, newReference, due(inputs{}, history{}, now))
-	assert.Equal(t, notDue, due(inputs{}, history{tried: true}, now))
+	assert.Equal(t, "timer", due(inputs{}, last, last.next))
+	assert.Equal(t, "new reference", due(inputs{}, history{}, now))
+	assert.Equal(t, "", due(inputs{}, history{tried: true}, now))
 }
 
 func TestPause(t *testing.T) {

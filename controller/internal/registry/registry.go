@@ -62,7 +62,6 @@ func attempt(ctx context.Context, options Options, request Request, known image)
 func ask(ctx context.Context, via *guardedTransport, request Request, ref Reference, known image) answer {
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
-	defer via.close()
 
 	auth := authn.Anonymous
 	credential, signedIn := request.Credentials.Lookup(ref.Repository)
@@ -70,10 +69,10 @@ func ask(ctx context.Context, via *guardedTransport, request Request, ref Refere
 		auth = authn.FromConfig(authn.AuthConfig{Username: credential.Username, Password: credential.Password, IdentityToken: credential.IdentityToken})
 	}
 	found, err := lookUp(ctx, via, auth, ref, known)
+	retryAfter, cause := via.finish()
 	if err == nil {
 		return answer{image: found, pinned: ref.Digest, final: ref.Digest != ""}
 	}
-	retryAfter, cause := via.lostDetails()
 	err = errors.Join(ctx.Err(), cause, err)
 	return answer{pinned: ref.Digest, problem: explain(err, request, signedIn), retryAfter: retryAfter}
 }

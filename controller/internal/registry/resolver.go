@@ -162,7 +162,7 @@ func (r *Resolver) startDue(ctx context.Context, attempts *sync.WaitGroup) time.
 			continue
 		}
 		why := due(p.request.inputs(), p.history, now)
-		if why == notDue {
+		if why == "" {
 			if !p.history.next.IsZero() {
 				sleep = min(sleep, p.history.next.Sub(now))
 			}

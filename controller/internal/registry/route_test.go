@@ -147,7 +147,7 @@ func throttle(seconds string) http.HandlerFunc {
 	}
 }
 
-func TestRetryAfterOutlastsTheInterval(t *testing.T) {
+func TestRetryAfterOverridesTheInterval(t *testing.T) {
 	r := tlsRegistry(t)
 	r.fail(throttle("3600"))
 	resolver := start(t, time.Millisecond, func() {})

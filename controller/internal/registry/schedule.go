@@ -7,20 +7,6 @@ const (
 	maxRetryAfter = time.Hour
 )
 
-// reason is why a resolution is due.
-type reason string
-
-const (
-	notDue         reason = ""
-	newReference   reason = "new reference"
-	refreshed      reason = "refresh requested"
-	newCredentials reason = "new credentials"
-	newCA          reason = "new CA bundle"
-	newProxy       reason = "new proxy settings"
-	awaited        reason = "a later pool waits"
-	timer          reason = "timer"
-)
-
 // inputs is the part of a Request that can change the answer.
 type inputs struct {
 	ref, refresh, credentialsHash, caHash, proxyHash string
@@ -40,25 +26,25 @@ type history struct {
 	next time.Time
 }
 
-// due says why a resolution is due at now, if it is. New inputs beat the timer.
-func due(want inputs, last history, now time.Time) reason {
+// due says why a resolution is due at now, or nothing if it is not. New inputs beat the timer.
+func due(want inputs, last history, now time.Time) (reason string) {
 	switch {
 	case !last.tried || want.ref != last.inputs.ref:
-		return newReference
+		return "new reference"
 	case want.refresh != last.inputs.refresh:
-		return refreshed
+		return "refresh requested"
 	case !want.since.Equal(last.inputs.since):
-		return awaited
+		return "a later pool waits"
 	case want.credentialsHash != last.inputs.credentialsHash:
-		return newCredentials
+		return "new credentials"
 	case want.caHash != last.inputs.caHash:
-		return newCA
+		return "new CA bundle"
 	case want.proxyHash != last.inputs.proxyHash:
-		return newProxy
+		return "new proxy settings"
 	case !last.next.IsZero() && !now.Before(last.next):
-		return timer
+		return "timer"
 	}
-	return notDue
+	return ""
 }
 
 // pause is the time until the next attempt: the interval, or after failures a

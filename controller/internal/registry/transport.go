@@ -115,20 +115,15 @@ func (g *guardedTransport) RoundTrip(request *http.Request) (*http.Response, err
 	return response, nil
 }
 
-// lostDetails returns what go-containerregistry's errors lose: why a connection
-// failed, and how long the registry asked to be left alone.
-func (g *guardedTransport) lostDetails() (retryAfter time.Duration, cause error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.retryAfter, g.cause
-}
-
-func (g *guardedTransport) close() {
+// finish closes the connections, and returns what go-containerregistry's errors lose:
+// how long the registry asked to be left alone, and why a connection failed.
+func (g *guardedTransport) finish() (retryAfter time.Duration, cause error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, transport := range g.transports {
 		transport.CloseIdleConnections()
 	}
+	return g.retryAfter, g.cause
 }
 
 // parseRetryAfter reads seconds or a date. Anything else is no wait.

@@ -22,24 +22,24 @@ import (
 
 // Remains are the objects that an installation may have left.
 type Remains struct {
-	Controllers    []appsv1.Deployment
-	ControllerPods []corev1.Pod
-	Leases         []coordinationv1.Lease
-	Ledgers        []corev1.ConfigMap
-	Pools          []v1alpha1.BootcNodePool
-	BootcNodes     []v1alpha1.BootcNode
-	Nodes          []corev1.Node
+	Controllers    appsv1.DeploymentList
+	ControllerPods corev1.PodList
+	Leases         coordinationv1.LeaseList
+	Ledgers        corev1.ConfigMapList
+	Pools          v1alpha1.BootcNodePoolList
+	BootcNodes     v1alpha1.BootcNodeList
+	Nodes          corev1.NodeList
 }
 
 // Refusal says why a controller may be at work, or nothing if none can be.
 func (r *Remains) Refusal(now time.Time) string {
 	const instead = ". Delete the pools, and it cleans up, hosts included; or uninstall the chart first"
-	for _, controller := range r.Controllers {
+	for _, controller := range r.Controllers.Items {
 		if replicas := controller.Spec.Replicas; replicas == nil || *replicas > 0 {
 			return fmt.Sprintf("the controller is installed, as Deployment %s/%s%s", controller.Namespace, controller.Name, instead)
 		}
 	}
-	for _, pod := range r.ControllerPods {
+	for _, pod := range r.ControllerPods.Items {
 		switch {
 		case pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed:
 		case pod.DeletionTimestamp == nil:
@@ -48,7 +48,7 @@ func (r *Remains) Refusal(now time.Time) string {
 			return fmt.Sprintf("the controller's pod %s/%s is still stopping; try again when it has gone", pod.Namespace, pod.Name)
 		}
 	}
-	for _, lease := range r.Leases {
+	for _, lease := range r.Leases.Items {
 		spec := lease.Spec
 		if spec.HolderIdentity == nil || *spec.HolderIdentity == "" || spec.RenewTime == nil || spec.LeaseDurationSeconds == nil {
 			continue
@@ -76,8 +76,8 @@ type Change struct {
 // it has a permit to reboot, and no pool goes before its nodes are free.
 func (r *Remains) Changes() []Change {
 	return slices.Concat(
-		changesTo("BootcNode", r.BootcNodes, withdrawPermits), changesTo("Node", r.Nodes, releaseNode),
-		changesTo("ConfigMap", r.Ledgers, freeSlots), changesTo("BootcNodePool", r.Pools, removeFinalizer),
+		changesTo("BootcNode", r.BootcNodes.Items, withdrawPermits), changesTo("Node", r.Nodes.Items, releaseNode),
+		changesTo("ConfigMap", r.Ledgers.Items, freeSlots), changesTo("BootcNodePool", r.Pools.Items, removeFinalizer),
 	)
 }
 

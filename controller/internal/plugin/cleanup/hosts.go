@@ -34,8 +34,8 @@ type PinnedHost struct {
 // Hosts lists what no change to the API can undo.
 func (r *Remains) Hosts() Hosts {
 	var hosts Hosts
-	for i := range r.BootcNodes {
-		node := &r.BootcNodes[i]
+	for i := range r.BootcNodes.Items {
+		node := &r.BootcNodes.Items[i]
 		note := func(list *[]string, holds bool) {
 			if holds {
 				*list = append(*list, node.Name)
@@ -49,8 +49,8 @@ func (r *Remains) Hosts() Hosts {
 			hosts.Pinned = append(hosts.Pinned, PinnedHost{node.Name, command})
 		}
 	}
-	for i := range r.Ledgers {
-		stored, _ := ledger.Decode(&r.Ledgers[i]) // An unreadable one names no failure.
+	for i := range r.Ledgers.Items {
+		stored, _ := ledger.Decode(&r.Ledgers.Items[i]) // An unreadable one names no failure.
 		for _, failure := range slices.DeleteFunc(stored.Failures, func(f plan.Failure) bool { return !f.BlamesImage() }) {
 			hosts.Failed = append(hosts.Failed, failure.Node)
 		}

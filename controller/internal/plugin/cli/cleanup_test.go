@@ -25,7 +25,7 @@ func TestCleanupText(t *testing.T) {
 		marks.Manage(&node)
 		bootc.Status.PullSecretHash, bootc.Status.Boot = "hash", v1alpha1.Boot{ID: "current"}
 		edit(&node, &bootc)
-		remains.Nodes, remains.BootcNodes = append(remains.Nodes, node), append(remains.BootcNodes, bootc)
+		remains.Nodes.Items, remains.BootcNodes.Items = append(remains.Nodes.Items, node), append(remains.BootcNodes.Items, bootc)
 	}
 	add("permitted", func(node *corev1.Node, bootc *v1alpha1.BootcNode) {
 		marks.Cordon(node, marks.Slot{ID: "1"})
@@ -48,9 +48,9 @@ func TestCleanupText(t *testing.T) {
 		bootc.Spec.RestartPermit = &v1alpha1.Permit{ID: "4"}
 		bootc.Status.KubeletCredentials.State, bootc.Status.ProxyHash = v1alpha1.KubeletWritten, "hash"
 	})
-	remains.Ledgers = []corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Namespace: "bootlace-system", Name: ledger.Name}}}
-	ledger.Encode(&remains.Ledgers[0], plan.Ledger{Slots: []plan.Slot{{Node: "permitted"}}, Failures: []plan.Failure{{Node: "fell-back", Cause: plan.FellBack}}})
-	remains.Pools = []v1alpha1.BootcNodePool{{ObjectMeta: metav1.ObjectMeta{Name: "workers", Finalizers: []string{v1alpha1.PoolFinalizer}}}}
+	remains.Ledgers.Items = []corev1.ConfigMap{{ObjectMeta: metav1.ObjectMeta{Namespace: "bootlace-system", Name: ledger.Name}}}
+	ledger.Encode(&remains.Ledgers.Items[0], plan.Ledger{Slots: []plan.Slot{{Node: "permitted"}}, Failures: []plan.Failure{{Node: "fell-back", Cause: plan.FellBack}}})
+	remains.Pools.Items = []v1alpha1.BootcNodePool{{ObjectMeta: metav1.ObjectMeta{Name: "workers", Finalizers: []string{v1alpha1.PoolFinalizer}}}}
 
 	assertGoldenText(t, "cleanup", func(style view.Style) string {
 		return cleanupText(cleanupReport{DryRun: true, Changes: remains.Changes(), Hosts: remains.Hosts()}, style)
@@ -60,15 +60,15 @@ func TestCleanupText(t *testing.T) {
 func TestCleanupRefusesWhileAControllerMayRun(t *testing.T) {
 	now := time.Now()
 	scaled := func(replicas int32) cleanup.Remains {
-		return cleanup.Remains{Controllers: []appsv1.Deployment{{Spec: appsv1.DeploymentSpec{Replicas: &replicas}}}}
+		return cleanup.Remains{Controllers: appsv1.DeploymentList{Items: []appsv1.Deployment{{Spec: appsv1.DeploymentSpec{Replicas: &replicas}}}}}
 	}
 	pod := func(phase corev1.PodPhase, graceEnds *metav1.Time) cleanup.Remains {
-		return cleanup.Remains{ControllerPods: []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: graceEnds}, Status: corev1.PodStatus{Phase: phase}}}}
+		return cleanup.Remains{ControllerPods: corev1.PodList{Items: []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{DeletionTimestamp: graceEnds}, Status: corev1.PodStatus{Phase: phase}}}}}
 	}
 	lease := func(holder string, age time.Duration) cleanup.Remains {
-		return cleanup.Remains{Leases: []coordinationv1.Lease{{Spec: coordinationv1.LeaseSpec{
+		return cleanup.Remains{Leases: coordinationv1.LeaseList{Items: []coordinationv1.Lease{{Spec: coordinationv1.LeaseSpec{
 			HolderIdentity: &holder, LeaseDurationSeconds: new(int32(15)), RenewTime: &metav1.MicroTime{Time: now.Add(-age)},
-		}}}}
+		}}}}}
 	}
 	for name, c := range map[string]struct {
 		remains cleanup.Remains

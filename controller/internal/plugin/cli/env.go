@@ -38,22 +38,21 @@ type env struct {
 	now    func() time.Time
 }
 
-func newEnv(streams genericiooptions.IOStreams) *env {
+// newEnv gives root the flags that all commands share.
+func newEnv(root *cobra.Command, streams genericiooptions.IOStreams) *env {
 	kube := genericclioptions.NewConfigFlags(true)
 	// Pools and nodes have no namespace, and nothing is cached on disk.
 	kube.Namespace, kube.CacheDir = nil, nil
-	return &env{
+	e := &env{
 		IOStreams: streams, kube: kube, now: time.Now,
 		colour: choice{value: "auto", allowed: []string{"auto", "always", "never"}},
 		output: choice{allowed: []string{"json", "yaml"}},
 	}
-}
-
-func (e *env) addGlobalFlags(root *cobra.Command) {
 	e.kube.AddFlags(root.PersistentFlags())
 	root.PersistentFlags().Var(&e.colour, "color", "When to use colour: auto (on a terminal, unless NO_COLOR is set), always or never")
 	completeChoice(root, "color", e.colour)
 	utilruntime.Must(root.RegisterFlagCompletionFunc("context", e.completeContexts))
+	return e
 }
 
 // withOutputFlag gives a command -o.

@@ -29,27 +29,23 @@ func renderPlan(output planOutput, style view.Style, now time.Time) string {
 		s.WriteString("\n")
 	}
 	for _, unread := range output.Unread {
-		s.row("Unread", view.Yellow, string(unread.Source)+": "+unread.Error)
+		s.rows("Unread", view.Yellow, string(unread.Source)+": "+unread.Error)
 	}
 	s.WriteString("Nothing was changed.\n")
 	return s.String()
 }
 
-func (s *planSheet) row(label string, tone view.Tone, text string) {
-	s.hang(tone, fmt.Sprintf("  %-10s", label), text)
-}
-
-// rows gives the label to the first alone.
-func (s *planSheet) rows(label string, tone view.Tone, texts []string) {
+// rows writes a row for each text, and gives the label to the first alone.
+func (s *planSheet) rows(label string, tone view.Tone, texts ...string) {
 	for _, text := range firstOf(texts, planRows) {
-		s.row(label, tone, text)
+		s.hang(tone, fmt.Sprintf("  %-10s", label), text)
 		label = ""
 	}
 }
 
 func (s *planSheet) nodes(label string, tone view.Tone, names []string) {
 	if len(names) > 0 {
-		s.row(label, tone, strings.Join(firstOf(names, planNames), ", "))
+		s.rows(label, tone, strings.Join(firstOf(names, planNames), ", "))
 	}
 }
 
@@ -66,9 +62,9 @@ func (s *planSheet) pool(pool *forecast.Pool, now time.Time) {
 		title += " (new)"
 	}
 	s.WriteString(s.style.Paint(view.Bold, view.Text(title)) + "\n")
-	s.rows("Problem", view.Red, pool.Problems)
-	s.rows("Image", "", describeImage(pool.Image))
-	s.row("Nodes", "", strconv.Itoa(len(pool.Nodes)))
+	s.rows("Problem", view.Red, pool.Problems...)
+	s.rows("Image", "", describeImage(pool.Image)...)
+	s.rows("Nodes", "", strconv.Itoa(len(pool.Nodes)))
 	s.nodes("Joining", "", pool.Joining)
 	s.nodes("Leaving", view.Yellow, pool.Leaving)
 	s.nodes("Current", view.Green, pool.Current)
@@ -86,13 +82,13 @@ func (s *planSheet) pool(pool *forecast.Pool, now time.Time) {
 			blocked = append(blocked, reboot.Node+": "+reboot.Blocked)
 		}
 	}
-	s.rows("Conflict", view.Yellow, conflicts)
-	s.rows("Stuck", view.Yellow, stuck)
+	s.rows("Conflict", view.Yellow, conflicts...)
+	s.rows("Stuck", view.Yellow, stuck...)
 	s.reboots(pool.Reboots)
 	if len(pool.Reboots) > 0 {
-		s.rows("Starts", "", describeStart(pool, now))
+		s.rows("Starts", "", describeStart(pool, now)...)
 	}
-	s.rows("Blocked", view.Red, blocked)
+	s.rows("Blocked", view.Red, blocked...)
 }
 
 func describeImage(image *forecast.Image) []string {
@@ -111,25 +107,25 @@ func describeImage(image *forecast.Image) []string {
 
 func (s *planSheet) reboots(reboots []forecast.Reboot) {
 	if len(reboots) == 0 {
-		s.row("Reboots", "", "none")
+		s.rows("Reboots", "", "none")
 		return
 	}
-	s.row("Reboots", "", fmt.Sprintf("%d, in this order", len(reboots)))
+	s.rows("Reboots", "", fmt.Sprintf("%d, in this order", len(reboots)))
 	rest := reboots
 	for row := 0; row < planRows && len(rest) > 0 && rest[0].Round > 0; row++ {
 		end := slices.IndexFunc(rest, func(reboot forecast.Reboot) bool { return reboot.Round != rest[0].Round })
 		if end < 0 {
 			end = len(rest)
 		}
-		s.row(fmt.Sprintf("%7d", row+1), view.Dim, describeRound(rest[:end]))
+		s.rows(fmt.Sprintf("%7d", row+1), view.Dim, describeRound(rest[:end]))
 		rest = rest[end:]
 	}
 	if len(rest) > 0 {
-		s.row("", "", fmt.Sprintf("and %d more, which -o yaml lists", len(rest)))
+		s.rows("", "", fmt.Sprintf("and %d more, which -o yaml lists", len(rest)))
 	}
 	assumed := slices.DeleteFunc(slices.Clone(reboots), func(reboot forecast.Reboot) bool { return !reboot.Assumed })
 	if len(assumed) > 0 {
-		s.row("", "", fmt.Sprintf("%d of these have yet to report their image, and may not need to", len(assumed)))
+		s.rows("", "", fmt.Sprintf("%d of these have yet to report their image, and may not need to", len(assumed)))
 	}
 }
 

@@ -29,7 +29,6 @@ type failureError struct{ error }
 
 // NewCommand returns the plugin with all its commands.
 func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
-	e := newEnv(streams)
 	root := &cobra.Command{
 		Use:           "kubectl-bootlace",
 		Short:         "See and steer the OS updates and registry credentials of your nodes",
@@ -40,7 +39,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
-	e.addGlobalFlags(root)
+	e := newEnv(root, streams)
 	root.AddCommand(newStatusCommand(e), newWaitCommand(e), newPlanCommand(e), newHistoryCommand(e), newDoctorCommand(e), newCleanupCommand(e))
 	root.AddCommand(newVerbs(e)...)
 	return root

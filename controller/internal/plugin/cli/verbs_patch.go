@@ -118,7 +118,7 @@ func (v *verb[T]) run(ctx context.Context, api client.Client, name string) error
 	return v.print(object, text.String())
 }
 
-func (v *verb[T]) send(ctx context.Context, api client.Writer, object T, patch *unstructured.Unstructured, guarded bool) error {
+func (v *verb[T]) send(ctx context.Context, api client.Client, object T, patch *unstructured.Unstructured, guarded bool) error {
 	if guarded {
 		patch.SetResourceVersion(object.GetResourceVersion())
 	}
@@ -126,9 +126,8 @@ func (v *verb[T]) send(ctx context.Context, api client.Writer, object T, patch *
 	if err != nil {
 		return err
 	}
-	options := []client.PatchOption{client.FieldOwner("kubectl-bootlace")}
 	if v.dryRun.value == "server" {
-		options = append(options, client.DryRunAll)
+		api = client.NewDryRunClient(api)
 	}
-	return api.Patch(ctx, object, client.RawPatch(types.MergePatchType, data), options...)
+	return api.Patch(ctx, object, client.RawPatch(types.MergePatchType, data), client.FieldOwner("kubectl-bootlace"))
 }

@@ -61,10 +61,10 @@ func tryDaemonPod(ctx context.Context, api client.Client, namespace string) (Adm
 
 // admissionByLabel is for a user who may not create pods. It can show a refusal, but not rule one out.
 func admissionByLabel(ctx context.Context, api client.Client, name string) (Admission, error) {
-	if namespace, _ := get[corev1.Namespace](ctx, api, "", name); namespace != nil {
-		if level := namespace.Labels[enforceLabel]; level != "" && level != "privileged" {
-			return Admission{Refusal: "the namespace enforces " + level, ByPodSecurity: true}, nil
-		}
+	var namespace corev1.Namespace
+	_ = api.Get(ctx, client.ObjectKey{Name: name}, &namespace) // An unreadable one has no label.
+	if level := namespace.Labels[enforceLabel]; level != "" && level != "privileged" {
+		return Admission{Refusal: "the namespace enforces " + level, ByPodSecurity: true}, nil
 	}
 	return Admission{}, fmt.Errorf("a dry run of the daemon's pod needs permission to create pods in %s", name)
 }

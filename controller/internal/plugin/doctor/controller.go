@@ -8,9 +8,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/kubectl/pkg/util/podutils"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/cluster"
+	"bootlace/controller/internal/plugin/view"
 )
 
 func checkCRDs(f *Facts) Check {
@@ -65,7 +67,7 @@ func unavailable(name string, controller *appsv1.Deployment, pods []corev1.Pod) 
 		}
 	}
 	for i := range pods {
-		if reason, detail := podTrouble(&pods[i]); reason != "" {
+		if reason, detail := podTrouble(&pods[i]); !podutils.IsPodReady(&pods[i]) {
 			cause = strings.TrimSuffix("its pod is "+reason+": "+detail, ": ")
 		}
 	}
@@ -95,5 +97,5 @@ func checkPools(f *Facts, secretsExplained bool) Check {
 			})
 		}
 	}
-	return c.conclude(count(len(f.Pools.Value), "pool") + ", none degraded")
+	return c.conclude(view.Plural(len(f.Pools.Value), "pool") + ", none degraded")
 }

@@ -116,15 +116,3 @@ func list(ctx context.Context, api client.Client, what string, into client.Objec
 	}
 	return nil
 }
-
-// get returns nil for an object that does not exist.
-func get[T any, P interface {
-	*T
-	client.Object
-}](ctx context.Context, api client.Client, namespace, name string) (P, error) {
-	object := P(new(T))
-	if err := api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object); err != nil {
-		return nil, client.IgnoreNotFound(err)
-	}
-	return object, nil
-}

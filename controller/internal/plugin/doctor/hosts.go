@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/plugin/view"
 )
 
 // Host is what one daemon has reported of its host. What it has not is left out.
@@ -85,5 +86,5 @@ func checkHosts(f *Facts) Check {
 	if len(c.Hosts) == 0 {
 		return c.conclude("no node is in a pool")
 	}
-	return c.conclude("no denial reported on " + count(len(c.Hosts), "node"))
+	return c.conclude("no denial reported on " + view.Plural(len(c.Hosts), "node"))
 }

@@ -8,8 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/kubectl/pkg/util/podutils"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/plugin/view"
 )
 
 func checkDaemons(f *Facts) Check {
@@ -33,7 +35,7 @@ func checkDaemons(f *Facts) Check {
 			// Its daemon is meant to be away.
 		case pod == nil:
 			absent = append(absent, node.Name)
-		case !podReady(pod):
+		case !podutils.IsPodReady(pod):
 			reason, _ := podTrouble(pod)
 			unready[reason] = append(unready[reason], node.Name)
 		case idle == nil:
@@ -66,7 +68,7 @@ func checkDaemons(f *Facts) Check {
 	if len(f.Nodes.Value) == 0 {
 		return c.conclude("no node is in a pool")
 	}
-	return c.conclude("running on " + count(running, "node"))
+	return c.conclude("running on " + view.Plural(running, "node"))
 }
 
 func missingDaemons(f *Facts, nodes []string) Finding {
@@ -112,7 +114,7 @@ func checkLocking(f *Facts) Check {
 	if len(able) == 0 {
 		return c.conclude("no node is in a pool with an image")
 	}
-	return c.conclude("can lock a staged image on " + count(len(able), "node"))
+	return c.conclude("can lock a staged image on " + view.Plural(len(able), "node"))
 }
 
 // nodeOf also places a DaemonSet's pod that is not yet scheduled, by its affinity.
@@ -132,18 +134,9 @@ func nodeOf(pod *corev1.Pod) string {
 	return ""
 }
 
-func podReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
-}
-
 // podTrouble says why a pod is not ready, as a reason and the last message of
-// its container, kubelet or scheduler. Both are empty for a ready pod.
+// its container, kubelet or scheduler.
 func podTrouble(pod *corev1.Pod) (reason, detail string) {
-	if podReady(pod) {
-		return "", ""
-	}
 	for _, container := range pod.Status.ContainerStatuses {
 		if ended := container.State.Terminated; ended != nil {
 			return "failing", lastLine(ended.Message)

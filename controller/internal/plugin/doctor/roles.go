@@ -10,32 +10,29 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"bootlace/controller/internal/plugin/view"
 	"bootlace/controller/options"
 )
 
 // allowlist is a flag of the controller's, and the Role that each namespace in it should have.
 type allowlist struct {
 	flag, value string
-	namespaces  func(options.Options) []string
 	needs       []permission
 }
 
 type permission struct{ verb, group, resource string }
 
-func (p permission) String() string { return p.verb + " " + p.resource }
-
 var (
 	pullSecretList = &allowlist{
 		flag: "--pull-secret-namespaces", value: "pullSecretNamespaces",
-		namespaces: func(o options.Options) []string { return o.PullSecretNamespaces },
-		needs:      []permission{{"get", "", "secrets"}, {"list", "", "secrets"}, {"watch", "", "secrets"}},
+		needs: []permission{{"get", "", "secrets"}, {"list", "", "secrets"}, {"watch", "", "secrets"}},
 	}
 	hookList = &allowlist{
 		flag: "--hook-namespaces", value: "hookNamespaces",
-		namespaces: func(o options.Options) []string { return o.HookNamespaces },
 		needs: []permission{
 			{"get", "batch", "cronjobs"}, {"get", "batch", "jobs"}, {"list", "batch", "jobs"},
 			{"create", "batch", "jobs"}, {"patch", "batch", "jobs"}, {"delete", "batch", "jobs"},
@@ -70,8 +67,7 @@ func reviewAccess(ctx context.Context, api client.Client, controller *appsv1.Dep
 			bound = append(bound, binding.Namespace)
 		}
 	}
-	for _, allowed := range []*allowlist{pullSecretList, hookList} {
-		listed := allowed.namespaces(opts)
+	reviewAll := func(allowed *allowlist, listed []string) {
 		namespaces := slices.Concat([]string{metav1.NamespaceAll}, listed, bound)
 		slices.Sort(namespaces)
 		for _, namespace := range slices.Compact(namespaces) {
@@ -80,6 +76,8 @@ func reviewAccess(ctx context.Context, api client.Client, controller *appsv1.Dep
 			access.Grants = append(access.Grants, grant)
 		}
 	}
+	reviewAll(pullSecretList, opts.PullSecretNamespaces)
+	reviewAll(hookList, opts.HookNamespaces)
 	return access
 }
 
@@ -117,15 +115,14 @@ func (a serviceAccount) review(ctx context.Context, api client.Client, grant *Gr
 			return fmt.Errorf("reviewing the controller's access: %w", err)
 		}
 		if review.Status.Allowed {
-			grant.Allowed = append(grant.Allowed, need.String())
+			grant.Allowed = append(grant.Allowed, need.verb+" "+need.resource)
 		} else {
-			grant.Denied = append(grant.Denied, need.String())
+			grant.Denied = append(grant.Denied, need.verb+" "+need.resource)
 		}
 	}
 	if grant.Listed && len(grant.Denied) > 0 {
 		// Without this answer the finding stands, with a less exact remedy.
-		namespace, err := get[corev1.Namespace](ctx, api, "", grant.Namespace)
-		grant.Gone = err == nil && namespace == nil
+		grant.Gone = apierrors.IsNotFound(api.Get(ctx, client.ObjectKey{Name: grant.Namespace}, &corev1.Namespace{}))
 	}
 	return nil
 }
@@ -165,5 +162,5 @@ func checkRoles(f *Facts) Check {
 		}
 	}
 	opts := f.Options.Value
-	return c.conclude(fmt.Sprintf("match the flags: %s for Secrets, %d for hooks", count(len(opts.PullSecretNamespaces), "namespace"), len(opts.HookNamespaces)))
+	return c.conclude(fmt.Sprintf("match the flags: %s for Secrets, %d for hooks", view.Plural(len(opts.PullSecretNamespaces), "namespace"), len(opts.HookNamespaces)))
 }

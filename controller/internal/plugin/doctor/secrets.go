@@ -6,10 +6,12 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/distribute"
+	"bootlace/controller/internal/plugin/view"
 	"bootlace/controller/options"
 )
 
@@ -64,13 +66,14 @@ func readSecrets(ctx context.Context, api client.Client, secrets []Secret) []Sec
 		if !secret.Allowed {
 			continue
 		}
-		switch object, err := get[corev1.Secret](ctx, api, secret.Ref.Namespace, secret.Ref.Name); {
+		var object corev1.Secret
+		switch err := api.Get(ctx, client.ObjectKey{Namespace: secret.Ref.Namespace, Name: secret.Ref.Name}, &object); {
+		case apierrors.IsNotFound(err):
+			secret.Missing = true
 		case err != nil:
 			secret.Err = fmt.Errorf("reading Secret %s: %w", secret.Ref, err)
-		case object == nil:
-			secret.Missing = true
 		case !secret.Proxy:
-			secret.Fault = distribute.ValidatePullSecret(object)
+			secret.Fault = distribute.ValidatePullSecret(&object)
 		}
 	}
 	return secrets
@@ -110,7 +113,7 @@ func checkSecrets(f *Facts) Check {
 	if usable == 0 {
 		return c.conclude("none is in use")
 	}
-	return c.conclude(count(usable, "Secret") + " allowed, present and readable")
+	return c.conclude(view.Plural(usable, "Secret") + " allowed, present and readable")
 }
 
 // secretsIn returns the review of the controller's access to a namespace's Secrets.

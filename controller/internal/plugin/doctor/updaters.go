@@ -1,9 +1,11 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -77,6 +79,8 @@ func findUpdaters(ctx context.Context, api client.Client) ([]Updater, error) {
 	return updaters, err
 }
 
+var tagOrDigest = regexp.MustCompile(`[:@].*`)
+
 // recognize returns which of the programs a workload runs, by its name or its image's.
 func recognize(name string, template *corev1.PodTemplateSpec, programs ...string) string {
 	if template.Labels[v1alpha1.ComponentLabel] != "" {
@@ -84,11 +88,7 @@ func recognize(name string, template *corev1.PodTemplateSpec, programs ...string
 	}
 	called := []string{name}
 	for _, container := range template.Spec.Containers {
-		image := path.Base(container.Image)
-		if end := strings.IndexAny(image, ":@"); end >= 0 {
-			image = image[:end]
-		}
-		called = append(called, image)
+		called = append(called, tagOrDigest.ReplaceAllString(path.Base(container.Image), ""))
 	}
 	for _, program := range programs {
 		if slices.ContainsFunc(called, func(name string) bool { return name == program || strings.HasSuffix(name, "-"+program) }) {
@@ -127,15 +127,13 @@ func nodesOfPlans(ctx context.Context, api client.Client) ([]string, error) {
 				NodeSelector *metav1.LabelSelector `json:"nodeSelector"`
 			} `json:"spec"`
 		}
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &plan); err != nil {
+		convertErr := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &plan)
+		selector, err := metav1.LabelSelectorAsSelector(plan.Spec.NodeSelector)
+		if err := cmp.Or(convertErr, err); err != nil {
 			return nil, fmt.Errorf("reading Plan %s: %w", object.GetName(), err)
 		}
 		if plan.Spec.NodeSelector == nil {
 			continue
-		}
-		selector, err := metav1.LabelSelectorAsSelector(plan.Spec.NodeSelector)
-		if err != nil {
-			return nil, fmt.Errorf("reading Plan %s: %w", object.GetName(), err)
 		}
 		var nodes metav1.PartialObjectMetadataList
 		nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))

@@ -108,10 +108,10 @@ func versions(nodes []inspect.NodeStatus) string {
 	names := slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a, b)) })
 	var parts []string
 	for _, name := range names[:min(len(names), maxVersions)] {
-		parts = append(parts, clip(Text(name), versionWidth)+" on "+plural(counts[name], "node"))
+		parts = append(parts, clip(Text(name), versionWidth)+" on "+Plural(counts[name], "node"))
 	}
 	if len(names) > maxVersions {
-		parts = append(parts, "and "+plural(len(names)-maxVersions, "more version"))
+		parts = append(parts, "and "+Plural(len(names)-maxVersions, "more version"))
 	}
 	return strings.Join(parts, ", ")
 }

@@ -115,7 +115,8 @@ func (p *page) entry(label string, tone Tone, text string, limit int) {
 	}
 }
 
-func plural(count int, noun string) string {
+// Plural returns a count with its noun, as in "2 nodes".
+func Plural(count int, noun string) string {
 	if count == 1 {
 		return "1 " + noun
 	}
