@@ -26,8 +26,8 @@ type machine struct {
 
 	// boots is the host's journal, as far as the checker has seen it.
 	boots []fakebootc.Boot
-	// lastStaged is a digest.
-	lastStaged string
+	// stagedAtShutdown is a digest.
+	stagedAtShutdown string
 	// rebootRequested means that the daemon has asked for the end of this boot.
 	rebootRequested bool
 
@@ -99,8 +99,8 @@ func (m *machine) drawDelays() {
 }
 
 func (m *machine) stepHost() {
-	if staged := m.state().Staged; staged != nil {
-		m.lastStaged = digestOf(staged)
+	if m.host.Stopping() {
+		m.stagedAtShutdown = digestOf(m.state().Staged)
 	}
 	m.host.Step()
 	m.noteBoots()
@@ -138,7 +138,7 @@ func (m *machine) noteBoots() {
 		w.tally.addIf(boot.Hung, hostsLost)
 		w.tally.addIf(m.rebootRequested && sameImage, fallbacks)
 		w.tally.addIf(!m.rebootRequested && !sameImage && m.release == fakebootc.ReleaseNoLock, unlockedBoots)
-		m.rebootRequested = false
+		m.rebootRequested, m.stagedAtShutdown = false, ""
 	}
 	m.boots = journal
 }
@@ -177,7 +177,7 @@ func (w *world) Host(name string) invariants.HostState {
 	state := m.state()
 	return invariants.HostState{
 		Running: m.running(), HasDaemon: m.daemon != nil, CanLock: m.release != fakebootc.ReleaseNoLock, Faulty: m.faulty(), DrainBlocked: m.drainBlocked,
-		Staged: digestOf(state.Staged), Rollback: digestOf(state.Rollback()), Next: digestOf(m.host.NextBoot()), LastStaged: m.lastStaged,
+		Staged: digestOf(state.Staged), Rollback: digestOf(state.Rollback()), Next: digestOf(m.host.NextBoot()), StagedAtShutdown: m.stagedAtShutdown,
 	}
 }
 

@@ -68,8 +68,8 @@ type HostState struct {
 	Running, HasDaemon, CanLock bool
 	// Faulty means that something about it may keep a rollout waiting, such as DrainBlocked.
 	Faulty, DrainBlocked bool
-	// Next is what an orderly reboot would enter. LastStaged is kept through reboots.
-	Staged, Rollback, Next, LastStaged string
+	// Next is what an orderly reboot would enter. StagedAtShutdown is set until the next boot has begun.
+	Staged, Rollback, Next, StagedAtShutdown string
 }
 
 // Faults are those of no single host.

@@ -158,7 +158,7 @@ func (c *Checker) bootedImageIsPermitted(e booted) string {
 		return ""
 	}
 	if c.truth != nil {
-		if host := c.truth.Host(e.name); !host.CanLock && runs(e.to, host.LastStaged) {
+		if host := c.truth.Host(e.name); !host.CanLock && runs(e.to, host.StagedAtShutdown) {
 			return ""
 		}
 	}

@@ -169,8 +169,8 @@ func (c *Checker) nothingIsLeft(uninstalled) string {
 		if n.object != nil && (managed(n.object) || n.mark != nil) { // All other marks were checked at each write.
 			left = append(left, fmt.Sprintf("on Node %s: %q", n.name, marksOn(n.object)))
 		}
-		if marks := c.truth.HostMarks(n.name); len(marks) > 0 && !n.outOfReach {
-			left = append(left, fmt.Sprintf("on host %s: %q", n.name, marks))
+		if marks, next := c.truth.HostMarks(n.name), c.truth.Host(n.name).Next; !n.outOfReach && (len(marks) > 0 || !runs(n.boot(), next)) {
+			left = append(left, fmt.Sprintf("on host %s, which would boot %s: %q", n.name, next, marks))
 		}
 	}
 	return strings.Join(left, "; ")
