@@ -16,6 +16,7 @@ import (
 	"io"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -65,9 +66,9 @@ const (
 
 // Init installs the host. Boot then starts it for the first time.
 func (h Host) Init(setup Setup) error {
-	release, err := ParseRelease(string(cmp.Or(setup.Release, ReleaseUpgradeLock)))
-	if err != nil {
-		return err
+	release := cmp.Or(setup.Release, ReleaseUpgradeLock)
+	if !slices.Contains(Releases(), release) {
+		return fmt.Errorf("unknown bootc release %q: choose one of %v", release, Releases())
 	}
 	if _, err := h.State(); !errors.Is(err, ErrNotInstalled) {
 		return fmt.Errorf("%s is already installed", h.Root)

@@ -2,8 +2,6 @@ package fakebootc
 
 import (
 	"cmp"
-	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -33,14 +31,6 @@ func Releases() []Release {
 		ReleaseNoLock, ReleaseOstreeLockNoSoftReboot, ReleaseOstreeLock,
 		ReleaseFirstUpgradeLock, ReleaseUpgradeLock, ReleaseSwitchLock,
 	}
-}
-
-// ParseRelease returns the release with that version.
-func ParseRelease(version string) (Release, error) {
-	if !slices.Contains(Releases(), Release(version)) {
-		return "", fmt.Errorf("unknown bootc release %q: choose one of %v", version, Releases())
-	}
-	return Release(version), nil
 }
 
 // Version is what `bootc --version` says.

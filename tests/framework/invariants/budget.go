@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -154,9 +153,6 @@ func (e granted) blockedBy(other plan.Node) bool {
 }
 
 func scaled(budget intstr.IntOrString, nodes int) int {
-	if budget.Type == intstr.Int {
-		return max(budget.IntValue(), 1)
-	}
-	percent, _ := strconv.Atoi(strings.TrimSuffix(budget.StrVal, "%")) // The CRD admits nothing else.
-	return max(nodes*percent/100, 1)
+	limit, _ := intstr.GetScaledValueFromIntOrPercent(&budget, nodes, false) // The CRD admits no bad value.
+	return max(limit, 1)
 }

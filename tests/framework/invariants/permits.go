@@ -1,11 +1,13 @@
 package invariants
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
@@ -214,10 +216,5 @@ func (c *Checker) permitIsForAnotherImage(e permitted) string {
 }
 
 func condition(conditions []metav1.Condition, kind string) metav1.Condition {
-	for _, found := range conditions {
-		if found.Type == kind {
-			return found
-		}
-	}
-	return metav1.Condition{}
+	return *cmp.Or(meta.FindStatusCondition(conditions, kind), &metav1.Condition{})
 }
