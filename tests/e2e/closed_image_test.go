@@ -50,7 +50,7 @@ func privateImageValues(t *testing.T, c *labtest.Cluster) chart.Values {
 	require.NoError(t, c.ApplyLogin(t.Context(), login, "mirror", rand.Text(), c.PrivateRegistry))
 	image, err := c.PushBootlace(t.Context(), c.PrivateRegistry)
 	require.NoError(t, err)
-	image.PullPolicy = corev1.PullAlways // The nodes may have the same content under its public name.
+	image.PullPolicy = corev1.PullAlways // An earlier test may have left it on the nodes.
 
 	values := defaults
 	values.Image, values.ImagePullSecrets = image, []corev1.LocalObjectReference{{Name: login.Name}}

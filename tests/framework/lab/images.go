@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
 
 	"bootlace/hack/chart"
@@ -40,18 +41,9 @@ func (l *Lab) fillPublicRegistry(ctx context.Context) (err error) {
 	return errors.Join(l.PushWorkload(ctx, l.PublicRegistry, pausePath), l.PushWorkload(ctx, l.PublicRegistry, workloadPath))
 }
 
-// PushWorkload publishes WorkloadImage's program under a path. Each path has a digest of its own, so a node has to pull it.
+// PushWorkload publishes WorkloadImage's program under a path.
 func (l *Lab) PushWorkload(ctx context.Context, registry *Registry, path string) error {
-	file, err := l.workload.ConfigFile()
-	if err != nil {
-		return err
-	}
-	config := file.Config
-	config.Labels = map[string]string{"path": path}
-	labelled, err := mutate.Config(l.workload, config)
-	if err == nil {
-		_, err = registry.Push(ctx, path, labelled)
-	}
+	_, err := pushLabelled(ctx, registry, path, l.workload)
 	return err
 }
 
@@ -62,8 +54,23 @@ func (l *Lab) PushBootlace(ctx context.Context, registry *Registry) (_ chart.Ima
 			return chart.Image{}, err
 		}
 	}
-	digest, err := registry.Push(ctx, "bootlace:lab", l.bootlace)
+	digest, err := pushLabelled(ctx, registry, "bootlace:lab", l.bootlace)
 	return chart.Image{Repository: registry.Name("bootlace"), Tag: digest}, err
+}
+
+// pushLabelled puts the image's name in a label. containerd takes images of equal content
+// for one, and would report a pod's image under whichever name it pulled first.
+func pushLabelled(ctx context.Context, registry *Registry, path string, content v1.Image) (digest string, err error) {
+	file, err := content.ConfigFile()
+	if err != nil {
+		return "", err
+	}
+	config := file.Config
+	config.Labels = map[string]string{"name": registry.Name(path)}
+	if content, err = mutate.Config(content, config); err != nil {
+		return "", err
+	}
+	return registry.Push(ctx, path, content)
 }
 
 // OSImage names a tag of the repository in OSRegistry that PushOS fills.
