@@ -46,8 +46,8 @@ func TestEveryWayOutRestoresTheKubeletsFile(t *testing.T) {
 	awaitWritten := func() {
 		t.Helper()
 		c.Await("the files have the credentials", func(t *assert.CollectT) {
-			labtest.AssertKubeletLogins(t, first, ours, foreign)
-			labtest.AssertKubeletLogins(t, late, ours)
+			labtest.AssertLogins(t, first.KubeletCredentials(), ours, foreign)
+			labtest.AssertLogins(t, late.KubeletCredentials(), ours)
 		})
 	}
 	awaitRestored := func() {
@@ -65,7 +65,7 @@ func TestEveryWayOutRestoresTheKubeletsFile(t *testing.T) {
 	pool := c.CreatePool("workers", spec)
 	c.CreatePool("others", v1alpha1.BootcNodePoolSpec{NodeSelector: labtest.Only(outsider)})
 	c.AwaitNodeReason(outsider, v1alpha1.ConditionIdle, v1alpha1.ReasonIdle)
-	c.Await("the first node has the credentials", func(t *assert.CollectT) { labtest.AssertKubeletLogins(t, first, ours, foreign) })
+	c.Await("the first node has the credentials", func(t *assert.CollectT) { labtest.AssertLogins(t, first.KubeletCredentials(), ours, foreign) })
 	assert.NoFileExists(t, late.KubeletCredentials())
 
 	t.Log("A node joins")

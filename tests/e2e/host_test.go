@@ -68,7 +68,7 @@ func TestHostsFollowTheSecretAndAreLeftAsTheyWere(t *testing.T) {
 	}
 	pool.Delete()
 	awaitNoDaemons(c)
-	assert.Empty(t, c.NodeMarks(t))
+	assert.Empty(t, c.NodeLeftovers(t))
 	var bootcNodes v1alpha1.BootcNodeList
 	require.NoError(t, c.Client.List(t.Context(), &bootcNodes))
 	assert.Empty(t, bootcNodes.Items)

@@ -33,11 +33,11 @@ func TestCleanupAfterAnUninstallDuringADrain(t *testing.T) {
 	f.push("2.0")
 	pool := f.createPool(maxUnavailable("2"))
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, ours.Name, theirs.Name)
-	marks := func() []string { return invariants.Marks(f.nodeObjects(), theirs.Name) }
-	f.eventually("both have a slot's marks", func() bool {
+	leftovers := func() []string { return invariants.Marks(f.nodeObjects(), theirs.Name) }
+	f.eventually("both have a slot's labels and annotations", func() bool {
 		return ours.cordoned() && theirs.object().Annotations[v1alpha1.SlotAnnotation] != ""
 	})
-	marked := marks()
+	before := leftovers()
 
 	_, stderr, exit := f.plugin("cleanup")
 	assert.Equal(t, 1, exit)
@@ -62,13 +62,13 @@ func TestCleanupAfterAnUninstallDuringADrain(t *testing.T) {
 	stdout, stderr, exit := f.plugin("cleanup", "--dry-run")
 	require.Zero(t, exit, stderr)
 	assert.Contains(t, unwrapped(stdout), "Node "+ours.Name+": uncordon")
-	assert.ElementsMatch(t, marked, marks(), "neither a refusal nor a dry run changes anything")
+	assert.ElementsMatch(t, before, leftovers(), "neither a refusal nor a dry run changes anything")
 	assert.True(t, pool.exists())
 
 	stdout, stderr, exit = f.plugin("cleanup")
 	require.Zero(t, exit, stderr)
 	assert.Contains(t, unwrapped(stdout), "/run/ostree/auth.json: "+ours.Name+", "+theirs.Name)
-	assert.Empty(t, marks())
+	assert.Empty(t, leftovers())
 	assert.True(t, theirs.cordoned(), "someone else's cordon stays")
 	assert.NotContains(t, ours.object().Labels, corev1.LabelNodeExcludeBalancers)
 	assert.NotContains(t, f.ledger(), f.name+"-")

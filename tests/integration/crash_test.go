@@ -80,7 +80,7 @@ func sweepDaemons(t *testing.T, plan func(n *node, killAfter int) (steps func() 
 	t.Helper()
 	var usual int
 	t.Run("never", func(t *testing.T) {
-		f := newFixtureIn(t, borrow(t, shared))
+		f := newFixtureIn(t, takeCluster(t, shared))
 		steps := plan(f.addNode(), 0)
 		wholeLife(f, settings...)
 		usual = steps()

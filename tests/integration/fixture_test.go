@@ -67,7 +67,7 @@ type fixture struct {
 func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
-	f := newFixtureIn(t, borrow(t, shared))
+	f := newFixtureIn(t, takeCluster(t, shared))
 	t.Cleanup(func() {
 		assert.Empty(t, f.Controller().Refusals(), "the chart's RBAC lacks what the controller asked for")
 	})
@@ -79,7 +79,7 @@ func newFixture(t *testing.T) *fixture {
 func newPrivateFixture(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
-	return newFixtureIn(t, borrow(t, private))
+	return newFixtureIn(t, takeCluster(t, private))
 }
 
 func newFixtureIn(t *testing.T, c *cluster) *fixture {

@@ -20,7 +20,7 @@ const trackingMarks = `{"metadata": {
   "annotations": {"argocd.argoproj.io/tracking-id": "pools", "meta.helm.sh/release-name": "bootlace",
     "kubectl.kubernetes.io/last-applied-configuration": "{}"}}}`
 
-func TestWhatTheControllerMakesInheritsNoTrackingMarks(t *testing.T) {
+func TestWhatTheControllerMakesInheritsNoTrackingLabels(t *testing.T) {
 	f := newPrivateFixture(t)
 	image := f.push("2.0")
 	pool := f.createPool()
@@ -34,7 +34,7 @@ func TestWhatTheControllerMakesInheritsNoTrackingMarks(t *testing.T) {
 		require.NoError(t, f.Client.Patch(f.ctx, source, mergePatch(trackingMarks)))
 	}
 
-	// The copies are older than the marks, so they are made again.
+	// The copies are older than the labels and annotations, so they are made again.
 	secret := func() *corev1.Secret { return read[corev1.Secret](f, sandbox.Namespace, pullsecret.SecretName) }
 	bundle := func() *corev1.ConfigMap { return read[corev1.ConfigMap](f, sandbox.Namespace, cabundle.ConfigMapName) }
 	copied := func() bool { return secret() != nil && bundle() != nil }

@@ -114,11 +114,11 @@ func (c *cluster) start(ctx context.Context) error {
 	return err
 }
 
-// borrow gives the test a cluster until it ends.
-func borrow(t *testing.T, lender chan *cluster) *cluster {
+// takeCluster gives the test a cluster until it ends.
+func takeCluster(t *testing.T, idle chan *cluster) *cluster {
 	t.Helper()
-	c := <-lender
-	t.Cleanup(func() { lender <- c })
+	c := <-idle
+	t.Cleanup(func() { idle <- c })
 	c.once.Do(func() { c.err = c.start(context.WithoutCancel(t.Context())) })
 	require.NoError(t, c.err, "starting the sandbox")
 	return c

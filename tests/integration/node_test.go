@@ -253,21 +253,21 @@ func (n *node) pods() []corev1.Pod {
 	return pods.Items
 }
 
-// marks lists all that Bootlace has on the Node, for it, and on its host.
-func (n *node) marks() []string {
+// leftovers lists all that Bootlace has on the Node, for it, and on its host.
+func (n *node) leftovers() []string {
 	n.f.t.Helper()
-	marks := n.Host.Leftovers()
+	leftovers := n.Host.Leftovers()
 	if n.bootcNode() != nil {
-		marks = append(marks, "its BootcNode")
+		leftovers = append(leftovers, "its BootcNode")
 	}
-	return append(marks, invariants.Marks([]corev1.Node{*n.object()})...)
+	return append(leftovers, invariants.Marks([]corev1.Node{*n.object()})...)
 }
 
 // requireNoMarks waits for the node to have left, and then for no more: all must be undone by then.
 func (n *node) requireNoMarks() {
 	n.f.t.Helper()
 	n.f.eventually(n.Name+" has no BootcNode", func() bool { return n.bootcNode() == nil })
-	require.Empty(n.f.t, n.marks(), "left on %s", n.Name)
+	require.Empty(n.f.t, n.leftovers(), "left on %s", n.Name)
 }
 
 // awaitDownload waits until a download is running on the host.

@@ -187,7 +187,7 @@ func (f *fixture) requireNoTrace() {
 		p.awaitGone()
 	}
 	for _, n := range f.nodes {
-		require.Empty(f.t, n.marks(), "left on %s", n.Name)
+		require.Empty(f.t, n.leftovers(), "left on %s", n.Name)
 	}
 	f.eventually("the ledger and the shared Secret have forgotten the pool", func() bool {
 		return !strings.Contains(f.ledger(), f.name+"-") && f.publishedEntry() == ""

@@ -69,7 +69,7 @@ func TestAPoolWithARefusedSecretClaimsNoNode(t *testing.T) {
 
 			status := pool.awaitHealth(v1alpha1.ReasonSecretError, c.phrases...)
 			assert.True(t, meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled))
-			pool.holdsThroughPasses("the node is not claimed", func() bool { return len(n.marks()) == 0 })
+			pool.holdsThroughPasses("the node is not claimed", func() bool { return len(n.leftovers()) == 0 })
 			assert.Zero(t, f.repository.Requests())
 			assert.Nil(t, n.staged())
 

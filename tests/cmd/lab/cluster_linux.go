@@ -48,14 +48,14 @@ func start(ctx context.Context, dir string, progress io.Writer) (clustercli.Clus
 		return nil, err
 	}
 	c := cluster{started}
-	if err := c.furnish(ctx); err != nil {
+	if err := c.populate(ctx); err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	return c, nil
 }
 
-// furnish sets up all that Welcome speaks of.
-func (c cluster) furnish(ctx context.Context) error {
+// populate sets up all that Welcome speaks of.
+func (c cluster) populate(ctx context.Context) error {
 	if err := c.Install(ctx, &chart.Values{PullSecretNamespaces: []string{pullSecret.Namespace}}); err != nil {
 		return err
 	}

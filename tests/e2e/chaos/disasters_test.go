@@ -116,7 +116,7 @@ func (r *run) whileCut(wait func(*lab.Node)) bool {
 	require.NoError(r.t, node.CutNetwork(r.Context()))
 	r.Say("!! The network of " + node.Name + " is cut")
 	defer func() {
-		require.NoError(r.t, node.MendNetwork(r.Context()))
+		require.NoError(r.t, node.RestoreNetwork(r.Context()))
 		r.Say("The network of " + node.Name + " is back")
 	}()
 	r.mayRotate()

@@ -128,7 +128,7 @@ func (f *fixture) requireNothingLeft(untouched map[string]string) {
 	var bootcNodes v1alpha1.BootcNodeList
 	require.NoError(f.t, f.Client.List(f.Context(), &bootcNodes))
 	require.Empty(f.t, bootcNodes.Items)
-	require.Empty(f.t, f.NodeMarks(f.t))
+	require.Empty(f.t, f.NodeLeftovers(f.t))
 	require.Equal(f.t, untouched, f.describeHosts(f.t))
 	f.Say("All Nodes and host files are as they were")
 }

@@ -20,8 +20,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// markFile, in a node's root, names that node of that run of the lab.
-const markFile = "etc/bootlace-lab"
+// tokenFile, in a node's root, names that node of that run of the lab.
+const tokenFile = "etc/bootlace-lab"
 
 // ErrNodeDown means that a node is off, or between two boots.
 var ErrNodeDown = errors.New("the node is down")
@@ -38,9 +38,9 @@ var (
 // process is an open /proc/PID. It goes on meaning the same process if the number is reused.
 type process struct{ *os.File }
 
-// findInit returns the PID 1 of the node with that mark. Nothing enters or signals a node by any other way.
-func findInit(labInitPID int, mark string) (process, error) {
-	if first, found := findProcess(func(p process) bool { return p.isInit(labInitPID, mark) }); found {
+// findInit returns the PID 1 of the node with that token. Nothing enters or signals a node by any other way.
+func findInit(labInitPID int, token string) (process, error) {
+	if first, found := findProcess(func(p process) bool { return p.isInit(labInitPID, token) }); found {
 		return first, nil
 	}
 	return process{}, ErrNodeDown
@@ -62,10 +62,10 @@ func findProcess(wanted func(process) bool) (_ process, found bool) {
 }
 
 // isInit holds for a child of the lab init that is PID 1 of its own namespace, and has entered the node's root.
-func (p process) isInit(labInitPID int, mark string) bool {
+func (p process) isInit(labInitPID int, token string) bool {
 	return p.isChildOf(labInitPID) &&
 		nestedInit.MatchString(p.read("status")) &&
-		strings.TrimSpace(p.read("root/"+markFile)) == mark
+		strings.TrimSpace(p.read("root/"+tokenFile)) == token
 }
 
 func (p process) isChildOf(pid int) bool {

@@ -17,7 +17,7 @@ func TestAnOrdinaryProcessIsNeverTakenForANode(t *testing.T) {
 	require.NoError(t, child.Start())
 	t.Cleanup(func() { assert.Error(t, child.Wait(), "the end of the test kills it") })
 
-	// It has the right parent, and the empty mark is what a root without one reads as.
+	// It has the right parent, and the empty token is what a root without one reads as.
 	_, err := findInit(os.Getpid(), "")
 	assert.ErrorIs(t, err, ErrNodeDown)
 

@@ -30,9 +30,9 @@ var templates embed.FS
 
 type nodeFacts struct {
 	labinit.Node
-	Release                          fakebootc.Release
-	MachineID, Mark, DNS, PauseImage string
-	Chaos                            bool
+	Release                           fakebootc.Release
+	MachineID, Token, DNS, PauseImage string
+	Chaos                             bool
 }
 
 // enabledUnits maps each unit to the target that wants it.
@@ -108,7 +108,7 @@ func (n *Node) facts() nodeFacts {
 	rand.Read(machineID)
 	return nodeFacts{
 		Node: n.Node, Release: n.Release, MachineID: hex.EncodeToString(machineID),
-		Mark: n.mark(), DNS: labinit.Gateway, PauseImage: PauseImage, Chaos: n.lab.chaos,
+		Token: n.token(), DNS: labinit.Gateway, PauseImage: PauseImage, Chaos: n.lab.chaos,
 	}
 }
 

@@ -11,11 +11,11 @@ import (
 )
 
 // CutNetwork drops, without a word, all that passes between the node or its pods
-// and the control plane, the registries or other nodes' pods. Reboots do not mend it.
+// and the control plane, the registries or other nodes' pods. Reboots do not undo it.
 func (n *Node) CutNetwork(ctx context.Context) error { return n.dropRules(ctx, "--append") }
 
-// MendNetwork undoes CutNetwork.
-func (n *Node) MendNetwork(ctx context.Context) error { return n.dropRules(ctx, "--delete") }
+// RestoreNetwork undoes CutNetwork.
+func (n *Node) RestoreNetwork(ctx context.Context) error { return n.dropRules(ctx, "--delete") }
 
 func (n *Node) dropRules(ctx context.Context, verb string) error {
 	for _, rule := range []struct{ chain, side string }{

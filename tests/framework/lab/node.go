@@ -49,10 +49,10 @@ func (n *Node) Host() fakebootc.Host {
 // KubeletCredentials returns the path, from outside the node, of its kubelet's config.json.
 func (n *Node) KubeletCredentials() string { return n.Host().Root + "/var/lib/kubelet/config.json" }
 
-func (n *Node) mark() string { return n.lab.id + "/" + n.Name }
+func (n *Node) token() string { return n.lab.id + "/" + n.Name }
 
 func (n *Node) init() (process, error) {
-	found, err := findInit(n.lab.labInit.process.Pid, n.mark())
+	found, err := findInit(n.lab.labInit.process.Pid, n.token())
 	if err != nil {
 		return found, fmt.Errorf("%s: %w", n.Name, err)
 	}

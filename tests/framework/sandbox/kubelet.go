@@ -35,7 +35,7 @@ type kubelet struct {
 	// boot is nil while no kubelet runs, which has been so since silentSince.
 	boot        *fakebootc.Boot
 	silentSince time.Time
-	unwell      bool
+	notReady    bool
 	delayed     bool
 	posted      report
 	daemon      *daemonPod
@@ -119,7 +119,7 @@ func (k *kubelet) heartbeat(ctx context.Context, run int) error {
 	if k.boot.Soft() && !k.reached(k.boot.Began.Truncate(time.Second).Add(time.Second)) {
 		return nil
 	}
-	if k.unwell {
+	if k.notReady {
 		return k.post(ctx, report{boot: k.boot, run: run, ready: corev1.ConditionFalse})
 	}
 	return k.post(ctx, report{boot: k.boot, run: run, ready: corev1.ConditionTrue})

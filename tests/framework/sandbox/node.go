@@ -102,7 +102,7 @@ func (n *Node) close() error {
 
 // SetReady sets what the kubelet says of itself, from now on. Its pods run either way.
 func (n *Node) SetReady(ready bool) {
-	n.kubelet.change(func(k *kubelet) { k.unwell = !ready })
+	n.kubelet.change(func(k *kubelet) { k.notReady = !ready })
 }
 
 // DelayStatus keeps the Node's status as it is, even through a reboot, until

@@ -10,7 +10,7 @@ func smallDisk(target string) mount {
 	return mount{kind: "tmpfs", target: target, options: "mode=755,size=1m"}
 }
 
-// mountKubeletDisk is called once, since that disk outlasts reboots. Pods are kept
+// mountKubeletDisk is called once, since that disk survives reboots. Pods are kept
 // off it: one that ends would give space back.
 func mountKubeletDisk(plan Plan, node Node) error {
 	if !plan.SmallDisks {

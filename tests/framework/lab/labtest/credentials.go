@@ -12,7 +12,6 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/tests/framework/fixtures"
-	"bootlace/tests/framework/lab"
 )
 
 // Login is an account at the lab's private registry, under one key of an auth file.
@@ -95,11 +94,6 @@ func (p Pool) AwaitSynced(role string, source *Source) {
 		"--for=jsonpath={.status.syncedSecrets."+role+".resourceVersion}="+source.ResourceVersion)
 	require.NoError(c.t, err, output)
 	c.Say("the nodes use the " + role + " Secret")
-}
-
-// AssertKubeletLogins asserts that the node's config.json holds exactly these logins, for root alone.
-func AssertKubeletLogins(t require.TestingT, node *lab.Node, logins ...Login) {
-	AssertLogins(t, node.KubeletCredentials(), logins...)
 }
 
 // AssertLogins asserts that an auth file holds exactly these logins, for root alone.

@@ -51,8 +51,8 @@ func (c *Cluster) NodeObject(t require.TestingT, node *lab.Node) *corev1.Node {
 	return &object
 }
 
-// NodeMarks lists Bootlace's labels and annotations on all Nodes, and their cordons.
-func (c *Cluster) NodeMarks(t require.TestingT) []string {
+// NodeLeftovers lists Bootlace's labels and annotations on all Nodes, and their cordons.
+func (c *Cluster) NodeLeftovers(t require.TestingT) []string {
 	var nodes corev1.NodeList
 	require.NoError(t, c.Client.List(c.ctx, &nodes))
 	return invariants.Marks(nodes.Items)
