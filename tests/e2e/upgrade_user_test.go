@@ -60,6 +60,9 @@ func (u *user) removeBootlace() {
 	u.awaitNoPods()
 	u.kubectl("delete", "--ignore-not-found", "crd/bootcnodepools.node.bootc.dev", "crd/bootcnodes.node.bootc.dev",
 		"--namespace", lab.Namespace, "configmap/bootc-ledger", "lease/"+lab.Controller.Name)
+	// The plain manifests take their namespace along.
+	require.NoError(u.t, u.CreateNamespaces(u.Context(), lab.Namespace))
+	require.NoError(u.t, u.PutTrustedCA(u.Context()))
 }
 
 // run runs a program that must succeed, with none of the user's own configuration.
