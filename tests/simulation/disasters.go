@@ -56,7 +56,7 @@ var poolDisasters = []disaster{
 	{"the image is removed", false, onSpec(func(_ *world, spec *v1alpha1.BootcNodePoolSpec) { spec.Image = nil })},
 	{"the budget changes", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.MaxUnavailable = w.drawBudget() })},
 	{"a pause begins or ends", false, onSpec(func(_ *world, spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Paused = !spec.Rollout.Paused })},
-	{"a freeze begins", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) {
+	{"a freeze begins", false, onSpec(func(_ *world, spec *v1alpha1.BootcNodePoolSpec) {
 		spec.Rollout.Freezes = []v1alpha1.Freeze{{From: second(), Until: metav1.NewTime(second().Add(time.Minute))}}
 	})},
 	{"onFailure changes", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) {
