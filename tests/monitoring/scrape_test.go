@@ -2,6 +2,7 @@ package monitoring
 
 import (
 	"encoding/json"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -21,8 +22,6 @@ import (
 	"bootlace/tests/framework/sandbox"
 )
 
-var servingAt = regexp.MustCompile(`https://([^/"]+)/metrics`)
-
 type cluster struct {
 	*sandbox.Showcase
 	t *testing.T
@@ -34,14 +33,18 @@ func startCluster(t *testing.T) (c cluster, address string) {
 	showcase, err := sandbox.StartShowcase(t.Context(), t.TempDir())
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, showcase.Close()) })
+	// The manager does not say which port it got, so the test chooses a free one.
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	address = listener.Addr().String()
+	require.NoError(t, listener.Close())
 	require.NoError(t, showcase.Install(t.Context(), chart.Values{
 		PullSecretNamespaces: []string{sandbox.TeamNamespace},
 		TrustedCA:            chart.TrustedCA{ConfigMap: sandbox.RegistryCA},
 		Metrics:              chart.Metrics{Enabled: true, Dashboard: chart.Switch{Enabled: true}},
+		Controller:           chart.Component{ExtraArgs: []string{"--metrics-bind-address=" + address}},
 	}))
-	log := showcase.Controller().Log
-	require.Eventually(t, func() bool { return servingAt.MatchString(log.String()) }, timeout, pause, "metrics are served")
-	return cluster{showcase, t}, servingAt.FindStringSubmatch(log.String())[1]
+	return cluster{showcase, t}, address
 }
 
 func (c cluster) kubectl(args string) string {

@@ -57,7 +57,7 @@ func New(api kubernetes.Interface, log logr.Logger, opts options.Options, change
 // Start publishes until ctx ends. Only the leader may call it, once.
 func (d *Distributor) Start(ctx context.Context) error {
 	var parts sync.WaitGroup
-	for _, run := range []func(context.Context){d.pullSecrets.run, d.global.run, d.ca.run, d.proxy.run, d.Copier.run} {
+	for _, run := range []func(context.Context){d.pullSecrets.run, d.global.run, d.ca.run, d.proxy.run, d.Copier.run} { //nolint:staticcheck // d.run would seem to run all parts.
 		parts.Go(func() { run(ctx) })
 	}
 	parts.Wait()

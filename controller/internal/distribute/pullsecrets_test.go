@@ -37,8 +37,8 @@ func newPullFixture(t *testing.T) *pullFixture {
 }
 
 func (f *pullFixture) restart(allowed ...string) {
-	f.pullSecrets = newPullSecrets(f.fixture.env(options.Options{PullSecretNamespaces: allowed}))
-	f.fixture.run(f.pullSecrets.run)
+	f.pullSecrets = newPullSecrets(f.env(options.Options{PullSecretNamespaces: allowed}))
+	f.run(f.pullSecrets.run)
 }
 
 func (f *fixture) put(ref v1alpha1.SecretReference, config string) {

@@ -48,7 +48,7 @@ func TestNewInputsBeatTheTimer(t *testing.T) {
 	}
 	assert.Equal(t, "timer", due(inputs{}, last, last.next))
 	assert.Equal(t, "new reference", due(inputs{}, history{}, now))
-	assert.Equal(t, "", due(inputs{}, history{tried: true}, now))
+	assert.Empty(t, due(inputs{}, history{tried: true}, now))
 }
 
 func TestPause(t *testing.T) {
