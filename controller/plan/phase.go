@@ -25,11 +25,6 @@ var Phases = []Phase{
 	PhaseSoaking, PhaseUpdated, PhaseFailed, PhaseHeld, PhaseLeaving, PhaseNoImage,
 }
 
-// Behind reports whether a node in this phase keeps its pool from being up to date.
-func (p Phase) Behind() bool {
-	return p != PhaseUpdated && p != PhaseHeld && p != PhaseLeaving && p != PhaseNoImage
-}
-
 // phase derives a node's phase from its stage and its wait.
 func (n *node) phase() Phase {
 	switch stage, wait := n.stage, n.outcome.wait; {

@@ -22,6 +22,8 @@ type NodeState struct {
 	// Problem is what a person should look at. It makes the node count as degraded.
 	Problem    string
 	UsesBudget bool
+	// Behind means that it keeps its pool from being up to date, and Updated that it is in service on the target.
+	Behind, Updated bool
 	// GoingBack means that it runs a rejected image, and is to return to the one before.
 	GoingBack bool
 	// RestartsKubelet means that the node has a slot for that.
@@ -118,6 +120,7 @@ func (p *pool) report(snapshot *Snapshot) PoolReport {
 func (n *node) state() NodeState {
 	state := NodeState{
 		Name: n.Name, Phase: n.phase(), Wait: n.outcome.wait, Detail: n.outcome.detail, Until: n.outcome.until, Problem: n.problem(),
+		Behind: n.behind(), Updated: n.stage == stageCurrent,
 		UsesBudget: n.usesBudget(), GoingBack: n.goingBack(), RestartsKubelet: n.restarting(), Credentials: n.credentialsState(),
 	}
 	if state.Problem == "" && state.Credentials.Failed {

@@ -78,6 +78,8 @@ type tally struct {
 	goingBack int32
 }
 
+var underWay = []plan.Phase{plan.PhaseStaging, plan.PhaseStaged, plan.PhaseDraining, plan.PhaseRebooting, plan.PhaseReturning}
+
 func count(nodes []plan.NodeState) tally {
 	var t tally
 	for i := range nodes {
@@ -88,17 +90,14 @@ func count(nodes []plan.NodeState) tally {
 		if nodes[i].GoingBack {
 			t.goingBack++
 		}
-		if nodes[i].Phase.Behind() {
+		if nodes[i].Behind {
 			t.behind++
 		}
-		switch nodes[i].Phase {
-		case plan.PhaseSoaking, plan.PhaseUpdated:
+		switch {
+		case nodes[i].Updated:
 			t.updated++
-		case plan.PhaseStaging, plan.PhaseStaged, plan.PhaseDraining, plan.PhaseRebooting, plan.PhaseReturning:
-			if nodes[i].Problem == "" {
-				t.updating++
-			}
-		default:
+		case nodes[i].Problem == "" && slices.Contains(underWay, nodes[i].Phase):
+			t.updating++
 		}
 	}
 	return t

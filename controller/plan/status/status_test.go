@@ -18,10 +18,10 @@ var (
 	now    = time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC)
 	target = "sha256:" + strings.Repeat("b", 64)
 
-	updated   = plan.NodeState{Name: "n1", Phase: plan.PhaseUpdated}
-	queued    = plan.NodeState{Name: "n2", Phase: plan.PhaseStaged, Wait: plan.WaitBudget, Detail: "staged"}
-	rebooting = plan.NodeState{Name: "n3", Phase: plan.PhaseRebooting, Wait: plan.WaitReboot, Detail: "rebooting", Until: now, UsesBudget: true}
-	down      = plan.NodeState{Name: "n3", Phase: plan.PhaseRebooting, Wait: plan.WaitNodeDown, Detail: "down", Problem: "down", UsesBudget: true}
+	updated   = plan.NodeState{Name: "n1", Phase: plan.PhaseUpdated, Updated: true}
+	queued    = plan.NodeState{Name: "n2", Phase: plan.PhaseStaged, Behind: true, Wait: plan.WaitBudget, Detail: "staged"}
+	rebooting = plan.NodeState{Name: "n3", Phase: plan.PhaseRebooting, Behind: true, Wait: plan.WaitReboot, Detail: "rebooting", Until: now, UsesBudget: true}
+	down      = plan.NodeState{Name: "n3", Phase: plan.PhaseRebooting, Behind: true, Wait: plan.WaitNodeDown, Detail: "down", Problem: "down", UsesBudget: true}
 )
 
 func pool(nodes ...plan.NodeState) *plan.PoolReport {
@@ -93,7 +93,7 @@ func TestMessagesStayShortAndPlain(t *testing.T) {
 	large := pool()
 	for i := range 5000 {
 		text := fmt.Sprintf("%d\n\x1b[2J%s", i%100, strings.Repeat("x", 5000))
-		large.Nodes = append(large.Nodes, plan.NodeState{Name: fmt.Sprint("n", i), Phase: plan.PhaseStaging, Wait: plan.WaitHost, Detail: text, Problem: text})
+		large.Nodes = append(large.Nodes, plan.NodeState{Name: fmt.Sprint("n", i), Phase: plan.PhaseStaging, Behind: true, Wait: plan.WaitHost, Detail: text, Problem: text})
 	}
 	for _, condition := range statusOf(large).Conditions {
 		assert.Less(t, len(condition.Message), 6000, condition.Type)

@@ -56,7 +56,7 @@ func (c *Checker) planExplainsWaits(e planned) string {
 	}
 	for i := range e.Pools {
 		for _, n := range e.Pools[i].Nodes {
-			if n.Phase.Behind() && (n.Wait == "" || n.Detail == "" && n.Wait != plan.WaitPool) {
+			if n.Behind && (n.Wait == "" || n.Detail == "" && n.Wait != plan.WaitPool) {
 				return fmt.Sprintf("%s is %q, and does not say what it waits for", n.Name, n.Phase)
 			}
 		}

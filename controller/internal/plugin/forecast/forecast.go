@@ -178,7 +178,7 @@ func (p *Pool) place(state *plan.NodeState, cutShort bool) {
 		p.Held = append(p.Held, state.Name)
 	case state.Phase == plan.PhaseUpdated, state.Phase == plan.PhaseSoaking:
 		p.Current = append(p.Current, state.Name)
-	case !state.Phase.Behind():
+	case !state.Behind:
 	case cutShort && !unfit:
 		p.Reboots = append(p.Reboots, Reboot{Node: state.Name})
 	case state.Problem != "":
