@@ -54,7 +54,7 @@ linters:
           allow: [bootlace/controller/api/, bootlace/controller/plan, bootlace/controller/rollout]
           deny: *ours
         controller-rollout:
-          files: ["${config-path}/controller/rollout/**", "!$test"]
+          files: ["${config-path}/controller/{pods,rollout}/**", "!$test"]
           list-mode: lax
           allow: [bootlace/controller/api/, bootlace/controller/plan, bootlace/controller/rollout]
           deny: *ours
@@ -96,9 +96,12 @@ linters:
             - errors
             - fmt
             - github.com/distribution/reference
+            - hash/fnv
             - io/fs
             - k8s.io/api/
             - k8s.io/apimachinery/
+            - k8s.io/component-helpers/scheduling/
+            - k8s.io/klog/v2 # for the Logger type, which the above takes
             - maps
             - reflect
             - slices

@@ -140,6 +140,15 @@ spec:
                           Whether pods with no owner are evicted, though nothing starts them again. If
                           false, they block the drain.
                         type: boolean
+                      mode:
+                        default: Evict
+                        description: |-
+                          None cordons and reboots a node with its pods on it, past their disruption
+                          budgets. It is for a cluster of one node.
+                        enum:
+                        - Evict
+                        - None
+                        type: string
                       onBlocked:
                         default: Wait
                         description: |-
@@ -151,6 +160,54 @@ spec:
                         - Skip
                         - Force
                         type: string
+                      waitFor:
+                        description: |-
+                          Selects pods that finish by themselves. They are waited for and not evicted,
+                          as are pods with an autoscaler's do-not-evict annotation.
+                        properties:
+                          matchExpressions:
+                            description: matchExpressions is a list of label selector
+                              requirements. The requirements are ANDed.
+                            items:
+                              description: |-
+                                A label selector requirement is a selector that contains values, a key, and an operator that
+                                relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector
+                                    applies to.
+                                  type: string
+                                operator:
+                                  description: |-
+                                    operator represents a key's relationship to a set of values.
+                                    Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  type: string
+                                values:
+                                  description: |-
+                                    values is an array of string values. If the operator is In or NotIn,
+                                    the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                    the values array must be empty. This array is replaced during a strategic
+                                    merge patch.
+                                  items:
+                                    type: string
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          matchLabels:
+                            additionalProperties:
+                              type: string
+                            description: |-
+                              matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                              map is equivalent to an element of matchExpressions, whose key field is "key", the
+                              operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            type: object
+                        type: object
+                        x-kubernetes-map-type: atomic
                     type: object
                   rebootPolicy:
                     default: RebootOnly
@@ -178,12 +235,14 @@ spec:
                       the file. Do not enable it where another program owns that file.
                     type: boolean
                   kubeletRestart:
-                    default: Rolling
+                    default: Auto
                     description: |-
-                      Rolling restarts each kubelet after a change, within maxUnavailable; running
-                      pods are not disturbed. Never waits for the kubelet to read the file again
-                      by itself, which takes up to five minutes.
+                      A kubelet reads the file again within five minutes, or when it restarts. Before
+                      Kubernetes 1.35, a restart takes each pod that has a probe out of its Service for
+                      a moment. Auto restarts a kubelet only where no pod would notice. Rolling always
+                      does, and counts the node against maxUnavailable until those pods are Ready. Never waits.
                     enum:
+                    - Auto
                     - Rolling
                     - Never
                     type: string
@@ -364,15 +423,16 @@ spec:
                     type: array
                     x-kubernetes-list-type: set
                   canary:
-                    description: Nodes that try a new image, for a while, before any
-                      other is drained.
+                    default: {}
+                    description: Nodes that try a new image before any other is drained.
+                      By default one does, with no soak.
                     properties:
                       nodes:
                         default: 1
-                        description: How many nodes.
+                        description: How many nodes; 0 for none.
                         format: int32
                         maximum: 100
-                        minimum: 1
+                        minimum: 0
                         type: integer
                       soakSeconds:
                         description: How long each must stay Ready, in service, on
@@ -381,6 +441,10 @@ spec:
                         minimum: 0
                         type: integer
                     type: object
+                    x-kubernetes-validations:
+                    - message: 'soakSeconds needs a canary, and nodes: 0 means none'
+                      rule: self.nodes > 0 || !has(self.soakSeconds) || self.soakSeconds
+                        == 0
                   drainTimeoutSeconds:
                     default: 0
                     description: |-
@@ -417,6 +481,37 @@ spec:
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic
+                  healthGate:
+                    default: {}
+                    description: What must work again before a node counts as back.
+                    properties:
+                      mode:
+                        default: Pods
+                        description: |-
+                          With Pods, the static and DaemonSet pods that were Ready on the node must be
+                          Ready again, and the pods that it lost get five minutes to be replaced. With
+                          NodeReady, the Node's own conditions are enough.
+                        enum:
+                        - Pods
+                        - NodeReady
+                        type: string
+                      readySeconds:
+                        default: 30
+                        description: How long those pods must stay Ready.
+                        format: int32
+                        maximum: 86400
+                        minimum: 0
+                        type: integer
+                      timeoutSeconds:
+                        default: 600
+                        description: |-
+                          A node on which one of them does not work this long after its uncordon has
+                          failed, and is cordoned again.
+                        format: int32
+                        maximum: 86400
+                        minimum: 1
+                        type: integer
+                    type: object
                   maxFailures:
                     default: 1
                     description: |-
@@ -440,8 +535,8 @@ spec:
                     default: 1
                     description: |-
                       How many nodes may be out of service at once: a number, or a percentage of
-                      the pool such as "25%", rounded down but at least 1. Nodes that are not
-                      Ready count, whatever the cause.
+                      the pool such as "25%", rounded down but at least 1. Every node that cannot
+                      take work counts, whoever took it out, unless it is on hold.
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be a number of at least 1, or a percentage from
@@ -460,16 +555,16 @@ spec:
                     default: Halt
                     description: |-
                       What happens when it stops. Halt leaves each node where it is. RollBack also
-                      rejects the digest, and returns the nodes that took it to the image that they
-                      ran before. A digest that the whole pool has run is never rolled back.
+                      rejects the digest, if a host that tried it has failed, and returns the nodes that took
+                      it to their earlier image. A digest that the whole pool has run is never rolled back.
                     enum:
                     - Halt
                     - RollBack
                     type: string
                   paused:
                     description: |-
-                      While true, no new drain or kubelet restart starts. Downloads go on, and nodes that are
-                      already draining or rebooting finish.
+                      While true, drains are undone, and no node is rebooted or has its kubelet
+                      restarted. Downloads go on, and a reboot that has begun finishes.
                     type: boolean
                   rebootTimeoutSeconds:
                     default: 1800
@@ -892,6 +987,95 @@ spec:
           spec:
             description: What the controller asks of the host.
             properties:
+              baseline:
+                description: What the health gate expects of the node.
+                properties:
+                  boot:
+                    description: The boot in which it was taken.
+                    properties:
+                      id:
+                        description: The kernel's boot ID.
+                        type: string
+                      softReboots:
+                        description: systemd's SoftRebootsCount, since a soft reboot
+                          keeps the boot ID.
+                        format: int32
+                        type: integer
+                    required:
+                    - id
+                    type: object
+                  pods:
+                    description: The pods that were Ready, critical ones first.
+                    items:
+                      description: BaselinePod is a pod that was Ready.
+                      properties:
+                        containers:
+                          description: A hash of its containers' identities. After
+                            a reboot, a status that still has them is stale.
+                          type: string
+                        kind:
+                          description: The kind of the pod's controller; StaticPod
+                            or Pod for one that has none.
+                          type: string
+                        name:
+                          description: The controller's name. A static pod's is its
+                            own, without the node's.
+                          type: string
+                        namespace:
+                          description: The pod's namespace.
+                          type: string
+                        revision:
+                          description: The revision of a DaemonSet's pod.
+                          type: string
+                      required:
+                      - containers
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  slot:
+                    description: The ID of the slot under which it was taken.
+                    type: string
+                  workloads:
+                    description: The owners of the pods that the node lost.
+                    items:
+                      description: Workload is an owner of pods, and how many of them
+                        were Ready.
+                      properties:
+                        kind:
+                          description: The kind of the pod's controller; StaticPod
+                            or Pod for one that has none.
+                          type: string
+                        name:
+                          description: The controller's name. A static pod's is its
+                            own, without the node's.
+                          type: string
+                        namespace:
+                          description: The pod's namespace.
+                          type: string
+                        ready:
+                          description: Its Ready pods, on all nodes.
+                          format: int32
+                          type: integer
+                        selector:
+                          description: A label selector that finds its pods.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      - ready
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - boot
+                - slot
+                type: object
               desiredImage:
                 description: The image to download, always by digest. Empty until
                   it is this node's turn.
@@ -978,6 +1162,10 @@ spec:
                     type: string
                   imageDigest:
                     description: The digest that the host may boot.
+                    type: string
+                  machineID:
+                    description: The Node's machine ID, which a machine that is installed
+                      anew does not have.
                     type: string
                   nodeUID:
                     description: The Node object that has the slot.
@@ -1099,6 +1287,10 @@ spec:
                   imageDigest:
                     description: The digest that the host may boot.
                     type: string
+                  machineID:
+                    description: The Node's machine ID, which a machine that is installed
+                      anew does not have.
+                    type: string
                   nodeUID:
                     description: The Node object that has the slot.
                     type: string
@@ -1135,6 +1327,10 @@ spec:
           status:
             description: What the daemon finds on the host.
             properties:
+              attemptedPermit:
+                description: The ID of the last permit under which the daemon began
+                  a reboot.
+                type: string
               boot:
                 description: The boot in which booted, staged and rollback were read.
                 properties:
@@ -1400,6 +1596,10 @@ spec:
                 - image
                 - imageDigest
                 type: object
+              throttled:
+                description: Whether the last download failed because the registry
+                  is overloaded.
+                type: boolean
               trustedCAHash:
                 description: The hash of the CA bundle that is in force on the host.
                 type: string

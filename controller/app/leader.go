@@ -11,10 +11,10 @@ import (
 
 	"bootlace/controller/internal/cluster"
 	"bootlace/controller/internal/distribute"
-	"bootlace/controller/internal/drain"
 	"bootlace/controller/internal/events"
 	"bootlace/controller/internal/hooks"
 	"bootlace/controller/internal/metrics"
+	"bootlace/controller/internal/podworker"
 	"bootlace/controller/internal/registry"
 	"bootlace/controller/options"
 	"bootlace/controller/plan"
@@ -36,19 +36,19 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metr
 	wakeup := process.NewWakeup()
 	distributor := distribute.New(api, log, opts, wakeup.Notify)
 	resolver := registry.New(log.WithName("resolve"), resolveOptions(opts), wakeup.Notify)
-	drainer := drain.New(api, opts.Namespace, wakeup.Notify)
+	pods := podworker.New(api, opts.Namespace, wakeup.Notify)
 	runner := hooks.New(api, log.WithName("hooks"), opts.HookNamespaces, distributor.Copier, wakeup.Notify)
 	emitter := events.NewRecorder(api.EventsV1(), hostname)
 	loop := &rollout.Loop{
 		Executor: rollout.NewExecutor(store, ledger.NewWriter(store, opts.Namespace), emitter, time.Now),
 		Plan:     plan.Next, Sources: &sources{opts, distributor, resolver},
-		Daemons: store, Drains: drainer, Hooks: runner, Metrics: recorder.Observe,
+		Daemons: store, Pods: pods, Hooks: runner, Metrics: recorder.Observe,
 	}
 	rollOut := manager.RunnableFunc(func(ctx context.Context) error {
 		store.Watch(ctx, &loop.Caches, wakeup.Notify, func() { loop.Run(ctx, wakeup) })
 		return nil
 	})
-	for _, part := range []manager.Runnable{distributor, resolver, drainer, runner, emitter, rollOut} {
+	for _, part := range []manager.Runnable{distributor, resolver, pods, runner, emitter, rollOut} {
 		if err := mgr.Add(part); err != nil {
 			return err
 		}

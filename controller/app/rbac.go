@@ -20,7 +20,7 @@ package app
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,resourceNames=bootcnodepools.node.bootc.dev;bootcnodes.node.bootc.dev,verbs=get
 //
 // A drain lists a node's pods, evicts them, and names the budget that refuses.
-// It deletes those that remain only for a pool with onBlocked: Force.
+// The health gate lists pods too. It deletes those that remain only for a pool with onBlocked: Force.
 // +kubebuilder:rbac:groups="",resources=pods,verbs=list;delete
 // +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=list

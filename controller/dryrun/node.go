@@ -28,7 +28,7 @@ func Report(node *v1alpha1.BootcNode, now time.Time) bool {
 		status.Booted, status.Staged, status.Rollback = desired, nil, status.Booted
 		status.Boot, status.BootedAt = v1alpha1.Boot{ID: "after-" + spec.Permit.ID}, new(metav1.NewTime(now))
 	case permitted:
-		activity = v1alpha1.ReasonRebooting
+		activity, status.AttemptedPermit = v1alpha1.ReasonRebooting, spec.Permit.ID
 	case onHost:
 		activity = v1alpha1.ReasonStaged
 	case last == v1alpha1.ReasonStaging:

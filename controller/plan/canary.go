@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan/marks"
 )
 
 // Readiness is an unbroken time for which a node has been Ready.
@@ -19,10 +21,10 @@ type Readiness struct {
 	Transition metav1.Time `json:"transition,omitzero"`
 }
 
-// lasts returns when it will have lasted that long, with a second to spare for the part
+// lasted returns when something will have lasted that long, with a second to spare for the part
 // of the first one that was rounded away.
-func (r Readiness) lasts(length time.Duration) time.Time {
-	return r.Since.Add(length + min(length, time.Second))
+func lasted(since metav1.Time, length time.Duration) time.Time {
+	return since.Add(length + min(length, time.Second))
 }
 
 // Canary is a node that is in service on a new image ahead of its pool.
@@ -43,63 +45,86 @@ func (n *node) stillReady(ready Readiness) bool {
 		n.readyCondition().LastTransitionTime.Time.Equal(ready.Transition.Time)
 }
 
+// canarySpec is one node with no soak, unless the pool says otherwise.
+func (p *pool) canarySpec() v1alpha1.Canary {
+	return *cmp.Or(p.spec.Rollout.Canary, &v1alpha1.Canary{Nodes: 1})
+}
+
 // provesTarget reports whether canaries have yet to clear the pool's target.
 func (p *pool) provesTarget() bool {
-	if p.spec.Rollout.Canary == nil || p.Target.Digest == p.Object.Status.DeployedDigest {
-		return false
-	}
 	passed := 0
-	for _, n := range p.canaries {
-		if n.canary.Passed {
+	for _, canary := range p.canaries {
+		if canary.Passed {
 			passed++
 		}
 	}
-	return passed < p.wantedCanaries()
+	return p.Target.Digest != p.Object.Status.DeployedDigest && passed < int(p.canarySpec().Nodes)
 }
 
-func (p *pool) wantedCanaries() int { return max(int(p.spec.Rollout.Canary.Nodes), 1) }
-
-// loadCanaries keeps the canaries of present targets. One that leaves or is held
-// before its soak has ended proves nothing, and another takes its place.
+// loadCanaries keeps the canaries of present targets. One that leaves, is held or is being removed before its
+// soak has ended proves nothing, and another takes its place. What one has proved stays, whatever becomes of it.
 func (p *pass) loadCanaries() {
 	for _, canary := range p.snapshot.Ledger.Canaries {
 		n, pool := p.node(canary.Node), p.byName[canary.Pool]
 		switch {
-		case n == nil || pool == nil || n.pool != pool || pool.spec.Rollout.Canary == nil:
+		case pool == nil || pool.canarySpec().Nodes == 0:
 		case !pool.stillTries(canary.Digest, pool.retry) || canary.Digest == pool.Object.Status.DeployedDigest:
-		case !canary.Passed && !n.takesPart():
-		default:
-			n.canary = new(canary)
-			pool.canaries = append(pool.canaries, n)
+		case canary.Passed:
+			pool.canaries = append(pool.canaries, &canary)
+		case n != nil && n.pool == pool && n.takesPart() && !n.beingRemoved():
+			n.canary = &canary
+			pool.canaries = append(pool.canaries, n.canary)
 		}
 	}
+}
+
+func (p *pass) collectCanaries() {
+	for _, pool := range p.pools {
+		for _, canary := range pool.canaries {
+			p.plan.Ledger.Canaries = append(p.plan.Ledger.Canaries, *canary)
+		}
+	}
+	slices.SortStableFunc(p.plan.Ledger.Canaries, func(a, b Canary) int { return cmp.Compare(a.Node, b.Node) })
 }
 
 func (n *node) soaking() bool { return n.canary != nil && !n.canary.Passed }
 
 func (n *node) soakEnd() time.Time {
-	return n.canary.Ready.lasts(seconds(n.pool.spec.Rollout.Canary.SoakSeconds))
+	return lasted(n.canary.Ready.Since, seconds(n.pool.canarySpec().SoakSeconds))
 }
 
 // advanceSoak runs after failures are found, so a canary that it sees is still Ready.
 func (n *node) advanceSoak() {
-	switch {
-	case !n.soaking():
-	case n.failure != nil:
-		n.canary = nil
-		n.pool.canaries = slices.DeleteFunc(n.pool.canaries, func(other *node) bool { return other == n })
-	default:
+	if n.soaking() {
 		n.canary.Passed = n.pass.reached(n.soakEnd())
 	}
+}
+
+// dropCanary forgets what a node has proved, once it has failed.
+func (n *node) dropCanary() {
+	n.canary = nil
+	n.pool.canaries = slices.DeleteFunc(n.pool.canaries, func(canary *Canary) bool { return canary.Node == n.Name })
 }
 
 // becomeCanaryIfNeeded starts the soak of a node that is back in service on a target that is being proved.
 func (n *node) becomeCanaryIfNeeded(permit *v1alpha1.Permit) {
 	pool := n.pool
-	if permit.ImageDigest == pool.Target.Digest && n.failure == nil && n.canary == nil && pool.provesTarget() {
+	if permit.ImageDigest == pool.Target.Digest && n.onTrial(permit) && n.failure == nil && pool.provesTarget() {
+		n.dropCanary()
 		n.canary = &Canary{Node: n.Name, Pool: pool.name, Digest: permit.ImageDigest, Ready: n.slot.Ready}
-		pool.canaries = append(pool.canaries, n)
+		pool.canaries = append(pool.canaries, n.canary)
 		n.advanceSoak()
+	}
+}
+
+// protectCanary has a Node marked against scale-down for just as long as it soaks.
+func (n *node) protectCanary() {
+	switch {
+	case n.Object == nil || n.soaking() == marks.Protected(n.Object):
+	case n.soaking():
+		n.changeNode(StepProtect, marks.Protect)
+	default:
+		n.changeNode(StepUnprotect, marks.Unprotect)
 	}
 }
 

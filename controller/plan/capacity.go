@@ -1,6 +1,10 @@
 package plan
 
-import "k8s.io/apimachinery/pkg/util/intstr"
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
 
 // capacity is what is left of a budget.
 type capacity struct {
@@ -8,21 +12,44 @@ type capacity struct {
 	nodes int
 	// slots is how many more slots fit, whatever other nodes are out.
 	slots int
+	// idler is the first node that is out, and has no slot.
+	idler *node
 }
 
-func (c *capacity) take() {
-	c.nodes--
+// fits reports whether the node may go out. One that is out already costs nothing more.
+func (c *capacity) fits(n *node) bool {
+	return n.reserved || c.nodes > 0 || c.nodes == 0 && c.slots > 0 && n.usesBudget()
+}
+
+func (c *capacity) take(n *node) {
 	c.slots--
+	if !n.usesBudget() {
+		c.nodes--
+	}
+}
+
+// count charges a node that is out of service.
+func (c *capacity) count(n *node) {
+	switch {
+	case n.slot != nil:
+		c.nodes, c.slots = c.nodes-1, c.slots-1
+	case n.usesBudget():
+		c.nodes, c.idler = c.nodes-1, cmp.Or(c.idler, n)
+	}
+}
+
+// full explains the wait for a budget, and names a node that no rollout will bring back.
+func (c *capacity) full(budget string) explanation {
+	if c.idler != nil {
+		budget += ", since " + c.idler.Name + " is " + c.idler.outage()
+	}
+	return because("waiting for room in " + budget)
 }
 
 func (p *pool) measureCapacity() capacity {
 	left := capacity{nodes: p.budget(), slots: p.budget()}
 	for _, n := range p.nodes {
-		if n.slot != nil {
-			left.take()
-		} else if n.usesBudget() {
-			left.nodes--
-		}
+		left.count(n)
 	}
 	return left
 }
@@ -33,17 +60,16 @@ func (p *pass) clusterCapacity() capacity {
 	if p.snapshot.MaxUnavailable == nil {
 		return capacity{nodes: free, slots: free}
 	}
-	managed, out := 0, 0
+	managed, left := 0, capacity{}
 	for _, n := range p.nodes {
 		if n.pool != nil || n.slot != nil {
 			managed++
-			if n.usesBudget() {
-				out++
-			}
+			left.count(n)
 		}
 	}
 	budget := scale(p.snapshot.MaxUnavailable, managed)
-	return capacity{nodes: min(free, budget-out), slots: min(free, budget-p.slots)}
+	left.nodes, left.slots = min(free, budget+left.nodes), min(free, budget+left.slots)
+	return left
 }
 
 // overbooked reports whether a rebuilt slot is one too many. While the ledger was
@@ -61,11 +87,11 @@ func scale(limit *intstr.IntOrString, nodes int) int {
 }
 
 func poolBudgetSpent(n *node) (explanation, bool) {
-	return because("waiting for room in maxUnavailable"), n.pool.capacity.nodes <= 0
+	return n.pool.capacity.full("maxUnavailable"), !n.pool.capacity.fits(n)
 }
 
 func clusterBudgetSpent(n *node) (explanation, bool) {
-	return because("waiting for room in the budget that all pools share"), n.pass.cluster.nodes <= 0
+	return n.pass.cluster.full("the budget that all pools share"), !n.pass.cluster.fits(n)
 }
 
 // slotsFillBudget limits repairs. Nodes that need one use up the budgets themselves, so

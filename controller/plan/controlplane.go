@@ -1,33 +1,141 @@
 package plan
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"bootlace/controller/api/v1alpha1"
+)
+
+// memberWarmUp is how long a control-plane node with no static pods, as in k3s, must be Ready to count as back.
+const memberWarmUp = time.Minute
+
+var controlPlaneLabels = []string{
+	"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/controlplane",
+	"node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd",
+}
 
 func runsControlPlane(node *corev1.Node) bool {
-	if node == nil {
-		return false
+	return node != nil && slices.ContainsFunc(controlPlaneLabels, func(key string) bool {
+		_, labelled := node.Labels[key]
+		return labelled
+	})
+}
+
+// Vacancy is a control-plane node whose Node was deleted during its reboot. etcd still counts it. It lasts
+// until the control plane has as many Members again, or its pool is deleted or told to retry.
+type Vacancy struct {
+	Node    string `json:"node"`
+	Pool    string `json:"pool"`
+	Retry   string `json:"retry,omitempty"`
+	Members int    `json:"members"`
+}
+
+func (p *pass) loadVacancies() {
+	for _, vacancy := range p.snapshot.Ledger.Vacancies {
+		if pool := p.byName[vacancy.Pool]; pool != nil && pool.retry == vacancy.Retry && len(p.controlPlane) < vacancy.Members {
+			p.plan.Ledger.Vacancies = append(p.plan.Ledger.Vacancies, vacancy)
+		}
 	}
-	_, current := node.Labels["node-role.kubernetes.io/control-plane"]
-	_, older := node.Labels["node-role.kubernetes.io/master"]
-	return current || older
+}
+
+// recordVacancy leaves a removal that was announced to whoever announced it.
+func (n *node) recordVacancy() {
+	pool, slot := n.pass.byName[n.slot.Pool], n.slot
+	if pool != nil && slot.Members > len(n.pass.controlPlane) && (slot.permitPlanned() || slot.rebuilt() || slot.Repair) && !slot.Removed {
+		n.pass.plan.Ledger.Vacancies = append(n.pass.plan.Ledger.Vacancies, Vacancy{n.Name, pool.name, pool.retry, slot.Members})
+	}
+}
+
+// otherMembers names the rest of the control plane, for a node that is part of it.
+func (n *node) otherMembers() []string {
+	var names []string
+	for _, other := range n.pass.controlPlane {
+		if n.controlPlane && other != n {
+			names = append(names, other.Name)
+		}
+	}
+	return names
 }
 
 // controlPlaneBusy counts a download too, since that competes with etcd for its disk.
 func controlPlaneBusy(n *node) (explanation, bool) {
-	return n.awaitsControlPlane(func(other *node) bool { return other.usesBudget() || other.downloading() })
+	return n.awaitsMember(func(other *node) (string, bool) {
+		return "", other.usesBudget() || other.reserved || other.downloading()
+	})
 }
 
 func controlPlaneInSlot(n *node) (explanation, bool) {
-	return n.awaitsControlPlane(func(other *node) bool { return other.slot != nil })
+	return n.awaitsMember(func(other *node) (string, bool) { return "", other.slot != nil })
 }
 
-// awaitsControlPlane holds a control-plane node back while another, of any pool or none, is busy.
-func (n *node) awaitsControlPlane(busy func(*node) bool) (explanation, bool) {
+// memberDown heeds no hold, since etcd does not. A node that is down itself has no vote left to lose.
+func memberDown(n *node) (explanation, bool) {
+	if !n.controlPlane || !n.ready() {
+		return explanation{}, false
+	}
+	if vacancies := n.pass.plan.Ledger.Vacancies; len(vacancies) > 0 {
+		return because("waiting for control-plane node " + vacancies[0].Node + ", which was deleted while it rebooted: " +
+			"replace it, or remove it from etcd and have pool " + vacancies[0].Pool + " retry"), true
+	}
+	return n.awaitsMember(func(other *node) (string, bool) {
+		return ", which is " + other.outage(), !other.ready() || other.beingRemoved() || other.networkDown()
+	})
+}
+
+// memberPodsDown never times out.
+func memberPodsDown(n *node) (explanation, bool) {
+	if n.Pods == nil || !n.ready() {
+		return explanation{}, false
+	}
+	why, closed := n.awaitsMember(func(other *node) (string, bool) {
+		pods, seen := n.Pods.ControlPlane[other.Name]
+		if !seen {
+			return "", false
+		}
+		fault := other.memberFault(pods, n.Pods.Pods)
+		return ": " + fault, fault != ""
+	})
+	if closed && n.slot == nil {
+		n.previewDrain()
+	}
+	return why, closed
+}
+
+// memberFault says why a control-plane node with those static pods is not back; empty if it is.
+// One that it had, and that the asking node still has, was not removed on purpose.
+func (n *node) memberFault(pods, askersPods []Pod) string {
+	for i := range pods {
+		if trouble := n.troubleOf(&pods[i]); trouble != "" && !pods[i].Ignored {
+			return pods[i].String() + " " + trouble
+		}
+	}
+	if n.spec.Baseline != nil {
+		for _, before := range n.spec.Baseline.Pods {
+			if before.Kind == v1alpha1.KindStaticPod && successor(&before, pods) == nil && successor(&before, askersPods) != nil {
+				return "its static pod " + before.Namespace + "/" + before.Name + " is gone"
+			}
+		}
+	}
+	if len(pods) == 0 && !n.pass.reached(n.readyCondition().LastTransitionTime.Add(memberWarmUp)) {
+		return "it has been Ready for less than a minute"
+	}
+	return ""
+}
+
+// awaitsMember holds a control-plane node back while another, of any pool or none, is in the way.
+func (n *node) awaitsMember(inTheWay func(*node) (how string, is bool)) (explanation, bool) {
 	if !n.controlPlane {
 		return explanation{}, false
 	}
 	for _, other := range n.pass.controlPlane {
-		if other != n && busy(other) {
-			return because("waiting for control-plane node " + other.Name), true
+		if other == n {
+			continue
+		}
+		if how, is := inTheWay(other); is {
+			return because("waiting for control-plane node " + other.Name + how), true
 		}
 	}
 	return explanation{}, false

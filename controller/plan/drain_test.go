@@ -13,7 +13,7 @@ import (
 	"bootlace/controller/plan"
 )
 
-var blocked = plan.DrainReport{Blocked: true, Detail: "pod shop/db-0 is protected"}
+var blocked = plan.DrainReport{Remaining: 1, Blocked: true, Detail: "pod shop/db-0 is protected"}
 
 func blockedDrain(t *testing.T, policy v1alpha1.BlockedPolicy) *world {
 	w := draining(t, 2)
@@ -40,16 +40,16 @@ func TestSkipGoesOnWithOtherNodesAndComesBack(t *testing.T) {
 
 func TestForceActsOnlyAtTheTimeout(t *testing.T) {
 	w := blockedDrain(t, v1alpha1.BlockedForce)
-	assert.False(t, w.last.Drains[0].Force)
+	assert.False(t, w.last.PodTasks[0].Drain.Force)
 	w.elapse(time.Second)
-	assert.True(t, w.last.Drains[0].Force)
+	assert.True(t, w.last.PodTasks[0].Drain.Force)
 	assert.Nil(t, w.nodes["n1"].Bootc.Spec.Permit)
 }
 
 func TestVolumesGetABoundedTimeToDetach(t *testing.T) {
 	w := draining(t, 1)
 	w.editNode("n1", func(node *corev1.Node) { node.Status.VolumesAttached = []corev1.AttachedVolume{{Name: "data"}} })
-	w.reportDrain("n1", plan.DrainReport{Done: true})
+	w.reportDrain("n1", plan.DrainReport{})
 	w.elapse(time.Minute)
 	assert.Empty(t, w.takeSteps())
 	w.elapse(time.Minute)

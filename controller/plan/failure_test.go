@@ -54,10 +54,11 @@ func TestOnlyANewRetryValueResumes(t *testing.T) {
 
 func TestANodeThatStaysDownKeepsItsSlot(t *testing.T) {
 	w := rebooting(t, 2)
+	w.rollout().Canary = noCanary
 	w.elapse(30 * time.Minute)
 	assert.Empty(t, w.failures())
 	w.elapse(time.Second)
-	assert.Equal(t, []plan.FailureCause{plan.TimedOut}, w.failures())
+	assert.Equal(t, []plan.FailureCause{plan.NotTried}, w.failures())
 
 	w.retry("1")
 	w.elapse(365 * 24 * time.Hour)
@@ -69,6 +70,7 @@ func TestANodeThatStaysDownKeepsItsSlot(t *testing.T) {
 
 func TestALateNodeReturnsToServiceButThePoolStaysHalted(t *testing.T) {
 	w := rebooting(t, 2)
+	w.setReady("n1", false)
 	w.elapse(time.Hour)
 	w.comeBack("n1", newDigest)
 	assert.Empty(t, w.cordoned())

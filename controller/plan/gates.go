@@ -18,79 +18,89 @@ type Gate struct {
 	Rule, Setting string
 	Wait          Wait
 	// Kinds are those of the slots that it applies to.
-	Kinds SlotKind
-	// Recheck keeps a gate in force for a node that has passed it: a download is
-	// then left as it is, and a drain is aborted.
-	Recheck bool
+	Kinds   SlotKind
+	InForce Span
 	closed  func(*node) (explanation, bool)
 }
 
-const once, recheck = false, true
+// Span is how long a gate stays in force for a node that has passed it. If it closes
+// meanwhile, a download is left as it is, a drain is aborted, and a permit is revoked.
+type Span uint8
+
+// The spans, from the shortest.
+const (
+	Once Span = iota
+	UntilPermit
+	UntilReboot
+)
 
 // DownloadGates come before a node is asked for an image.
 var DownloadGates = []Gate{
-	{"The node is Ready", "", WaitNotReady, drains, recheck, notReady},
-	{"Its daemon runs, and has reported", "", WaitDaemon, drains, recheck, daemonSilent},
-	{"Its host runs bootc, and the image has a build for it", "", WaitHost, drains, recheck, hostUnsuited},
-	{"The pool is neither halted nor invalid, or the node goes back", "", WaitPool, drains, once, poolStopped},
-	{"No other control-plane node is out or downloading, if it is one", "", WaitTurn, drains, once, ifNewDownload(controlPlaneBusy)},
-	{"There is room for another download", "rollout.maxStaging", WaitStagingLimit, drains, once, ifNewDownload(stagingFull)},
+	{"The node is Ready", "", WaitNotReady, drains, UntilPermit, notReady},
+	{"Its daemon runs, and has reported", "", WaitDaemon, drains, UntilPermit, daemonSilent},
+	{"Its host runs bootc, and the image has a build for it", "", WaitHost, drains, UntilPermit, hostUnsuited},
+	{"The pool is neither halted nor invalid, or the node goes back", "", WaitPool, drains, Once, poolStopped},
+	{"No other control-plane node is out or downloading, if it is one", "", WaitTurn, drains, Once, ifNewDownload(controlPlaneBusy)},
+	{"There is room for another download", "rollout.maxStaging", WaitStagingLimit, drains, Once, ifNewDownload(stagingFull)},
 }
 
 // SlotGates come before a node gets a slot.
 var SlotGates = []Gate{
-	{"Its kubelet and its daemon report the same boot", "", WaitNotReady, drains, once, bootsDiffer},
-	{"The pool is neither halted nor invalid, or the node goes back", "", WaitPool, drains, once, poolStopped},
-	{"The pool is not paused", "rollout.paused", WaitPaused, drains | KubeletRestart, once, poolPaused},
-	{"A drain that was skipped is due again", "disruption.drain.onBlocked", WaitSkipped, drains, once, drainSkipped},
-	{"A window is open, and no freeze in force", "rollout.windows", WaitWindow, Update | KubeletRestart, recheck, outsideWindow},
-	{"Earlier pools are up to date", "rollout.after", WaitEarlierPool, Update, once, earlierPoolBehind},
-	{"The canaries have passed, or it is to be one", "rollout.canary", WaitCanary, Update, once, canariesPending},
-	{"Its kubelet is not being restarted", "", WaitBudget, drains, once, kubeletRestarting},
-	{"The pool's budget has room", "rollout.maxUnavailable", WaitBudget, drains | KubeletRestart, once, poolBudgetSpent},
-	{"The budget that all pools share has room, if the chart sets one", "", WaitBudget, drains | KubeletRestart, once, clusterBudgetSpent},
-	{"Slots alone do not fill either budget", "rollout.maxUnavailable", WaitBudget, repairs, once, slotsFillBudget},
-	{"Nodes that have slots are in its domain", "rollout.topologyKey", WaitTurn, anyKind, once, otherDomainOut},
-	{"No other control-plane node is out or downloading, if it is one", "", WaitTurn, drains | KubeletRestart, once, controlPlaneBusy},
-	{"No other control-plane node has a slot, if it is one", "", WaitTurn, repairs, once, controlPlaneInSlot},
-	{"No node that comes before it is still downloading", "", WaitTurn, Update, once, earlierNodeDownloading},
-	{"The other nodes are done or stuck, if the leading controller runs on it", "", WaitTurn, drains, once, leaderGoesLast},
+	{"Its kubelet and its daemon report the same boot", "", WaitNotReady, drains, Once, bootsDiffer},
+	{"The pool is neither halted nor invalid, or the node goes back", "", WaitPool, drains, Once, poolStopped},
+	{"The pool is not paused", "rollout.paused", WaitPaused, drains | KubeletRestart, UntilReboot, poolPaused},
+	{"Nobody else has cordoned it, or is removing it", "", WaitOthers, anyKind, UntilReboot, takenByOthers},
+	{"It can take work, or our last update may be why not", "", WaitNotReady, drains, Once, ailing},
+	{"A drain that was skipped is due again", "disruption.drain.onBlocked", WaitSkipped, drains, Once, drainSkipped},
+	{"A window is open, and no freeze in force", "rollout.windows", WaitWindow, Update | KubeletRestart, UntilPermit, outsideWindow},
+	{"Earlier pools are up to date", "rollout.after", WaitEarlierPool, Update, Once, earlierPoolBehind},
+	{"Every other control-plane node is up, held or not, if it is one", "", WaitQuorum, anyKind, UntilReboot, memberDown},
+	{"Their static pods are Ready; without any, they have been Ready for a minute", "", WaitQuorum, drains | repairs, UntilPermit, memberPodsDown},
+	{"Its drain could end", "disruption.drain", WaitUndrainable, drains, Once, drainCannotEnd},
+	{"It has no pod that finishes by itself, or no other node can go", "disruption.drain.waitFor", WaitPodsToFinish, drains, Once, podsToFinish},
+	{"No pod would notice the restart, with `Auto`", "globalPullSecret.kubeletRestart", WaitPodsToFinish, KubeletRestart, UntilPermit, restartWouldHarm},
+	{"The canaries have passed, or it is to be one", "rollout.canary", WaitCanary, Update, Once, canariesPending},
+	{"Its kubelet is not being restarted", "", WaitBudget, drains, Once, kubeletRestarting},
+	{"The pool's budget has room", "rollout.maxUnavailable", WaitBudget, drains | KubeletRestart, Once, poolBudgetSpent},
+	{"The budget that all pools share has room, if the chart sets one", "", WaitBudget, drains | KubeletRestart, Once, clusterBudgetSpent},
+	{"Slots alone do not fill either budget", "rollout.maxUnavailable", WaitBudget, repairs, Once, slotsFillBudget},
+	{"Nodes that have slots are in its domain", "rollout.topologyKey", WaitTurn, anyKind, Once, otherDomainOut},
+	{"No other control-plane node is out or downloading, if it is one", "", WaitTurn, drains | KubeletRestart, Once, controlPlaneBusy},
+	{"No other control-plane node has a slot, if it is one", "", WaitTurn, repairs, Once, controlPlaneInSlot},
+	{"No node that comes before it is still downloading", "", WaitTurn, Update, Once, earlierNodeDownloading},
+	{"The other nodes are done or stuck, if the leading controller runs on it", "", WaitTurn, drains, Once, leaderGoesLast},
+	{"Its pods have been looked at", "", WaitPreview, drains, Once, drainUnseen},
+	{"Its pods have been looked at, if its kubelet is older than 1.35", "", WaitPreview, KubeletRestart, Once, restartUnseen},
 }
 
-// ReturnGates come between a node's return on the permitted image and the release of its slot.
+// ReturnGates come between a node's return from its reboot and the release of its slot.
 var ReturnGates = []Gate{
-	{"Its `postReboot` hooks have passed", "hooks.postReboot", WaitHook, Update | Repair, once, postRebootHooksRunning},
-	{"It has been uncordoned", "", WaitReturn, drains | repairs, once, uncordoning},
-	{"It has been Ready for long enough, without a break", "rollout.minReadySeconds", WaitReturn, drains | repairs, once, readyTooBriefly},
+	{"Its `postReboot` hooks have passed", "hooks.postReboot", WaitHook, Update | Repair, Once, postRebootHooksRunning},
+	{"It has been uncordoned", "", WaitReturn, drains | repairs, Once, uncordoning},
+	{"Its network is up, and the static and DaemonSet pods that were Ready are so again", "rollout.healthGate", WaitHealth, drains | repairs, Once, podsNotBack},
+	{"It has been Ready for long enough, without a break", "rollout.minReadySeconds", WaitReturn, drains | repairs, Once, readyTooBriefly},
+	{"The owners of the pods that it lost have as many Ready as before, or five minutes have passed", "rollout.healthGate", WaitWorkloads, drains | repairs, Once, workloadsShort},
+}
+
+// AbortGates come between the uncordon of a node that was not rebooted and the release of its slot.
+var AbortGates = []Gate{
+	{"The pods that were Ready before its failed update are so again", "rollout.healthGate", WaitHealth, repairs, Once, podsNotBack},
+	{"The owners of the pods that it lost have as many Ready as before, or five minutes have passed", "rollout.healthGate", WaitWorkloads, drains | repairs, Once, workloadsShort},
 }
 
 // firstClosed returns the wait at the first of the gates that is closed to that kind of slot.
 func (n *node) firstClosed(gates []Gate, kind SlotKind) (outcome, bool) {
+	return n.closedAgain(gates, kind, Once)
+}
+
+// closedAgain is firstClosed among the gates that are in force for at least that span.
+func (n *node) closedAgain(gates []Gate, kind SlotKind, span Span) (outcome, bool) {
 	for i := range gates {
-		if wait, closed := gates[i].check(n, kind); closed {
-			return wait, true
+		if gate := &gates[i]; gate.InForce >= span && kind.In(gate.Kinds) {
+			if why, closed := gate.closed(n); closed {
+				return outcome{wait: gate.Wait, explanation: why}, true
+			}
 		}
 	}
 	return outcome{}, false
-}
-
-// closedAgain is firstClosed for a node that has passed the gates already.
-func (n *node) closedAgain(gates []Gate, kind SlotKind) (outcome, bool) {
-	for i := range gates {
-		if !gates[i].Recheck {
-			continue
-		}
-		if wait, closed := gates[i].check(n, kind); closed {
-			return wait, true
-		}
-	}
-	return outcome{}, false
-}
-
-func (g *Gate) check(n *node, kind SlotKind) (outcome, bool) {
-	if !kind.In(g.Kinds) {
-		return outcome{}, false
-	}
-	why, closed := g.closed(n)
-	return outcome{wait: g.Wait, explanation: why}, closed
 }

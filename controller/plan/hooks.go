@@ -44,6 +44,8 @@ const (
 type HookReport struct {
 	Run   HookRun
 	State HookState
+	// NeverRan means that the Job failed before any of its containers started.
+	NeverRan bool
 	// Detail names the Job, and says why it is stuck or has failed.
 	Detail string
 }
@@ -109,12 +111,14 @@ func (n *node) runHooks(point HookPoint) (explanation, bool) {
 	return why, true
 }
 
-// noteFailedCheck keeps a node that failed a postReboot hook out of service,
-// whatever becomes of its pool's target.
+// noteFailedCheck keeps a node that failed a postReboot hook or the health gate out
+// of service, whatever becomes of its pool's target.
 func (n *node) noteFailedCheck() {
 	if point, failed := n.failedHook(); failed && point == PostReboot {
 		n.slot.UnhealthyBoot = n.host.Boot
 		n.slot.HookAttempt++
+	} else if n.failedHealthGate().detail != "" {
+		n.slot.UnhealthyBoot, n.slot.Health, n.slot.Ready = n.host.Boot, Health{}, Readiness{}
 	}
 }
 
@@ -129,7 +133,7 @@ func (n *node) keepPostRebootJob() {
 	}
 }
 
-// unhealthy reports whether the boot that the node is in has failed a postReboot hook.
+// unhealthy reports whether the boot that the node is in has failed its checks.
 func (n *node) unhealthy() bool {
 	return n.slot != nil && n.slot.UnhealthyBoot.ID != "" && n.slot.UnhealthyBoot == n.host.Boot
 }

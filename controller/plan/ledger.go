@@ -28,6 +28,8 @@ type Ledger struct {
 	Failures []Failure `json:"failures,omitempty"`
 	Canaries []Canary  `json:"canaries,omitempty"`
 	Skips    []Skip    `json:"skips,omitempty"`
+	// Vacancies are in the order in which they arose.
+	Vacancies []Vacancy `json:"vacancies,omitempty"`
 }
 
 // Slot is one node's share of its pool's budget.
@@ -47,7 +49,11 @@ type Slot struct {
 	Repair bool `json:"repair,omitempty"`
 	// Rollback means that the node goes back from a rejected image.
 	Rollback bool `json:"rollback,omitempty"`
-	// UnhealthyBoot is the last that failed a postReboot hook.
+	// Members is the size of the control plane, for a node that is part of it.
+	Members int `json:"members,omitempty"`
+	// Removed means that someone has announced the node's removal.
+	Removed bool `json:"removed,omitempty"`
+	// UnhealthyBoot is the last that failed a postReboot hook or the health gate.
 	UnhealthyBoot v1alpha1.Boot `json:"unhealthyBoot,omitzero"`
 
 	// OldDigest is what the node ran when it got the slot. A mark does not have it.
@@ -60,12 +66,14 @@ type Slot struct {
 	Checking bool `json:"checking,omitempty"`
 	// CordonedAt is when the drain began, if that was not at the grant.
 	CordonedAt metav1.Time `json:"cordonedAt,omitzero"`
+	Progress   Progress    `json:"progress,omitzero"`
 	// DrainedAt is when the wait for its volumes began.
 	DrainedAt metav1.Time `json:"drainedAt,omitzero"`
 	// Heartbeat is the kubelet's last before the permit.
 	Heartbeat metav1.Time `json:"heartbeat,omitzero"`
 	// Ready is how long it has been back in service.
-	Ready Readiness `json:"ready,omitzero"`
+	Ready  Readiness `json:"ready,omitzero"`
+	Health Health    `json:"health,omitzero"`
 }
 
 // SlotKind is what a slot is for. Kinds are bits, so that one value can be a set of them.
@@ -114,7 +122,7 @@ func (s *Slot) permitPlanned() bool { return !s.Heartbeat.IsZero() }
 // Equal reports whether the two ledgers would be stored alike.
 func (l Ledger) Equal(other Ledger) bool {
 	return slices.Equal(l.Slots, other.Slots) && slices.Equal(l.Failures, other.Failures) &&
-		slices.Equal(l.Canaries, other.Canaries) && slices.Equal(l.Skips, other.Skips)
+		slices.Equal(l.Canaries, other.Canaries) && slices.Equal(l.Skips, other.Skips) && slices.Equal(l.Vacancies, other.Vacancies)
 }
 
 // MarkedSlot returns the slot that a Node's marks say it has.

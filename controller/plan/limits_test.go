@@ -68,6 +68,7 @@ func TestABurstOfRoutineChangesIsSpreadOverPasses(t *testing.T) {
 	w := newWorld(t, 1, nil)
 	w.elapse(time.Hour) // Early in a rollout, n1 would let the joining nodes go first.
 	w.runDaemon("n1", v1alpha1.ReasonStaged)
+	w.apply(plan.Next(w.snapshot())) // Its drain is previewed.
 	w.maxRoutine = 3
 	for i := range 10 {
 		w.addNode(fmt.Sprint("joining-", i))

@@ -24,6 +24,9 @@ func (p *pass) loadNodes() {
 		n.leads, n.controlPlane = n.Name == p.snapshot.LeaderNode, runsControlPlane(n.Object)
 		n.loadSlot(slots)
 		n.findOwner()
+		if n.slot != nil {
+			n.noteRemoval()
+		}
 		if n.pool != nil {
 			n.pool.add(n)
 		}

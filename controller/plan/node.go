@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -31,20 +32,27 @@ type facts struct {
 	leaving bool
 	desired desiredImage
 	failure *Failure
+	// behindSince is when the first of the nodes on its image took that.
+	behindSince time.Time
 	// domain is its value for the pool's topologyKey.
 	domain string
 	// leads means that this controller runs there.
 	leads        bool
 	controlPlane bool
+	// mark is the slot that its Node is marked with; zero if none.
+	mark marks.Slot
 	// inLedger means that the stored ledger has a slot for it.
 	inLedger bool
 }
 
 // draft is what handlers edit: the node's entries in the ledger, and its BootcNode's spec.
 type draft struct {
-	slot   *Slot
-	canary *Canary
-	skip   *Skip
+	slot    *Slot
+	canary  *Canary
+	skip    *Skip
+	podTask *PodTask
+	// reserved means that it has a place in the budgets for this pass, and no slot yet.
+	reserved bool
 	// spec is compared with ==, so its pointers are replaced only for a real change.
 	spec v1alpha1.BootcNodeSpec
 	// step is the reason for a change to spec.
@@ -66,24 +74,23 @@ func (n *node) held() bool { return n.Object != nil && marks.Held(n.Object) }
 // takesPart reports whether the node stays in its pool, and is not on hold.
 func (n *node) takesPart() bool { return n.pool != nil && !n.leaving && !n.held() }
 
-func (n *node) marked() bool {
-	_, marked := n.Object.Annotations[v1alpha1.SlotAnnotation]
-	return marked
-}
+func (n *node) marked() bool { return n.mark.ID != "" }
 
-// unreported stands for the Ready condition of a Node that has none.
+// unreported stands for a condition that a Node does not have.
 var unreported corev1.NodeCondition
 
-func (n *node) readyCondition() *corev1.NodeCondition {
+func (n *node) condition(kind corev1.NodeConditionType) *corev1.NodeCondition {
 	if n.Object != nil {
 		for i := range n.Object.Status.Conditions {
-			if condition := &n.Object.Status.Conditions[i]; condition.Type == corev1.NodeReady {
+			if condition := &n.Object.Status.Conditions[i]; condition.Type == kind {
 				return condition
 			}
 		}
 	}
 	return &unreported
 }
+
+func (n *node) readyCondition() *corev1.NodeCondition { return n.condition(corev1.NodeReady) }
 
 func (n *node) ready() bool { return n.readyCondition().Status == corev1.ConditionTrue }
 
@@ -153,9 +160,6 @@ func (n *node) hasStaged(digest string) bool {
 	}
 	return n.answered() && n.activity() == v1alpha1.ReasonStaged && n.askedFor(digest) && waiting.Is(digest, n.spec.PlatformDigest)
 }
-
-// usesBudget reports whether the node counts as out of service.
-func (n *node) usesBudget() bool { return n.slot != nil || !n.ready() && !n.held() }
 
 // updating reports whether the node has a slot for a change of image.
 func (n *node) updating() bool { return n.slot != nil && n.slot.Kind() != KubeletRestart }

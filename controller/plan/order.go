@@ -25,41 +25,80 @@ type queue struct {
 	downloading *node
 	// earlierPool says which pool must go first; empty if none.
 	earlierPool string
+	// noOtherCanGo means that only nodes whose pods have yet to finish are left.
+	noOtherCanGo bool
 }
 
 func (p *pass) measureQueue(pool *pool) queue {
 	q := queue{proving: pool.provesTarget(), earlierPool: p.awaitedPool(pool)}
 	if q.proving {
-		q.canaries = pool.wantedCanaries() - len(pool.canaries)
+		q.canaries = int(pool.canarySpec().Nodes) - len(pool.canaries)
 	}
 	for _, n := range pool.nodes {
 		if n.slot != nil {
-			q.enter(n)
+			q.enter(n, n.slot.Kind())
 		}
 	}
 	return q
 }
 
-// enter counts a node that has a slot.
-func (q *queue) enter(n *node) {
+// enter counts a node that has a slot, or is about to.
+func (q *queue) enter(n *node, kind SlotKind) {
 	q.inSlot = n
-	if n.updating() {
+	if kind != KubeletRestart {
 		q.canaries--
 	}
 }
 
-// sortNodes puts a pool's nodes in the order in which they take their turns:
-// domain by domain, with nodes that were skipped late, and the leader's last.
+// sortNodes puts a pool's nodes in the order in which they take their turns: the furthest behind
+// first, so that a short window starves none. Among equals it goes domain by domain,
+// with nodes that were skipped late, and the leader's last.
 func (p *pool) sortNodes() {
+	p.dateImages()
 	last := ""
 	if leader := slices.IndexFunc(p.nodes, func(n *node) bool { return n.leads }); leader >= 0 {
 		last = p.nodes[leader].domain
 	}
 	slices.SortStableFunc(p.nodes, func(a, b *node) int {
 		return cmp.Or(
-			falseFirst(a.leads, b.leads), falseFirst(a.skip != nil, b.skip != nil),
+			a.behindSince.Compare(b.behindSince), falseFirst(a.leads, b.leads), falseFirst(a.skip != nil, b.skip != nil),
 			falseFirst(a.domain == last, b.domain == last), cmp.Compare(a.domain, b.domain))
 	})
+}
+
+// dateImages gives nodes on the same image the same date, so that their order does not depend on the last rollout's.
+func (p *pool) dateImages() {
+	since := map[string]time.Time{}
+	for _, n := range p.nodes {
+		image, taken := n.imageAge()
+		if first, known := since[image]; !known || taken.Before(first) {
+			since[image] = taken
+		}
+	}
+	for _, n := range p.nodes {
+		image, _ := n.imageAge()
+		n.behindSince = since[image]
+	}
+}
+
+// imageAge returns the image that an update gave the node, and when. Those that
+// came with their nodes cannot be dated, and count as one and as the oldest.
+func (n *node) imageAge() (digest string, taken time.Time) {
+	if previous := &n.spec.Previous; n.host.Booted.Is(previous.ReplacedBy) {
+		return previous.ReplacedBy, previous.ReplacedAt.Time
+	}
+	return "", time.Time{}
+}
+
+// poolsByNeed orders the pools by their queued nodes, so that none starves in a budget that all share.
+func (p *pass) poolsByNeed() []*pool {
+	since := make(map[*pool]time.Time, len(p.pools))
+	for _, pool := range p.pools {
+		if i := slices.IndexFunc(pool.nodes, func(n *node) bool { return n.stage == stageQueued }); i >= 0 {
+			since[pool] = pool.nodes[i].behindSince
+		}
+	}
+	return slices.SortedStableFunc(slices.Values(p.pools), func(a, b *pool) int { return since[a].Compare(since[b]) })
 }
 
 func falseFirst(a, b bool) int {
@@ -91,7 +130,7 @@ func earlierNodeDownloading(n *node) (explanation, bool) {
 // yet. That makes the order one that can be forecast.
 func (n *node) keepsItsTurn() bool {
 	began := ResolveAfter(n.pool.Object, n.pool.Target.Digest)
-	if began.IsZero() || n.slot != nil || n.skip != nil || n.problem() != "" {
+	if began.IsZero() || n.slot != nil || n.skip != nil || n.problem() != "" || n.outage() != "" {
 		return false
 	}
 	switch wait := n.outcome.wait; {
@@ -104,16 +143,18 @@ func (n *node) keepsItsTurn() bool {
 }
 
 func leaderGoesLast(n *node) (explanation, bool) {
-	return because("and goes last, since the controller runs there"), n.leads && slices.ContainsFunc(n.pool.nodes, (*node).aheadOfLeader)
+	ahead := func(other *node) bool {
+		return other != n && !other.behindSince.After(n.behindSince) && (other.inLine() || other.updating() && other.problem() == "")
+	}
+	return because("and goes last, since the controller runs there"), n.leads && slices.ContainsFunc(n.pool.nodes, ahead)
 }
 
-// aheadOfLeader reports whether the leader's node should still let this one go
-// first. It does not wait for one that is stuck, or has nowhere to go.
-func (n *node) aheadOfLeader() bool {
+// inLine reports whether the node is on its way to a slot, and nothing of its own holds it up.
+func (n *node) inLine() bool {
 	switch n.outcome.wait {
-	case WaitPool, WaitNotReady, WaitHost, WaitSoak:
-		return false
+	case WaitDownload, WaitStagingLimit, WaitPreview, WaitBudget, WaitTurn, WaitCanary, WaitDaemon:
+		return !n.updating() && n.DaemonRunning && n.problem() == "" && n.outage() == ""
 	default:
-		return !n.leads && n.behind() && n.DaemonRunning && n.problem() == ""
+		return false
 	}
 }

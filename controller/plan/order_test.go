@@ -21,6 +21,7 @@ func (w *world) label(key, value string, names ...string) {
 }
 
 func wideOpen(spec *v1alpha1.BootcNodePoolSpec) {
+	spec.Rollout.Canary = noCanary
 	spec.Rollout.MaxUnavailable = new(intstr.FromString("100%"))
 }
 
@@ -128,6 +129,7 @@ func TestTheLeadersNodeGoesLast(t *testing.T) {
 func TestOneControlPlaneNodeIsOutOrDownloadingAtATime(t *testing.T) {
 	w := newWorld(t, 2, wideOpen)
 	w.label("node-role.kubernetes.io/control-plane", "", "n1", "n2")
+	w.addEverywhere(v1alpha1.KindStaticPod, "etcd")
 	assert.Equal(t, []string{"n1 Stage"}, w.takeSteps())
 	w.finishDownloads("n1")
 	assert.Equal(t, []string{"n2 Stage"}, w.takeSteps())

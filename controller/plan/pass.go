@@ -33,6 +33,7 @@ func Next(snapshot Snapshot) Plan {
 	for _, n := range p.nodes {
 		p.collect(n)
 	}
+	p.collectCanaries()
 	p.plan.Pools = p.reports()
 	return p.plan
 }
@@ -42,6 +43,7 @@ func decide(snapshot Snapshot) *pass {
 	p.loadPools()
 	p.loadNodes()
 	p.loadCanaries()
+	p.loadVacancies()
 	// Failures come before any step, so that one stops its pool in the pass that finds it.
 	p.recordFailures()
 	p.loadSkips()
@@ -53,6 +55,7 @@ func decide(snapshot Snapshot) *pass {
 	for _, n := range p.nodes {
 		n.advanceSoak()
 		n.advanceSlot()
+		n.protectCanary()
 		n.advanceMembership()
 	}
 	for _, pool := range p.pools {
@@ -60,7 +63,7 @@ func decide(snapshot Snapshot) *pass {
 		pool.advanceNodesInService()
 	}
 	p.cluster = p.clusterCapacity()
-	for _, pool := range p.pools {
+	for _, pool := range p.poolsByNeed() {
 		p.grantSlots(pool)
 	}
 	return p
@@ -98,13 +101,13 @@ func (n *node) changeNode(step Step, edit func(*corev1.Node)) {
 	n.pass.plan.Nodes = append(n.pass.plan.Nodes, NodeChange{Step: step, Pool: n.spec.Pool, Before: n.Object, After: after})
 }
 
-// collect adds a node's ledger entries, and any change to its BootcNode, to the plan.
+// collect adds a node's ledger entries, its task, and any change to its BootcNode, to the plan.
 func (p *pass) collect(n *node) {
 	if n.slot != nil {
 		p.plan.Ledger.Slots = append(p.plan.Ledger.Slots, *n.slot)
 	}
-	if n.canary != nil {
-		p.plan.Ledger.Canaries = append(p.plan.Ledger.Canaries, *n.canary)
+	if n.podTask != nil {
+		p.plan.PodTasks = append(p.plan.PodTasks, *n.podTask)
 	}
 	if n.skip != nil {
 		p.plan.Ledger.Skips = append(p.plan.Ledger.Skips, *n.skip)

@@ -36,6 +36,7 @@ func (n *node) newPermit() *v1alpha1.Permit {
 		Action:          cmp.Or(n.slot.Action, v1alpha1.ActionBootStaged),
 		ImageDigest:     n.slot.Digest,
 		NodeUID:         n.Object.UID,
+		MachineID:       n.machineID(),
 		Boot:            n.host.Boot,
 		AllowSoftReboot: n.updating() && n.pool.spec.Disruption.RebootPolicy == v1alpha1.AllowSoftReboot,
 		// One second more makes up for the part of this one that has gone.

@@ -48,7 +48,7 @@ func (n *node) phase() Phase {
 		return PhaseStaged
 	case stage == stagePreDrain, stage == stageDrain:
 		return PhaseDraining
-	case wait == WaitReturn:
+	case wait == WaitReturn, wait == WaitHealth, wait == WaitWorkloads:
 		return PhaseReturning
 	default:
 		return PhaseRebooting

@@ -21,18 +21,19 @@ import (
 //  2. Store the status of each pool whose target or rejected digests changed.
 //  3. Store Ledger, by a conflict-checked write. If it has not changed, but the plan
 //     Writes, confirm that it is still the stored one: another leader may have moved on.
-//  4. Make the changes, each conflict-checked, in any order, and run the drains and hooks.
+//  4. Make the changes, each conflict-checked, in any order, and run the pod tasks and hooks.
 type Plan struct {
 	Assumptions []Assumption
 	Ledger      Ledger
 	Nodes       []NodeChange
 	BootcNodes  []BootcNodeChange
-	// Drains and Hooks are all that should be running; any other must stop.
-	Drains []Drain
-	Hooks  []HookRun
+	// PodTasks and Hooks are all that should be running; any other must stop.
+	PodTasks []PodTask
+	Hooks    []HookRun
 	// Orphaned are the slots that are freed because their Node was deleted.
-	Orphaned []Slot
-	Pools    []PoolReport
+	Orphaned   []Slot
+	Shortfalls []Shortfall
+	Pools      []PoolReport
 	// WakeAt is the next deadline; zero if only a change can alter the plan.
 	WakeAt time.Time
 }
@@ -62,6 +63,8 @@ const (
 	StepPermit        Step = "Permit"
 	StepRevoke        Step = "Revoke"
 	StepUncordon      Step = "Uncordon"
+	StepProtect       Step = "Protect"
+	StepUnprotect     Step = "Unprotect"
 	StepMark          Step = "Mark"
 	StepPermitRestart Step = "PermitRestart"
 	StepRelease       Step = "Release"

@@ -40,7 +40,7 @@ type pool struct {
 	available       string
 	rejectedDigests []string
 	window          window.State
-	canaries        []*node
+	canaries        []*Canary
 	retry           string
 	// fault is bad input, which stops all new work.
 	fault *Fault
@@ -54,8 +54,10 @@ type pool struct {
 
 	// freeDownloads is what is left of maxStaging.
 	freeDownloads int
-	capacity      capacity
-	queue         queue
+	// failingDownload is a node that keeps its place there although its download fails.
+	failingDownload *node
+	capacity        capacity
+	queue           queue
 }
 
 func (p *pass) loadPools() {
@@ -92,7 +94,7 @@ func newPool(input Pool, snapshot *Snapshot) *pool {
 		window: window.At(object.Spec.Rollout.Windows, object.Spec.Rollout.Freezes, snapshot.Now),
 		// Removing the annotation, as a GitOps tool may, is not a request to retry.
 		retry: cmp.Or(object.Annotations[v1alpha1.RetryAnnotation], object.Status.LastHandledRetry),
-		pending: input.Secret.Pending || trustedCA.Pending || snapshot.Proxy.Pending ||
+		pending: input.Secret.Pending || input.Hooks.Pending || trustedCA.Pending || snapshot.Proxy.Pending ||
 			object.Spec.GlobalPullSecret.Enabled && snapshot.GlobalSecret.Pending && snapshot.GlobalSecret.Problem == "",
 		warnings: slices.Concat(input.Secret.Warnings, trustedCA.Warnings),
 	}
@@ -100,10 +102,13 @@ func newPool(input Pool, snapshot *Snapshot) *pool {
 	loaded.desired = loaded.Target.desired()
 
 	selector, err := parseSelector(object.Spec.NodeSelector)
+	_, waitForErr := parseWaitFor(object.Spec.Disruption.Drain.WaitFor)
 	loaded.selector = selector
-	switch hookProblem := hookProblem(&object.Spec.Hooks, snapshot.HookNamespaces); {
+	switch hookProblem := cmp.Or(hookProblem(&object.Spec.Hooks, snapshot.HookNamespaces), input.Hooks.Problem); {
 	case err != nil:
 		loaded.fault = &Fault{v1alpha1.ReasonInvalidSpec, "spec.nodeSelector: " + err.Error()}
+	case waitForErr != nil:
+		loaded.fault = &Fault{v1alpha1.ReasonInvalidSpec, "spec.disruption.drain.waitFor: " + waitForErr.Error()}
 	case input.Target.Invalid != "":
 		loaded.fault = &Fault{v1alpha1.ReasonInvalidSpec, "spec.image.ref: " + input.Target.Invalid}
 	case input.Secret.Problem != "":
@@ -132,6 +137,18 @@ func parseSelector(selector metav1.LabelSelector) (labels.Selector, error) {
 		return cmp.Compare(a.Key, b.Key)
 	})
 	return metav1.LabelSelectorAsSelector(&ordered)
+}
+
+// parseWaitFor selects every pod if the selector is broken, so that a drain under way evicts none by mistake.
+func parseWaitFor(selector *metav1.LabelSelector) (labels.Selector, error) {
+	if selector == nil {
+		return labels.Nothing(), nil
+	}
+	parsed, err := parseSelector(*selector)
+	if err != nil {
+		return labels.Everything(), err
+	}
+	return parsed, nil
 }
 
 func (p *pool) hasImage() bool { return p.spec.Image != nil }

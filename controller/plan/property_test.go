@@ -49,8 +49,8 @@ func (w *unrulyWorld) pass(t *rapid.T) {
 }
 
 func (w *unrulyWorld) finishDrains() {
-	for _, drain := range w.last.Drains {
-		w.nodes[drain.Node].Drain = plan.DrainReport{SlotID: drain.SlotID, Done: true}
+	for _, task := range w.last.PodTasks {
+		w.drains[task.Node] = &plan.PodReport{ID: task.ID}
 	}
 }
 
@@ -75,7 +75,7 @@ func (w *unrulyWorld) runHost(node *plan.Node, fallBack bool) {
 		w.comeBack(node.Name, spec.Permit.ImageDigest)
 	case permit != nil && permit.ID != spec.RevokedPermit && permit.Boot == status.Boot:
 		require.True(w.t, status.Staged.Is(permit.ImageDigest) || status.Rollback.Is(permit.ImageDigest), "a permit for an image that is not on the host")
-		w.report(node.Name, v1alpha1.ReasonRebooting, nil)
+		w.report(node.Name, v1alpha1.ReasonRebooting, func(status *v1alpha1.BootcNodeStatus) { status.AttemptedPermit = permit.ID })
 		w.down[node.Name] = true
 	case desired == "" || status.Booted.Is(desired):
 		w.report(node.Name, v1alpha1.ReasonIdle, nil)
@@ -126,9 +126,7 @@ func TestTheBudgetHoldsAndThePoolConverges(t *testing.T) {
 			spec.Rollout.MaxUnavailable = new(intstr.FromInt(budget))
 			spec.Rollout.OnFailure = rapid.SampledFrom([]v1alpha1.FailurePolicy{v1alpha1.Halt, v1alpha1.RollBack}).Draw(t, "onFailure")
 			spec.Rollout.MaxFailures = rapid.Int32Range(1, 2).Draw(t, "maxFailures")
-			if rapid.Bool().Draw(t, "canary") {
-				spec.Rollout.Canary = &v1alpha1.Canary{Nodes: 1, SoakSeconds: 60}
-			}
+			spec.Rollout.Canary = rapid.SampledFrom([]*v1alpha1.Canary{nil, {}, {Nodes: 1, SoakSeconds: 60}}).Draw(t, "canary")
 			if rapid.Bool().Draw(t, "hooks") {
 				spec.Hooks = v1alpha1.HooksSpec{PreDrain: hooks("ask"), PostReboot: hooks("check")}
 			}
@@ -174,7 +172,7 @@ func TestTheBudgetHoldsAndThePoolConverges(t *testing.T) {
 
 func TestFiftyNodesAtOnceStayWithinTheBudgetThroughAChangeOfLeader(t *testing.T) {
 	w := newWorld(t, 50, func(spec *v1alpha1.BootcNodePoolSpec) {
-		spec.Rollout.Paused, spec.Rollout.MaxUnavailable = true, new(intstr.FromInt32(5))
+		spec.Rollout.Paused, spec.Rollout.MaxUnavailable, spec.Rollout.Canary = true, new(intstr.FromInt32(5)), &v1alpha1.Canary{}
 	})
 	w.finishDownloads(slices.Sorted(maps.Keys(w.nodes))...)
 	w.rollout().Paused = false

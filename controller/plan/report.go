@@ -21,15 +21,30 @@ type NodeState struct {
 	Until time.Time
 	// Problem is what a person should look at. It makes the node count as degraded.
 	Problem    string
+	Alarm      Alarm
 	UsesBudget bool
 	// Behind means that it keeps its pool from being up to date, and Updated that it is in service on the target.
 	Behind, Updated bool
+	// OnRejected means that it runs the pool's rejected target, or may.
+	OnRejected bool
 	// GoingBack means that it runs a rejected image, and is to return to the one before.
 	GoingBack bool
 	// RestartsKubelet means that the node has a slot for that.
 	RestartsKubelet bool
 	Credentials     CredentialsState
 }
+
+// Alarm is how long a node that is out of service has made no progress.
+type Alarm uint8
+
+// The alarms.
+const (
+	NoAlarm Alarm = iota
+	// AlarmWarning is worth an event.
+	AlarmWarning
+	// AlarmStalled stalls the pool, whatever its other nodes do.
+	AlarmStalled
+)
 
 // Conflict is a node that two pools select.
 type Conflict struct {
@@ -70,23 +85,27 @@ type PoolReport struct {
 }
 
 // Preview reports on the pools for a reader who carries out no plan. Unlike Next, it
-// describes a step that needs a write as yet to come.
-func Preview(snapshot Snapshot) []PoolReport {
+// describes a step that needs a write as yet to come. With the reports of its tasks in the snapshot, it can say more.
+func Preview(snapshot Snapshot) ([]PoolReport, []PodTask) {
 	p := decide(snapshot)
+	var tasks []PodTask
 	for _, n := range p.nodes {
+		if n.podTask != nil {
+			tasks = append(tasks, *n.podTask)
+		}
 		switch draining := n.stage == stagePreDrain || n.stage == stageDrain; {
 		case n.step == StepPermit:
 			n.stage, n.outcome = stageDrain, waitFor(WaitDrain, "drained, and next to reboot")
 		case n.inLedger:
 		case n.step == StepStage && n.outcome.wait == WaitDownload:
 			n.stage, n.outcome, n.slot = stagePending, waitFor(WaitTurn, "next to download"), nil
-		case draining && n.slot != nil:
+		case draining && n.slot != nil, n.outcome.wait == WaitPreview:
 			n.stage, n.outcome, n.slot = stageQueued, waitFor(WaitTurn, "next to be drained"), nil
 		case n.restarting():
 			n.slot = nil
 		}
 	}
-	return p.reports()
+	return p.reports(), tasks
 }
 
 func (p *pass) reports() []PoolReport {
@@ -120,7 +139,7 @@ func (p *pool) report(snapshot *Snapshot) PoolReport {
 func (n *node) state() NodeState {
 	state := NodeState{
 		Name: n.Name, Phase: n.phase(), Wait: n.outcome.wait, Detail: n.outcome.detail, Until: n.outcome.until, Problem: n.problem(),
-		Behind: n.behind(), Updated: n.stage == stageCurrent,
+		Alarm: n.outcome.alarm, Behind: n.behind(), Updated: n.stage == stageCurrent, OnRejected: n.mayRunRejected(),
 		UsesBudget: n.usesBudget(), GoingBack: n.goingBack(), RestartsKubelet: n.restarting(), Credentials: n.credentialsState(),
 	}
 	if state.Problem == "" && state.Credentials.Failed {

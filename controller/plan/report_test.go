@@ -10,7 +10,10 @@ import (
 )
 
 func TestPreviewTellsOfNoStepThatIsOnlyPlanned(t *testing.T) {
-	preview := func(w *world) plan.NodeState { return plan.Preview(w.snapshot())[0].Nodes[0] }
+	preview := func(w *world) plan.NodeState {
+		pools, _ := plan.Preview(w.snapshot())
+		return pools[0].Nodes[0]
+	}
 
 	w := newWorld(t, 1, nil)
 	assert.Equal(t, plan.NodeState{Behind: true, Name: "n1", Phase: plan.PhasePending, Wait: plan.WaitTurn, Detail: "next to download"}, preview(w))
@@ -21,7 +24,8 @@ func TestPreviewTellsOfNoStepThatIsOnlyPlanned(t *testing.T) {
 	w.report("n1", v1alpha1.ReasonStaged, func(status *v1alpha1.BootcNodeStatus) { status.Staged = deployment(newDigest) })
 	assert.Equal(t, plan.NodeState{Behind: true, Name: "n1", Phase: plan.PhaseStaged, Wait: plan.WaitTurn, Detail: "next to be drained"}, preview(w))
 
-	w.reportDrain("n1", plan.DrainReport{Done: true})
+	w.reportDrain("n1", plan.DrainReport{})
+	w.nodes["n1"].Pods = w.drains["n1"]
 	assert.Equal(t, plan.NodeState{Behind: true, Name: "n1", Phase: plan.PhaseDraining, Wait: plan.WaitDrain, Detail: "drained, and next to reboot", UsesBudget: true}, preview(w))
 
 	w.settle()

@@ -38,19 +38,26 @@ func (n *node) advanceRestart() {
 
 // permitRestart marks the Node, and then gives the permit. Pods stay where they are, so there is no cordon.
 func (n *node) permitRestart(wanted bool) {
-	switch mark, _ := marks.SlotOf(n.Object); {
+	switch {
 	case n.mayHaveLostRestartPermit():
 	case n.revoked(n.slot.ID):
 		n.releaseSlot()
 	case wanted && n.pool.pending:
 		// A controller that has just started cannot tell yet, and keeps the slot.
-	case !wanted || !n.owesRestart() || !n.pool.restartsKubelets() || n.overbooked():
+	case !wanted || !n.owesRestart() || !n.pool.restartsKubelets() || n.overbooked() || n.restartGateClosed():
 		n.revoke()
-	case mark.ID != n.slot.ID:
+	case n.restartFlapsPods() && n.ask(PodTask{ID: restartPreview}) == nil:
+	case n.mark.ID != n.slot.ID:
 		n.changeNode(StepMark, func(node *corev1.Node) { marks.Mark(node, n.slot.mark()) })
 	default:
+		n.rememberProbed()
 		n.spec.RestartPermit, n.step = n.newPermit(), StepPermitRestart
 	}
+}
+
+func (n *node) restartGateClosed() bool {
+	_, closed := n.closedAgain(SlotGates, KubeletRestart, UntilPermit)
+	return closed
 }
 
 // awaitKubelet releases the slot once the kubelet has reported again.
@@ -62,7 +69,11 @@ func (n *node) awaitKubelet(permit *v1alpha1.Permit, wanted bool) {
 	}
 	revocationConfirmed := n.revoked(permit.ID) && n.answered() && kubelet.Restarting != permit.ID
 	switch {
-	case handled && n.reportedSince(kubelet.RestartedAt), !handled && revocationConfirmed && n.ready():
+	case handled && n.reportedSince(kubelet.RestartedAt):
+		if !n.takesPart() || n.probedPodsAreBack() {
+			n.releaseSlot()
+		}
+	case !handled && revocationConfirmed && n.ready():
 		n.releaseSlot()
 	case (handled || n.revoked(permit.ID)) && (n.leaving && overdue || n.holdTimedOut()):
 		n.releaseSlot()

@@ -52,6 +52,7 @@ func nameDigest(deployment *v1alpha1.Deployment) string {
 // desirePrevious gives the node its desired image under a rejected target. One that did
 // not take the target, or whose earlier image is rejected too, has none.
 func (n *node) desirePrevious() {
+	n.recoverPrevious()
 	previous := n.spec.Previous
 	digest := v1alpha1.DigestOf(previous.Image)
 	n.desired = desiredImage{}
@@ -59,6 +60,23 @@ func (n *node) desirePrevious() {
 		n.desired = desiredImage{image: previous.Image, digest: digest, digests: []string{digest, previous.PlatformDigest}, back: true}
 		n.chooseWayBack()
 	}
+}
+
+// recoverPrevious asks the host what it ran before, if the BootcNode that knew has been replaced.
+// When that was is unknown, so the image is staged again and /etc is kept.
+func (n *node) recoverPrevious() {
+	earlier, target := n.host.Rollback, &n.pool.Target
+	if n.spec.Previous.ReplacedBy != target.Digest && n.runsTarget() && n.pool.rollsBack() && earlier != nil && !earlier.Is(n.pool.desired.digests...) {
+		repository := cmp.Or(repositoryOf(earlier.Image), target.Repository)
+		n.spec.Previous = v1alpha1.PreviousImage{Image: repository + "@" + nameDigest(earlier), PlatformDigest: earlier.ImageDigest, ReplacedBy: target.Digest}
+	}
+}
+
+// mayRunRejected includes a node that went down to boot the target, and has not been heard from.
+func (n *node) mayRunRejected() bool {
+	permit := n.permit()
+	underWay := permit != nil && permit.ImageDigest == n.pool.Target.Digest && !n.rebootedSince(permit) && !n.revocationConfirmed(permit)
+	return n.pool.rejected() && !n.leaving && (n.runsTarget() || underWay)
 }
 
 // chooseWayBack decides whether a node that goes back may use its rollback
@@ -69,7 +87,7 @@ func (n *node) chooseWayBack() {
 	if restaging && degraded != nil && slices.Contains(cannotStage, degraded.Reason) && n.pass.reached(degraded.LastTransitionTime.Add(restagingTimeout)) {
 		previous.StagingFailed = true
 	}
-	neverInService := n.slot != nil && n.failure != nil && (n.failure.Cause == TimedOut || n.failure.Cause == PostRebootFailed)
+	neverInService := n.slot != nil && n.failure != nil && (n.failure.Cause == TimedOut || n.failure.failedChecks())
 	n.desired.byRollback = previous.StagingFailed || neverInService || !n.pass.reached(previous.ReplacedAt.Add(freshRollback))
 }
 
@@ -97,7 +115,7 @@ func (n *node) recordFailedRollback() {
 		if n.failure != nil {
 			failure.Detail, failure.Halts = clip(n.failure.Describe()), true
 		}
-		pool.failures = append(slices.DeleteFunc(pool.failures, func(other Failure) bool { return other.Node == n.Name }), *failure)
+		pool.failures = append(slices.DeleteFunc(pool.failures, func(other Failure) bool { return n.owns(&other) }), *failure)
 		n.failure = failure
 	}
 }

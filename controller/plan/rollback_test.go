@@ -14,6 +14,8 @@ import (
 
 func (w *world) rollout() *v1alpha1.RolloutSpec { return &w.pool().Object.Spec.Rollout }
 
+var noCanary = &v1alpha1.Canary{Nodes: 0}
+
 // update takes a node that is draining through its reboot into the digest.
 func (w *world) update(name, digest string) {
 	w.permit(name)
@@ -86,7 +88,7 @@ func TestMinReadySecondsHoldsTheSlotAndStartsOverAtAFlap(t *testing.T) {
 func TestMaxFailures(t *testing.T) {
 	t.Run("lets the rollout go on below it", func(t *testing.T) {
 		w := draining(t, 3)
-		w.rollout().MaxFailures = 2
+		w.rollout().MaxFailures, w.rollout().Canary = 2, noCanary
 		w.update("n1", oldDigest)
 		w.update("n2", oldDigest)
 		assert.Empty(t, w.cordoned())
@@ -94,7 +96,7 @@ func TestMaxFailures(t *testing.T) {
 	})
 	t.Run("unless failed nodes fill the budget", func(t *testing.T) {
 		w := rebooting(t, 3)
-		w.rollout().MaxFailures = 2
+		w.rollout().MaxFailures, w.rollout().Canary = 2, noCanary
 		w.elapse(time.Hour)
 		w.comeBack("n1", newDigest)
 		assert.Empty(t, w.cordoned())
@@ -161,6 +163,7 @@ func TestWithoutItsRollbackDeploymentANodeDownloadsWhatItRanBefore(t *testing.T)
 func TestANodeThatIsDownKeepsItsSlotAndIsRolledBackIfItReturns(t *testing.T) {
 	w := rebooting(t, 2)
 	w.rollout().OnFailure = v1alpha1.RollBack
+	w.setReady("n1", false)
 	w.elapse(time.Hour)
 	w.comeBack("n1", newDigest)
 	w.readyRollback()
@@ -174,6 +177,7 @@ func TestACanaryThatIsNotReadyIsRolledBackThoughItFillsTheBudget(t *testing.T) {
 	w := soaking(t)
 	w.rollout().OnFailure, w.rollout().MaxUnavailable = v1alpha1.RollBack, nil
 	w.setReady("n1", false)
+	w.elapse(2 * time.Minute)
 	w.readyRollback()
 	w.update("n1", oldDigest)
 	assert.Empty(t, w.ledger.Slots)
@@ -198,9 +202,11 @@ func TestACanaryThatIsNotReadyWaitsForOtherSlots(t *testing.T) {
 			w.report("n2", v1alpha1.ReasonRebooting, nil)
 			crowd(w)
 			w.setReady("n1", false)
-			w.settle()
+			w.elapse(2 * time.Minute)
 			require.Equal(t, []string{"n2"}, w.slots())
 
+			w.taint("n2", "ToBeDeletedByClusterAutoscaler")
+			w.settle()
 			w.nodes["n2"].Object = nil
 			w.settle()
 			assert.Equal(t, []string{"n1"}, w.slots())
@@ -227,12 +233,12 @@ func TestALateJoinersFailureRollsNothingBack(t *testing.T) {
 	assert.Equal(t, plan.PhaseUpdated, w.state("n1").Phase)
 }
 
-func TestAHostRolledBackByHandIsReportedAndLeftAlone(t *testing.T) {
+func TestAHostRolledBackByHandAfterTheRolloutIsReportedAndLeftAlone(t *testing.T) {
 	w := draining(t, 2)
 	w.update("n1", newDigest)
+	w.update("n2", newDigest)
 	w.comeBack("n1", oldDigest)
 	w.retry("1")
-	w.update("n2", newDigest)
 	assert.Equal(t, "was moved off the target by hand, and is left that way", w.state("n1").Problem)
 	assert.Empty(t, w.failures())
 	assert.Empty(t, w.cordoned())

@@ -45,7 +45,7 @@ func TestBudget(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, 5, func(spec *v1alpha1.BootcNodePoolSpec) {
-				spec.Rollout.Paused, spec.Rollout.MaxUnavailable = true, &test.limit
+				spec.Rollout.Paused, spec.Rollout.MaxUnavailable, spec.Rollout.Canary = true, &test.limit, noCanary
 			})
 			w.finishDownloads("n1", "n2", "n3", "n4", "n5")
 			require.Empty(t, w.cordoned(), "paused")
@@ -157,9 +157,10 @@ func TestProof(t *testing.T) {
 func TestAnOverdueDrainNeverReboots(t *testing.T) {
 	w := draining(t, 2)
 	w.pool().Object.Spec.Rollout.DrainTimeoutSeconds = 60
-	w.reportDrain("n1", plan.DrainReport{Blocked: true, Detail: "pod shop/db-0 is protected"})
+	w.reportDrain("n1", plan.DrainReport{Remaining: 1, Blocked: true, Detail: "pod shop/db-0 is protected"})
 	assert.Empty(t, w.state("n1").Problem)
-	assert.Equal(t, w.now.Add(61*time.Second), w.last.WakeAt)
+	w.elapse(time.Minute)
+	assert.Equal(t, w.now.Add(time.Second), w.last.WakeAt)
 
 	w.elapse(24 * time.Hour)
 	assert.Equal(t, "not drained within 1m0s: pod shop/db-0 is protected", w.state("n1").Problem)
@@ -184,7 +185,7 @@ func TestADrainThatIsNoLongerNeededEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := draining(t, 1)
-			w.reportDrain("n1", plan.DrainReport{Done: true})
+			w.reportDrain("n1", plan.DrainReport{})
 			change(w)
 			steps := w.takeSteps()
 			assert.Equal(t, []string{"n1 Revoke", "n1 Uncordon"}, steps[:2])
@@ -195,11 +196,12 @@ func TestADrainThatIsNoLongerNeededEnds(t *testing.T) {
 }
 
 func TestSomeoneElsesCordonStays(t *testing.T) {
-	w := newWorld(t, 1, nil)
-	w.editNode("n1", func(node *corev1.Node) { node.Spec.Unschedulable = true })
-	w.finishDownloads("n1")
-	w.permit("n1")
+	w := rebooting(t, 1)
+	w.rollout().MinReadySeconds = 60
 	w.comeBack("n1", newDigest)
+	require.Empty(t, w.cordoned())
+	w.setCordon("n1", true)
+	w.elapse(2 * time.Minute)
 	assert.Equal(t, plan.PhaseUpdated, w.state("n1").Phase)
 	assert.Equal(t, []string{"n1"}, w.cordoned())
 	assert.Empty(t, w.nodes["n1"].Object.Annotations)
@@ -207,11 +209,11 @@ func TestSomeoneElsesCordonStays(t *testing.T) {
 
 func TestAnUncordonDuringTheDrainIsUndoneBeforeThePermit(t *testing.T) {
 	w := draining(t, 1)
-	w.reportDrain("n1", plan.DrainReport{Done: true})
+	w.reportDrain("n1", plan.DrainReport{})
 	w.editNode("n1", func(node *corev1.Node) { node.Spec.Unschedulable = false })
 	next := plan.Next(w.snapshot())
 	assert.Empty(t, next.BootcNodes)
-	assert.Empty(t, next.Drains, "stopping the drain forgets its report")
+	assert.Empty(t, next.PodTasks, "stopping the drain forgets its report")
 	require.Len(t, next.Nodes, 1)
 	assert.True(t, next.Nodes[0].After.Spec.Unschedulable)
 }

@@ -36,7 +36,7 @@ func (p *pass) loadSkips() {
 func (n *node) maySkip() bool { return n.skip != nil || n.pass.skips < maxSkips }
 
 // skipDrain pauses twice as long each time, since every attempt evicts the pods that can be.
-func (n *node) skipDrain(timeout time.Duration) {
+func (n *node) skipDrain(timeout time.Duration, detail string) {
 	if n.skip == nil {
 		n.skip = &Skip{Node: n.Name, Digest: n.slot.Digest}
 		n.pass.skips++
@@ -44,7 +44,7 @@ func (n *node) skipDrain(timeout time.Duration) {
 	if skip := n.skip; skip.SlotID != n.slot.ID {
 		skip.Count++
 		pause := min(min(timeout, maxSkipPause)<<min(skip.Count, 15), maxSkipPause)
-		skip.SlotID, skip.Until, skip.Detail = n.slot.ID, metav1.NewTime(n.pass.now.Add(pause)), clip(n.Drain.Detail)
+		skip.SlotID, skip.Until, skip.Detail = n.slot.ID, metav1.NewTime(n.pass.now.Add(pause)), clip(detail)
 	}
 }
 

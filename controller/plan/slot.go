@@ -12,10 +12,12 @@ import (
 func (n *node) loadSlot(ledger map[string]Slot) {
 	slot, found := ledger[n.Name]
 	n.inLedger = found
-	if !found && n.Object != nil {
-		if slot, found = MarkedSlot(n.Object); found {
-			n.assumeCurrent()
-		}
+	if n.Object != nil {
+		n.mark, _ = marks.SlotOf(n.Object)
+	}
+	if !found && n.marked() {
+		slot, found = MarkedSlot(n.Object)
+		n.assumeCurrent()
 	}
 	if found {
 		n.slot = new(slot)
@@ -34,9 +36,11 @@ func (n *node) advanceSlot() {
 	if n.Object == nil || n.Object.UID != n.slot.NodeUID {
 		n.assumeCurrent()
 		n.pass.plan.Orphaned = append(n.pass.plan.Orphaned, *n.slot)
+		n.recordVacancy()
 		n.freeSlot()
 		return
 	}
+	n.noteMembers()
 	switch {
 	case !n.held():
 		n.slot.HeldSince = metav1.Time{}
@@ -48,6 +52,12 @@ func (n *node) advanceSlot() {
 		n.advanceRestart()
 	} else {
 		n.run(n.classifyInSlot())
+	}
+}
+
+func (n *node) noteMembers() {
+	if n.controlPlane && n.slot.Members == 0 {
+		n.slot.Members = len(n.pass.controlPlane)
 	}
 }
 
@@ -64,6 +74,11 @@ func (n *node) wantsReboot() bool {
 func (n *node) releaseSlot() outcome {
 	if why, pending := uncordoning(n); pending {
 		return outcome{wait: WaitReturn, explanation: why}
+	}
+	if n.updating() && n.takesPart() && n.ready() {
+		if wait, closed := n.firstClosed(AbortGates, n.slot.Kind()); closed {
+			return wait
+		}
 	}
 	// A cache that has yet to show the cordon has no marks either.
 	n.assumeCurrent()

@@ -46,6 +46,8 @@ type Pool struct {
 	Secret Delivery
 	// SecretVersion is the version of the pool's Secret that Secret.Hash stands for.
 	SecretVersion v1alpha1.SecretVersion
+	// Hooks has a Problem if one of their CronJobs is missing.
+	Hooks Delivery
 }
 
 // GlobalSecret is the merged credentials for kubelets.
@@ -95,18 +97,9 @@ type Node struct {
 	// Bootc is nil if there is no such BootcNode.
 	Bootc         *v1alpha1.BootcNode
 	DaemonRunning bool
-	Drain         DrainReport
-	Hook          HookReport
+	// Pods is the report of the node's PodTask; nil if there is none.
+	Pods *PodReport
+	Hook HookReport
 	// WriteError is why the API server refused the last change to either object.
 	WriteError string
-}
-
-// DrainReport is the outcome of the latest pass over a node's pods.
-type DrainReport struct {
-	SlotID string
-	Done   bool
-	// Blocked means that some pod was not even asked to end.
-	Blocked bool
-	// Detail names the pods that remain, and what protects them.
-	Detail string
 }

@@ -108,6 +108,7 @@ type explanation struct {
 	detail  string
 	until   time.Time
 	problem string
+	alarm   Alarm
 }
 
 func because(detail string) explanation { return explanation{detail: detail} }

@@ -7,7 +7,7 @@ func (n *node) slotLapsed() bool {
 	if n.revoked(n.slot.ID) || !n.wantsReboot() {
 		return true
 	}
-	_, closed := n.closedAgain(SlotGates, n.slot.Kind())
+	_, closed := n.closedAgain(SlotGates, n.slot.Kind(), UntilPermit)
 	return closed || n.overbooked() || n.answered() && !n.hasStaged(n.slot.Digest)
 }
 
@@ -18,6 +18,7 @@ func handleAbort(n *node) outcome {
 	switch {
 	case !n.revoked(n.slot.ID):
 		n.revoke()
+		n.rememberEvicted()
 		return waitFor(WaitReturn, "returning to service without a reboot")
 	case n.activity() == v1alpha1.ReasonRebooting && n.takesPart():
 		return waitFor(WaitReboot, "rebooting, though not under a permit")
@@ -25,6 +26,13 @@ func handleAbort(n *node) outcome {
 		return nodeDown("out of service and not Ready")
 	default:
 		return n.releaseSlot()
+	}
+}
+
+// rememberEvicted keeps the census of an aborted drain, which would go with the Node's mark.
+func (n *node) rememberEvicted() {
+	if n.baseline() == &noBaseline && len(n.mark.Workloads) > 0 {
+		n.spec.Baseline = &v1alpha1.Baseline{Slot: n.slot.ID, Boot: n.host.Boot, Workloads: n.mark.Workloads}
 	}
 }
 

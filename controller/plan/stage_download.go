@@ -1,22 +1,53 @@
 package plan
 
-import "bootlace/controller/api/v1alpha1"
+import (
+	"cmp"
+
+	"bootlace/controller/api/v1alpha1"
+)
 
 // advanceNodesInService handles the pool's nodes that have no slot for their image, in
 // order, so that the first of them get the places in maxStaging.
 func (p *pool) advanceNodesInService() {
-	p.freeDownloads = p.maxStaging()
-	for _, n := range p.nodes {
-		if n.downloading() {
-			p.freeDownloads--
-		}
-	}
+	p.countDownloads()
 	for _, n := range p.nodes {
 		if !n.updating() && !n.leaving {
 			n.dropRevokedPermit()
 			n.run(n.classifyInService())
 		}
 	}
+}
+
+// countDownloads lets a failing download give up its place only if the fault seems to be that node's
+// own. Otherwise each failure would admit another node, until all of them stormed the registry.
+func (p *pool) countDownloads() {
+	var failing []*node
+	proved := false
+	p.freeDownloads = p.maxStaging()
+	for _, n := range p.nodes {
+		switch {
+		case n.downloading():
+			p.freeDownloads--
+		case n.downloadFails():
+			failing = append(failing, n)
+		default:
+			proved = proved || n.host.Staged.Is(n.desired.digests...) || n.host.Booted.Is(n.desired.digests...)
+		}
+	}
+	// With a single place, only a second node can tell whose fault it is.
+	common := !proved && (len(failing) > 1 || p.maxStaging() > 1)
+	for _, n := range failing {
+		if common || n.host.Throttled {
+			p.freeDownloads--
+			p.failingDownload = cmp.Or(p.failingDownload, n)
+		}
+	}
+}
+
+func (n *node) downloadFails() bool {
+	degraded := n.degraded()
+	return degraded != nil && degraded.Reason == v1alpha1.ReasonStagingFailed &&
+		n.askedFor(n.desired.digest) && n.takesPart() && n.ready() && n.DaemonRunning
 }
 
 // handlePending lets a node that has not been asked for its image begin.
@@ -32,7 +63,7 @@ func handlePending(n *node) outcome {
 
 // handleDownload asks the host for its image, and waits until that is staged.
 func handleDownload(n *node) outcome {
-	if wait, closed := n.closedAgain(DownloadGates, n.desired.kind()); closed {
+	if wait, closed := n.closedAgain(DownloadGates, n.desired.kind(), UntilPermit); closed {
 		return wait
 	}
 	if n.mayStart() {
@@ -91,5 +122,8 @@ func hostUnsuited(n *node) (explanation, bool) {
 func poolStopped(n *node) (explanation, bool) { return explanation{}, !n.mayStart() }
 
 func stagingFull(n *node) (explanation, bool) {
+	if failing := n.pool.failingDownload; failing != nil {
+		return because("waiting for room in maxStaging, while the download fails on " + failing.Name), n.pool.freeDownloads <= 0
+	}
 	return because("waiting for room in maxStaging"), n.pool.freeDownloads <= 0
 }

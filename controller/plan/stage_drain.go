@@ -5,80 +5,135 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan/marks"
 )
 
-// detachTimeout bounds the wait for volumes, since those of DaemonSets never detach.
-const detachTimeout = 2 * time.Minute
+const (
+	// detachTimeout bounds the wait for volumes, since those of DaemonSets never detach.
+	detachTimeout = 2 * time.Minute
+	// progressInterval is how often a drain's progress is stored. One that is shorter costs no write.
+	progressInterval = time.Minute
+	// stallTimeout makes ten minutes, with the interval by which progress may be stored late.
+	stallTimeout = 10*time.Minute - progressInterval
+)
 
-// Drain asks for a cordoned node's pods to be evicted.
-type Drain struct {
-	Node   string
-	SlotID string
-	// KeepEmptyDirs makes pods that have one block the drain.
-	KeepEmptyDirs bool
-	// EvictUnmanaged keeps pods with no owner from blocking it.
-	EvictUnmanaged bool
-	// Force deletes the pods that would block it.
-	Force bool
+// Progress is the last sign that a drain moves.
+type Progress struct {
+	At        metav1.Time `json:"at,omitzero"`
+	Remaining int         `json:"remaining"`
 }
 
-// NewDrain returns a node's drain as the pool's options have it, with no slot and no force.
-func NewDrain(node string, pool *v1alpha1.BootcNodePoolSpec) Drain {
+// NewDrain returns the rules that a pool sets for its drains.
+func NewDrain(pool *v1alpha1.BootcNodePoolSpec) Drain {
 	options := &pool.Disruption.Drain
-	return Drain{Node: node, EvictUnmanaged: options.DeleteUnmanagedPods, KeepEmptyDirs: options.DeleteEmptyDirData != nil && !*options.DeleteEmptyDirData}
+	waitFor, _ := parseWaitFor(options.WaitFor) // The pool reports the error.
+	return Drain{
+		KeepPods: options.Mode == v1alpha1.DrainNone, WaitFor: waitFor,
+		KeepEmptyDirs: options.DeleteEmptyDirData != nil && !*options.DeleteEmptyDirData, EvictUnmanaged: options.DeleteUnmanagedPods,
+	}
 }
+
+func (n *node) cordoned() bool { return n.Object.Spec.Unschedulable && n.mark.ID == n.slot.ID }
+
+func (n *node) cordon() {
+	mark := n.slot.mark()
+	mark.CordonedAt = n.pass.now
+	if preview := n.podReport(drainPreview); preview != nil {
+		mark.Census = preview.Drain.Census
+	}
+	n.changeNode(StepCordon, func(node *corev1.Node) { marks.Cordon(node, mark) })
+}
+
+func (n *node) drainBegan() metav1.Time { return cmp.Or(n.slot.CordonedAt, n.slot.GrantedAt) }
 
 // handleDrain cordons the node, has its pods evicted, and then gives the permit.
 func handleDrain(n *node) outcome {
 	slot, repair := n.slot, n.slot.Kind().In(repairs)
-	if !marks.Cordoned(n.Object, slot.ID) {
-		n.changeNode(StepCordon, func(node *corev1.Node) { marks.Cordon(node, slot.mark()) })
-		if (slot.PreDrainPassed > 0 || repair) && slot.CordonedAt.IsZero() {
-			slot.CordonedAt = n.pass.now
-		}
+	if (slot.PreDrainPassed > 0 || repair) && slot.CordonedAt.IsZero() {
+		slot.CordonedAt = n.pass.now
+	}
+	if !n.cordoned() {
+		n.cordon()
 		return waitFor(WaitDrain, "draining")
 	}
 
-	timeout, options := seconds(n.pool.spec.Rollout.DrainTimeoutSeconds), n.pool.spec.Disruption.Drain
-	overdue := timeout > 0 && n.pass.reached(cmp.Or(slot.CordonedAt, slot.GrantedAt).Add(timeout+time.Second))
-	drain := NewDrain(n.Name, n.pool.spec)
-	drain.SlotID, drain.Force = slot.ID, overdue && options.OnBlocked == v1alpha1.BlockedForce
-	n.pass.plan.Drains = append(n.pass.plan.Drains, drain)
-	switch {
-	case n.Drain.SlotID != slot.ID:
+	timeout, onBlocked := seconds(n.pool.spec.Rollout.DrainTimeoutSeconds), n.pool.spec.Disruption.Drain.OnBlocked
+	overdue := timeout > 0 && n.pass.reached(n.drainBegan().Add(timeout+time.Second))
+	drain := NewDrain(n.pool.spec)
+	drain.CordonedAt, drain.Census = cmp.Or(n.mark.CordonedAt, n.drainBegan()).Time, n.mark.Census
+	drain.Force, drain.KubeletDown = overdue && onBlocked == v1alpha1.BlockedForce, repair && !n.ready()
+	if last := n.podReport(slot.ID); last != nil && last.Drain.Controller != nil {
+		// With nowhere else to run, it must stay and give the permit.
+		drain.MoveController = n.fitsElsewhere(last.Drain.Controller)
+	}
+	switch report := n.ask(PodTask{ID: slot.ID, Drain: &drain, ControlPlane: n.otherMembers()}); {
+	case report == nil && n.unseen().problem == "":
 		return waitFor(WaitDrain, "draining")
-	case n.Drain.Done:
-		return n.finishDrain()
-	case overdue && options.OnBlocked == v1alpha1.BlockedSkip && !repair && n.maySkip():
-		n.skipDrain(timeout)
+	case report == nil:
+		return n.watchProgress(n.awaitPods(&DrainReport{Blocked: true, Detail: n.Pods.Problem}, overdue, timeout), 0)
+	case report.Drain.Remaining == 0 && !drain.MoveController:
+		return n.watchProgress(n.finishDrain(report), 0)
+	case overdue && onBlocked == v1alpha1.BlockedSkip && !repair && n.maySkip():
+		n.skipDrain(timeout, report.Drain.Detail)
 		return moveTo(stageAbort)
 	default:
-		return n.awaitPods(overdue, timeout)
+		return n.watchProgress(n.awaitPods(&report.Drain, overdue, timeout), report.Drain.Remaining)
 	}
 }
 
-func (n *node) awaitPods(overdue bool, timeout time.Duration) outcome {
-	waiting := waitFor(WaitDrain, "draining: "+n.Drain.Detail)
-	if n.Drain.Blocked {
+func (n *node) awaitPods(report *DrainReport, overdue bool, timeout time.Duration) outcome {
+	detail := cmp.Or(report.Detail, "the controller is to move")
+	waiting := waitFor(WaitDrain, "draining: "+detail)
+	if report.Blocked {
 		waiting.wait = WaitDrainBlocked
 	}
 	n.spec.OverdueDrain = ""
 	if overdue {
-		n.spec.OverdueDrain = n.Drain.Detail
-		waiting.problem = "not drained within " + timeout.String() + ": " + n.Drain.Detail
+		n.spec.OverdueDrain = detail
+		waiting.problem, waiting.alarm = "not drained within "+timeout.String()+": "+detail, AlarmWarning
+	}
+	if !n.ready() && !n.slot.Kind().In(repairs) {
+		return nodeDown("went down during its drain, and is not Ready")
+	}
+	return waiting
+}
+
+// watchProgress raises the alarm over a drain whose remaining pods get no fewer.
+func (n *node) watchProgress(waiting outcome, remaining int) outcome {
+	progress := &n.slot.Progress
+	last := cmp.Or(progress.At, n.drainBegan())
+	if waiting.wait == "" || !n.pass.reached(last.Add(progressInterval)) {
+		return waiting
+	}
+	switch {
+	case remaining < progress.Remaining:
+		*progress = Progress{n.pass.now, remaining}
+		n.pass.reached(n.pass.now.Add(progressInterval))
+		return waiting
+	case *progress == Progress{}:
+		progress.Remaining = remaining
+	}
+	waiting.alarm = AlarmWarning
+	if n.pass.reached(last.Add(stallTimeout)) {
+		waiting.alarm, waiting.problem = AlarmStalled, cmp.Or(waiting.problem, "its drain makes no progress: "+waiting.detail)
 	}
 	return waiting
 }
 
 // finishDrain gives the permit to a node whose pods are gone.
-func (n *node) finishDrain() outcome {
+func (n *node) finishDrain(report *PodReport) outcome {
 	n.spec.OverdueDrain = ""
-	attached := len(n.Object.Status.VolumesAttached) > 0
+	attached := len(n.Object.Status.VolumesAttached) > 0 && n.pool.spec.Disruption.Drain.Mode != v1alpha1.DrainNone
 	if attached && n.slot.DrainedAt.IsZero() {
 		n.slot.DrainedAt = n.pass.now
+	}
+	// A gate that closes again has aborted any other drain, but a repair's node has no service to return to.
+	if wait, closed := n.closedAgain(SlotGates, n.slot.Kind(), UntilPermit); closed {
+		wait.detail = "drained, " + wait.detail
+		return wait
 	}
 	switch detachedBy := n.slot.DrainedAt.Add(detachTimeout); {
 	case attached && !n.pass.reached(detachedBy):
@@ -90,6 +145,7 @@ func (n *node) finishDrain() outcome {
 	case !n.slot.Kind().In(repairs) && !n.readyInThisBoot():
 		return waitFor(WaitNotReady, "drained, but not Ready")
 	default:
+		n.takeBaseline(report.Pods)
 		n.givePermit()
 		return moveTo(stageReboot)
 	}

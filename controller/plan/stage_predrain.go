@@ -10,5 +10,9 @@ func handlePreDrain(n *node) outcome {
 			return outcome{wait: WaitHook, explanation: why}
 		}
 	}
+	// The cordon takes its census from this.
+	if n.previewDrain() == nil {
+		return outcome{wait: WaitDrain, explanation: n.unseen()}
+	}
 	return moveTo(stageDrain)
 }

@@ -1,6 +1,10 @@
 package plan
 
-import "bootlace/controller/api/v1alpha1"
+import (
+	"slices"
+
+	"bootlace/controller/api/v1alpha1"
+)
 
 // handleQueued leaves a staged node to grantSlots, which runs once every node is counted.
 func handleQueued(*node) outcome { return outcome{} }
@@ -24,6 +28,13 @@ func (p *pass) grantSlots(pool *pool) {
 			n.takeTurn()
 		} else if pool.queue.downloading == nil && n.keepsItsTurn() {
 			pool.queue.downloading = n
+		}
+	}
+	// A cordon keeps new pods from a node that waits for its own to finish.
+	pool.queue.noOtherCanGo = !slices.ContainsFunc(pool.nodes, (*node).inLine)
+	for _, n := range pool.nodes {
+		if pool.queue.noOtherCanGo && n.outcome.wait == WaitPodsToFinish && n.tryGrant(n.desired.kind()) {
+			n.run(stagePreDrain)
 		}
 	}
 }
@@ -51,15 +62,21 @@ func (n *node) tryGrant(kind SlotKind) bool {
 }
 
 func (n *node) grant(kind SlotKind) {
-	if n.usesBudget() {
-		// A NotReady node already counts against maxUnavailable, so its slot costs nothing more.
-		n.pool.capacity.nodes++
-	}
+	n.reserve(kind)
 	n.slot = n.newSlot(kind)
-	n.pool.capacity.take()
-	n.pool.queue.enter(n)
-	n.pass.cluster.take()
+	n.noteMembers()
 	n.pass.slots++
+}
+
+// reserve takes the node's place in the budgets, for the rest of this pass.
+func (n *node) reserve(kind SlotKind) {
+	if n.reserved {
+		return
+	}
+	n.pool.capacity.take(n)
+	n.pass.cluster.take(n)
+	n.pool.queue.enter(n, kind)
+	n.reserved = true
 }
 
 func (n *node) newSlot(kind SlotKind) *Slot {

@@ -9,11 +9,14 @@ func handleReboot(n *node) outcome {
 	defer n.keepPostRebootJob()
 	permit := n.permit()
 	rebooted, overdue := n.rebootedSince(permit), n.pass.reached(permit.Deadline.Time)
-	if !rebooted && (overdue || !n.wantsReboot()) {
+	if !rebooted && (overdue || !n.wantsReboot() || n.rebootIsUnsafe()) {
 		n.revoke()
 	}
+	if !rebooted && !n.cordoned() && n.takesPart() && !n.revocationConfirmed(permit) {
+		n.cordon()
+	}
 	if !n.ready() {
-		n.slot.Ready = Readiness{}
+		n.slot.Ready, n.slot.Health = Readiness{}, Health{}
 	}
 	switch {
 	case n.fellBack(permit) && n.spec.DesiredImageState == v1alpha1.ImageBooted:
@@ -37,6 +40,13 @@ func handleReboot(n *node) outcome {
 	default:
 		return waitUntil(WaitReboot, "rebooting", permit.Deadline.Time)
 	}
+}
+
+// rebootIsUnsafe reports whether something that the permit rested on has changed, while the
+// host may still be stopped. Pods may have arrived on a node that someone has uncordoned.
+func (n *node) rebootIsUnsafe() bool {
+	_, closed := n.closedAgain(SlotGates, n.slot.Kind(), UntilReboot)
+	return n.ready() && (closed || !n.cordoned())
 }
 
 func nodeDown(how string) outcome {

@@ -3,8 +3,9 @@ package plan
 import "bootlace/controller/api/v1alpha1"
 
 // handleRepair stages the desired image on a node that is out of service already. If
-// that is the image that failed its hooks there, those are run again instead.
+// that is the image that failed its checks there, those are run again instead.
 func handleRepair(n *node) outcome {
+	n.keepOut()
 	switch recheck := n.unhealthy() && n.runsDesired() && n.mayStart(); {
 	case !recheck && !n.canBeRepaired():
 		return nodeDown("unfit since its reboot")
@@ -35,7 +36,7 @@ func handleRepair(n *node) outcome {
 // reaches it even when it alone uses up the budget.
 func (n *node) renewForRepair() outcome {
 	renewed := n.newSlot(n.desired.repairKind())
-	renewed.UnhealthyBoot = n.slot.UnhealthyBoot
+	renewed.UnhealthyBoot, renewed.Members = n.slot.UnhealthyBoot, n.slot.Members
 	n.slot = renewed
 	return moveTo(stageRepair)
 }

@@ -29,7 +29,11 @@ func handleStopped(n *node) outcome {
 		if n.askedFor(n.pool.Target.Digest) && !n.runsTarget() || n.spec.DesiredImageState == v1alpha1.ImageStaged {
 			n.clearDesired()
 		}
-	case !n.failedOnTarget():
+	case n.failedOnTarget():
+		if n.failure.Cause == WentBack && n.askedFor(n.failure.Digest) {
+			n.spec.DesiredImageState = v1alpha1.ImageStaged // A retry then updates it again.
+		}
+	default:
 		return waitForPerson(WaitHost, "was moved off the target by hand, and is left that way")
 	}
 	return waitFor(WaitPool, "")

@@ -1,18 +1,22 @@
 package plan
 
-import "bootlace/controller/api/v1alpha1"
+import (
+	"slices"
+
+	"bootlace/controller/api/v1alpha1"
+)
 
 // handleVerify takes a node that is Ready after its reboot through the return gates,
 // and frees its slot. Its Node shows the new boot, so it cannot be older than the cordon.
 func handleVerify(n *node) outcome {
 	permit := n.permit()
-	if !n.takesPart() || !n.runsPermitted(permit) {
+	if !n.takesPart() || n.reinstalled(permit) {
 		if why, pending := uncordoning(n); pending {
 			return outcome{wait: WaitReturn, explanation: why}
 		}
 		return n.freeSlot()
 	}
-	if n.pool.hasImage() && !n.slot.Kind().In(rollbacks) {
+	if n.onTrial(permit) {
 		if n.failure == nil && n.runsDesired() {
 			n.slot.UnhealthyBoot = v1alpha1.Boot{} // The pool was told to retry.
 		}
@@ -20,8 +24,12 @@ func handleVerify(n *node) outcome {
 		case n.unhealthy() && n.canBeRepaired():
 			return n.renewForRepair()
 		case n.unhealthy():
-			return waitFor(WaitNodeDown, "failed its postReboot hook, and stays cordoned")
+			n.keepOut()
+			return waitFor(WaitNodeDown, "failed its checks, and stays cordoned")
 		}
+	}
+	if !n.marked() && !n.stillReady(n.slot.Ready) {
+		n.slot.Ready = n.readiness()
 	}
 	if wait, closed := n.firstClosed(ReturnGates, n.slot.Kind()); closed {
 		return wait
@@ -30,8 +38,20 @@ func handleVerify(n *node) outcome {
 	return n.freeSlot()
 }
 
+// onTrial reports whether the node runs a new image, which its checks can fail. Any other node only waits for them.
+func (n *node) onTrial(permit *v1alpha1.Permit) bool {
+	return n.takesPart() && n.pool.hasImage() && n.runsPermitted(permit) && !n.slot.Kind().In(rollbacks)
+}
+
+// keepOut cordons a node that has failed its checks in service. It does not fight a person who undoes that.
+func (n *node) keepOut() {
+	if n.unhealthy() && !n.marked() {
+		n.cordon()
+	}
+}
+
 func postRebootHooksRunning(n *node) (why explanation, running bool) {
-	if n.pool.hasImage() {
+	if n.onTrial(n.permit()) {
 		why, running = n.runHooks(PostReboot)
 		n.slot.Checking = running
 	}
@@ -39,9 +59,10 @@ func postRebootHooksRunning(n *node) (why explanation, running bool) {
 }
 
 func readyTooBriefly(n *node) (explanation, bool) {
-	if !n.stillReady(n.slot.Ready) {
-		n.slot.Ready = n.readiness()
+	length, detail := seconds(n.pool.spec.Rollout.MinReadySeconds), "in service, and keeps its slot for minReadySeconds"
+	if n.slot.Members > 1 && length < memberWarmUp && !slices.ContainsFunc(n.baseline().Pods, isStatic) {
+		length, detail = memberWarmUp, "in service, and keeps its slot for a minute, as a control-plane node with no static pods"
 	}
-	end := n.slot.Ready.lasts(seconds(n.pool.spec.Rollout.MinReadySeconds))
-	return explanation{detail: "in service, and keeps its slot for minReadySeconds", until: end}, !n.pass.reached(end)
+	end := lasted(n.slot.Ready.Since, length)
+	return explanation{detail: detail, until: end}, !n.pass.reached(end)
 }

@@ -33,18 +33,25 @@ func unapproved(p *pool) bool {
 	return p.needsApproval() && p.Target.Digest != p.spec.Image.ApprovedDigest
 }
 
-// rejectIfDue adds the target to the rejected digests, if it has halted a pool that rolls
-// back. One that the whole pool has run is spared: a node that joins and fails months
+// rejectIfDue adds the target to the rejected digests, if evidence against it has halted a pool
+// that rolls back. One that the whole pool has run is spared: a node that joins and fails months
 // later says little about the image, and must not send all the others back.
 func (p *pool) rejectIfDue() {
 	status, digest := &p.Object.Status, p.Target.Digest
 	if p.retry == status.LastHandledRetry {
 		p.rejectedDigests = status.RejectedDigests
 	}
-	if p.hasHaltingFailure() && p.rollsBack() && digest != "" && digest != status.DeployedDigest && !p.rejected() {
+	if p.hasHaltingFailure() && p.rollsBack() && p.condemned() && digest != "" && !p.proved(digest) && !p.rejected() {
 		kept := p.rejectedDigests[max(0, len(p.rejectedDigests)-maxRejected+1):]
 		p.rejectedDigests = append(slices.Clone(kept), digest)
 	}
+}
+
+// proved reports whether the whole pool has run the digest, now or in a rollout that it remembers.
+func (p *pool) proved(digest string) bool {
+	return digest == p.Object.Status.DeployedDigest || slices.ContainsFunc(p.Object.Status.History, func(rollout v1alpha1.Rollout) bool {
+		return rollout.Outcome == v1alpha1.OutcomeCompleted && v1alpha1.DigestOf(rollout.Image) == digest
+	})
 }
 
 func (p *pool) rollsBack() bool { return p.spec.Rollout.OnFailure == v1alpha1.RollBack }

@@ -16,6 +16,13 @@ const (
 	WaitHook         Wait = "Hook"
 	WaitDrain        Wait = "Drain"
 	WaitReturn       Wait = "Return"
+	WaitHealth       Wait = "Health"
+	WaitWorkloads    Wait = "Workloads"
+	WaitPreview      Wait = "Preview"
+	WaitUndrainable  Wait = "Undrainable"
+	WaitPodsToFinish Wait = "PodsToFinish"
+	WaitQuorum       Wait = "Quorum"
+	WaitOthers       Wait = "Others"
 	WaitRelease      Wait = "Release"
 	WaitDownload     Wait = "Download"
 	WaitSoak         Wait = "Soak"
@@ -64,20 +71,27 @@ var Waits = []WaitInfo{
 	{WaitDrainBlocked, Blocked, v1alpha1.ReasonDrainBlocked, "a pod that may not be evicted"},
 	{WaitHost, Unfit, "", "a fault on its host to be fixed"},
 	{WaitDaemon, Unfit, "", "its daemon to run and report"},
-	{WaitNotReady, Unfit, "", "its kubelet to report Ready"},
+	{WaitNotReady, Unfit, "", "its kubelet to report Ready, with a network and no pressure"},
+	{WaitOthers, Unfit, "", "someone else's cordon to be lifted, or its removal"},
 	{WaitReboot, Moving, v1alpha1.ReasonRolloutInProgress, "its reboot to end"},
 	{WaitHook, Expected, v1alpha1.ReasonRolloutInProgress, "a hook's Job"},
 	{WaitDrain, Moving, v1alpha1.ReasonRolloutInProgress, "its pods to end, and its volumes to detach"},
 	{WaitReturn, Moving, v1alpha1.ReasonRolloutInProgress, "its uncordon, and then `minReadySeconds`"},
+	{WaitPreview, Moving, v1alpha1.ReasonRolloutInProgress, "a look at its pods, before it gets a slot"},
+	{WaitHealth, Expected, v1alpha1.ReasonWaitingForPods, "its static and DaemonSet pods to be Ready again"},
+	{WaitWorkloads, Expected, v1alpha1.ReasonWaitingForPods, "the pods that it lost to be replaced"},
 	{WaitRelease, Expected, "", "its host to be cleaned, as it leaves the pool"},
 	{WaitDownload, Moving, v1alpha1.ReasonRolloutInProgress, "its image to be downloaded and staged"},
 	{WaitSoak, Expected, v1alpha1.ReasonSoaking, "its soak as a canary to end"},
 	{WaitPaused, Expected, v1alpha1.ReasonPaused, "the pool to be resumed"},
 	{WaitWindow, Expected, v1alpha1.ReasonWaitingForWindow, "a window to open, or a freeze to end"},
 	{WaitEarlierPool, Expected, v1alpha1.ReasonWaitingForPool, "a pool that goes first"},
+	{WaitQuorum, Expected, v1alpha1.ReasonWaitingForQuorum, "every other control-plane node to work"},
 	{WaitCanary, Queued, "", "the canaries"},
 	{WaitTurn, Queued, "", "a node that goes first"},
 	{WaitBudget, Queued, v1alpha1.ReasonWaitingForBudget, "room in a budget"},
+	{WaitPodsToFinish, Expected, v1alpha1.ReasonWaitingForPods, "pods that finish by themselves, while other nodes go first"},
+	{WaitUndrainable, Unfit, v1alpha1.ReasonDrainBlocked, "a person, since its drain could not end"},
 	{WaitSkipped, Moving, v1alpha1.ReasonDrainBlocked, "another try at a drain that was given up"},
 	{WaitStagingLimit, Queued, "", "room in `maxStaging`"},
 	{WaitHold, Queued, "", "its hold to be lifted"},

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -44,6 +45,13 @@ type world struct {
 	clusterBudget *intstr.IntOrString
 	maxRoutine    int
 	last          plan.Plan
+	// pods and budgets are what pod tasks find, unless a test has given the drain's report.
+	pods    []corev1.Pod
+	budgets []policyv1.PodDisruptionBudget
+	drains  map[string]*plan.PodReport
+	// evicted is every pod that was evicted or deleted so far.
+	evicted    []string
+	shortfalls []plan.Shortfall
 	// steps is every change so far, as "node Step".
 	steps []string
 }
@@ -51,7 +59,7 @@ type world struct {
 // newWorld has one pool whose target is newDigest, and the nodes n1, n2, ... on
 // oldDigest. They have joined and reported.
 func newWorld(t require.TestingT, nodes int, edit func(*v1alpha1.BootcNodePoolSpec)) *world {
-	w := &world{t: t, now: time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC), nodes: map[string]*plan.Node{}}
+	w := &world{t: t, now: time.Date(2027, time.March, 1, 12, 0, 0, 0, time.UTC), nodes: map[string]*plan.Node{}, drains: map[string]*plan.PodReport{}}
 	pool := w.addPool("workers")
 	if edit != nil {
 		edit(&pool.Object.Spec)
@@ -92,7 +100,7 @@ func (w *world) pool() *plan.Pool { return w.pools[0] }
 
 func (w *world) addNode(name string) {
 	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(w.nextVersion())}}
-	node.Status.NodeInfo = corev1.NodeSystemInfo{BootID: "boot-0", Architecture: "amd64"}
+	node.Status.NodeInfo = corev1.NodeSystemInfo{BootID: "boot-0", MachineID: "machine-" + name, Architecture: "amd64"}
 	if w.nodes[name] == nil {
 		w.nodes[name] = &plan.Node{Name: name, DaemonRunning: true}
 	}
@@ -126,7 +134,9 @@ func (w *world) apply(next plan.Plan) bool {
 		return false // An assumption no longer holds.
 	}
 	changed := done.Writes() || !cluster.Ledger.Equal(w.ledger)
+	changed = dryrun.RunPodTasks(&cluster, next.PodTasks, w.runPodTask) || changed
 	w.last, w.ledger = next, cluster.Ledger
+	w.shortfalls = append(w.shortfalls, next.Shortfalls...)
 	for i, pool := range cluster.Pools {
 		*w.pools[i] = pool
 	}
@@ -145,7 +155,7 @@ func (w *world) apply(next plan.Plan) bool {
 // settle plans until nothing more changes.
 func (w *world) settle() {
 	for passes := 0; w.apply(plan.Next(w.snapshot())); passes++ {
-		require.Less(w.t, passes, 20, "the planner never comes to rest: %v", w.steps)
+		require.Less(w.t, passes, 30, "the planner never comes to rest: %v", w.steps)
 	}
 }
 
@@ -215,6 +225,16 @@ func (w *world) setReady(name string, ready bool) {
 	})
 }
 
+func (w *world) setCordon(name string, cordoned bool) {
+	w.editNode(name, func(node *corev1.Node) { node.Spec.Unschedulable = cordoned })
+}
+
+func (w *world) taint(name, key string) {
+	w.editNode(name, func(node *corev1.Node) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
+	})
+}
+
 func (w *world) hold(name string) {
 	w.editNode(name, func(node *corev1.Node) {
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.HoldAnnotation, "bad disk")
@@ -253,15 +273,14 @@ func (w *world) finishDownloads(names ...string) {
 // reportDrain answers the drain that the planner asks for on that node.
 func (w *world) reportDrain(name string, report plan.DrainReport) {
 	w.settle()
-	asked := slices.IndexFunc(w.last.Drains, func(drain plan.Drain) bool { return drain.Node == name })
+	asked := slices.IndexFunc(w.last.PodTasks, func(task plan.PodTask) bool { return task.Node == name && task.Drain != nil && !task.Drain.Preview })
 	require.GreaterOrEqual(w.t, asked, 0, "%s is not being drained", name)
-	report.SlotID = w.last.Drains[asked].SlotID
-	w.nodes[name].Drain = report
+	w.drains[name] = &plan.PodReport{ID: w.last.PodTasks[asked].ID, Drain: report}
 }
 
 // permit takes a node that is draining to where its daemon has begun to reboot.
 func (w *world) permit(name string) {
-	w.reportDrain(name, plan.DrainReport{Done: true})
+	w.reportDrain(name, plan.DrainReport{})
 	w.settle()
 	w.runDaemon(name, v1alpha1.ReasonRebooting)
 }

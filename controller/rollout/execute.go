@@ -53,7 +53,7 @@ func NewExecutor(store Store, ledger Ledger, events Events, now func() time.Time
 }
 
 // Execute keeps the order that plan.Plan asks for. It calls committed once the ledger
-// is stored, from when the plan's drains and hooks may run. With an error, no node was changed.
+// is stored, from when the plan's pod tasks and hooks may run. With an error, no node was changed.
 func (e *Executor) Execute(ctx context.Context, snapshot *plan.Snapshot, next *plan.Plan, committed func()) error {
 	errs := make([]error, len(next.Assumptions))
 	e.store.Batch(len(errs), func(i int) { errs[i] = e.checkAssumption(ctx, next.Assumptions[i]) })

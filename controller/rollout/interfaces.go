@@ -37,7 +37,7 @@ type Events interface {
 	StatusChanged(before, after *v1alpha1.BootcNodePool)
 }
 
-// Worker runs drains or hooks in the background.
+// Worker runs pod tasks or hooks in the background.
 type Worker[Task, Report any] interface {
 	// Set makes these the only tasks.
 	Set(tasks []Task)

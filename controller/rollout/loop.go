@@ -32,7 +32,7 @@ type Loop struct {
 	Plan    func(plan.Snapshot) plan.Plan
 	Sources Sources
 	Daemons Daemons
-	Drains  Worker[plan.Drain, plan.DrainReport]
+	Pods    Worker[plan.PodTask, *plan.PodReport]
 	Hooks   Worker[plan.HookRun, plan.HookReport]
 	// Metrics gets each plan whose ledger was stored, and its time.
 	Metrics func(plan.Plan, time.Time)
@@ -93,7 +93,7 @@ func (l *Loop) pass(ctx context.Context, view *view) (idle bool, err error) {
 	next := l.Plan(snapshot)
 	err = l.Execute(ctx, &snapshot, &next, func() {
 		l.Metrics(next, snapshot.Now)
-		l.Drains.Set(next.Drains)
+		l.Pods.Set(next.PodTasks)
 		l.Hooks.Set(next.Hooks)
 	})
 	if err != nil {

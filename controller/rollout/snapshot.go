@@ -48,12 +48,12 @@ func (l *Loop) nodes(view *view, ledger plan.Ledger) []plan.Node {
 	slices.Sort(names)
 	names = slices.Compact(names)
 
-	drains, hooks := l.Drains.Reports(), l.Hooks.Reports()
+	pods, hooks := l.Pods.Reports(), l.Hooks.Reports()
 	nodes := make([]plan.Node, len(names))
 	for i, name := range names {
 		nodes[i] = plan.Node{
 			Name: name, Object: view.nodes[name], Bootc: view.bootcNodes[name],
-			DaemonRunning: view.daemons[name], Drain: drains[name], Hook: hooks[name],
+			DaemonRunning: view.daemons[name], Pods: pods[name], Hook: hooks[name],
 			WriteError: l.refusals[name].message,
 		}
 	}

@@ -15,12 +15,12 @@ var gatesPage string
 // addGates renders the manual's page of the planner's tables.
 func addGates(_ string, files Files) error {
 	page := bytes.NewBufferString("<!-- " + notice + " -->\n")
-	err := template.Must(template.New("page").Funcs(template.FuncMap{"kinds": kindNames}).Parse(gatesPage)).Execute(page, struct {
-		Image                  []plan.ImageGate
-		Download, Slot, Return []plan.Gate
-		Waits                  []plan.WaitInfo
-		Causes                 []plan.CauseInfo
-	}{plan.ImageGates, plan.DownloadGates, plan.SlotGates, plan.ReturnGates, plan.Waits, plan.Causes})
+	err := template.Must(template.New("page").Funcs(template.FuncMap{"kinds": kindNames, "span": spanName}).Parse(gatesPage)).Execute(page, struct {
+		Image                         []plan.ImageGate
+		Download, Slot, Return, Abort []plan.Gate
+		Waits                         []plan.WaitInfo
+		Causes                        []plan.CauseInfo
+	}{plan.ImageGates, plan.DownloadGates, plan.SlotGates, plan.ReturnGates, plan.AbortGates, plan.Waits, plan.Causes})
 	files["docs/gates.md"] = page.Bytes()
 	return err
 }
@@ -36,4 +36,8 @@ func kindNames(set plan.SlotKind) string {
 		}
 	}
 	return strings.Join(names, ", ")
+}
+
+func spanName(span plan.Span) string {
+	return [...]string{plan.Once: "", plan.UntilPermit: "the permit", plan.UntilReboot: "the reboot"}[span]
 }

@@ -3,11 +3,12 @@ package v1alpha1
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // KubeletRestart says how a kubelet comes to use new credentials.
-// +kubebuilder:validation:Enum=Rolling;Never
+// +kubebuilder:validation:Enum=Auto;Rolling;Never
 type KubeletRestart string
 
 // The ways in which a kubelet comes to use new credentials.
 const (
+	KubeletRestartAuto    KubeletRestart = "Auto"
 	KubeletRestartRolling KubeletRestart = "Rolling"
 	KubeletRestartNever   KubeletRestart = "Never"
 )
@@ -23,10 +24,11 @@ type GlobalPullSecretSpec struct {
 	// +optional
 	Enabled bool `json:"enabled,omitempty"`
 
-	// Rolling restarts each kubelet after a change, within maxUnavailable; running
-	// pods are not disturbed. Never waits for the kubelet to read the file again
-	// by itself, which takes up to five minutes.
-	// +kubebuilder:default=Rolling
+	// A kubelet reads the file again within five minutes, or when it restarts. Before
+	// Kubernetes 1.35, a restart takes each pod that has a probe out of its Service for
+	// a moment. Auto restarts a kubelet only where no pod would notice. Rolling always
+	// does, and counts the node against maxUnavailable until those pods are Ready. Never waits.
+	// +kubebuilder:default=Auto
 	// +optional
 	KubeletRestart KubeletRestart `json:"kubeletRestart,omitempty"`
 }

@@ -8,6 +8,9 @@ const (
 	RetryAnnotation = "bootc.dev/retry"
 	// HoldAnnotation on a Node, with any value but "false", keeps rollouts away from it.
 	HoldAnnotation = "bootc.dev/hold"
+	// HealthGateAnnotation on a pod, set to HealthGateIgnore, keeps the health gate from waiting for it.
+	HealthGateAnnotation = "bootc.dev/health-gate"
+	HealthGateIgnore     = "ignore"
 )
 
 // Marks that the controller makes, and undoes when a node or pool leaves.
@@ -17,6 +20,10 @@ const (
 	// SlotAnnotation on a Node records the slot under which it is out of
 	// service, and whether it was cordoned before.
 	SlotAnnotation = "bootc.dev/slot"
+	// CanaryAnnotation on a soaking Node lists the annotations that keep autoscalers from it.
+	CanaryAnnotation = "bootc.dev/canary"
+	// HookLabel on a hook's Job and its pods names the hook point.
+	HookLabel = "bootc.dev/hook"
 	// RemountAnnotation on a daemon's pod changes to make the kubelet refresh
 	// the pod's volumes at once.
 	RemountAnnotation = "bootc.dev/remount"

@@ -95,6 +95,10 @@ type BootcNodeSpec struct {
 	// +optional
 	Permit *Permit `json:"permit,omitempty"`
 
+	// What the health gate expects of the node.
+	// +optional
+	Baseline *Baseline `json:"baseline,omitempty"`
+
 	// Leave for one restart of the kubelet.
 	// +optional
 	RestartPermit *Permit `json:"restartPermit,omitempty"`
@@ -185,6 +189,10 @@ type Permit struct {
 
 	// The Node object that has the slot.
 	NodeUID types.UID `json:"nodeUID"`
+
+	// The Node's machine ID, which a machine that is installed anew does not have.
+	// +optional
+	MachineID string `json:"machineID,omitempty"`
 
 	// The boot in which the permit may be used.
 	Boot Boot `json:"boot"`

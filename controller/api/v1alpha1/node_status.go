@@ -32,6 +32,10 @@ type BootcNodeStatus struct {
 	// +optional
 	Rollback *Deployment `json:"rollback,omitempty"`
 
+	// The ID of the last permit under which the daemon began a reboot.
+	// +optional
+	AttemptedPermit string `json:"attemptedPermit,omitempty"`
+
 	// Why the host came back on another image than its permit named, if it can tell.
 	// +optional
 	FallbackCause string `json:"fallbackCause,omitempty"`
@@ -47,6 +51,10 @@ type BootcNodeStatus struct {
 	// How far the download has come, while one runs and bootc reports on it.
 	// +optional
 	Download *DownloadProgress `json:"download,omitempty"`
+
+	// Whether the last download failed because the registry is overloaded.
+	// +optional
+	Throttled bool `json:"throttled,omitempty"`
 
 	// The hash of the pull secret that is in force on the host.
 	// +optional

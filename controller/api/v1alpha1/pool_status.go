@@ -153,6 +153,8 @@ const (
 	ReasonWaitingForWindow  = "WaitingForWindow"
 	ReasonWaitingForPool    = "WaitingForPool"
 	ReasonSoaking           = "Soaking"
+	ReasonWaitingForPods    = "WaitingForPods"
+	ReasonWaitingForQuorum  = "WaitingForQuorum"
 	ReasonDrainBlocked      = "DrainBlocked"
 	ReasonWaitingForBudget  = "WaitingForBudget"
 	ReasonWaitingForNodes   = "WaitingForNodes"

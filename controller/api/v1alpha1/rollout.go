@@ -7,14 +7,14 @@ import (
 
 // RolloutSpec sets the pace of a rollout.
 type RolloutSpec struct {
-	// While true, no new drain or kubelet restart starts. Downloads go on, and nodes that are
-	// already draining or rebooting finish.
+	// While true, drains are undone, and no node is rebooted or has its kubelet
+	// restarted. Downloads go on, and a reboot that has begun finishes.
 	// +optional
 	Paused bool `json:"paused,omitempty"`
 
 	// How many nodes may be out of service at once: a number, or a percentage of
-	// the pool such as "25%", rounded down but at least 1. Nodes that are not
-	// Ready count, whatever the cause.
+	// the pool such as "25%", rounded down but at least 1. Every node that cannot
+	// take work counts, whoever took it out, unless it is on hold.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:XIntOrString
 	// +kubebuilder:validation:XValidation:rule=`type(self) == int ? self >= 1 && self <= 2147483647 : self.matches('^(100|[1-9][0-9]?)%$')`,message="must be a number of at least 1, or a percentage from 1% to 100%"
@@ -49,9 +49,15 @@ type RolloutSpec struct {
 	// +optional
 	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
 
-	// Nodes that try a new image, for a while, before any other is drained.
+	// Nodes that try a new image before any other is drained. By default one does, with no soak.
+	// +kubebuilder:default={}
 	// +optional
 	Canary *Canary `json:"canary,omitempty"`
+
+	// What must work again before a node counts as back.
+	// +kubebuilder:default={}
+	// +optional
+	HealthGate HealthGate `json:"healthGate,omitzero"`
 
 	// The number of failed nodes at which the rollout stops. It also stops when a
 	// canary fails, or when failed nodes use up maxUnavailable.
@@ -62,8 +68,8 @@ type RolloutSpec struct {
 	MaxFailures int32 `json:"maxFailures,omitempty"`
 
 	// What happens when it stops. Halt leaves each node where it is. RollBack also
-	// rejects the digest, and returns the nodes that took it to the image that they
-	// ran before. A digest that the whole pool has run is never rolled back.
+	// rejects the digest, if a host that tried it has failed, and returns the nodes that took
+	// it to their earlier image. A digest that the whole pool has run is never rolled back.
 	// +kubebuilder:default=Halt
 	// +optional
 	OnFailure FailurePolicy `json:"onFailure,omitempty"`
@@ -99,10 +105,11 @@ type RolloutSpec struct {
 }
 
 // Canary makes a few nodes try a new image first.
+// +kubebuilder:validation:XValidation:rule="self.nodes > 0 || !has(self.soakSeconds) || self.soakSeconds == 0",message="soakSeconds needs a canary, and nodes: 0 means none"
 type Canary struct {
-	// How many nodes.
+	// How many nodes; 0 for none.
 	// +kubebuilder:default=1
-	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=100
 	// +optional
 	Nodes int32 `json:"nodes,omitempty"`
@@ -204,8 +211,29 @@ const (
 	BlockedForce BlockedPolicy = "Force"
 )
 
+// DrainMode says whether a node's pods are evicted before its reboot.
+// +kubebuilder:validation:Enum=Evict;None
+type DrainMode string
+
+// The modes of a drain.
+const (
+	DrainEvict DrainMode = "Evict"
+	DrainNone  DrainMode = "None"
+)
+
 // DrainSpec says what a drain may do to pods.
 type DrainSpec struct {
+	// None cordons and reboots a node with its pods on it, past their disruption
+	// budgets. It is for a cluster of one node.
+	// +kubebuilder:default=Evict
+	// +optional
+	Mode DrainMode `json:"mode,omitempty"`
+
+	// Selects pods that finish by themselves. They are waited for and not evicted,
+	// as are pods with an autoscaler's do-not-evict annotation.
+	// +optional
+	WaitFor *metav1.LabelSelector `json:"waitFor,omitempty"`
+
 	// What happens at rollout.drainTimeoutSeconds. Wait goes on trying. Skip
 	// returns the node to service, goes on with others, and comes back later. Force
 	// deletes the pods that remain, whatever protects them.

@@ -21,16 +21,19 @@ func (i *interner) trimNode(node *corev1.Node) *corev1.Node {
 		i.share(&key)
 		trimmed.Labels[key] = value
 	}
-	trimmed.Spec.Unschedulable = node.Spec.Unschedulable
+	trimmed.Spec.Unschedulable, trimmed.Spec.Taints = node.Spec.Unschedulable, node.Spec.Taints
 	trimmed.Status.VolumesAttached = node.Status.VolumesAttached
 	trimmed.Status.NodeInfo.BootID = node.Status.NodeInfo.BootID
 	trimmed.Status.NodeInfo.Architecture = node.Status.NodeInfo.Architecture
+	trimmed.Status.NodeInfo.MachineID = node.Status.NodeInfo.MachineID
+	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
+	i.share(&trimmed.Status.NodeInfo.Architecture, &trimmed.Status.NodeInfo.KubeletVersion)
 	for _, condition := range node.Status.Conditions {
-		if condition.Type == corev1.NodeReady {
-			trimmed.Status.Conditions = []corev1.NodeCondition{{
-				Type: corev1.NodeReady, Status: condition.Status,
-				LastHeartbeatTime: condition.LastHeartbeatTime, LastTransitionTime: condition.LastTransitionTime,
-			}}
+		if condition.Status == corev1.ConditionTrue {
+			condition.Reason, condition.Message = "", ""
+		}
+		if condition.Type == corev1.NodeReady || condition.Type == corev1.NodeNetworkUnavailable && condition.Status == corev1.ConditionTrue {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, condition)
 		}
 	}
 	return trimmed
@@ -46,6 +49,16 @@ func (i *interner) trimBootcNode(node *v1alpha1.BootcNode) *v1alpha1.BootcNode {
 		&status.PullSecretHash, &status.TrustedCAHash, &status.ProxyHash, &status.KubeletCredentials.Answers.Hash)
 	if spec.Permit != nil {
 		i.share(&spec.Permit.ImageDigest)
+	}
+	if baseline := spec.Baseline; baseline != nil {
+		for p := range baseline.Pods {
+			pod := &baseline.Pods[p]
+			i.share(&pod.Kind, &pod.Namespace, &pod.Name, &pod.Revision)
+		}
+		for w := range baseline.Workloads {
+			workload := &baseline.Workloads[w]
+			i.share(&workload.Kind, &workload.Namespace, &workload.Name, &workload.Selector)
+		}
 	}
 	for _, deployment := range []*v1alpha1.Deployment{status.Booted, status.Staged, status.Rollback} {
 		if deployment != nil {

@@ -10,7 +10,7 @@ import (
 	"bootlace/controller/plan/status"
 )
 
-// Committed emits what is new in the ledger, and each drain that is newly blocked. No write
+// Committed emits what is new in the ledger, and each drain that has been blocked for a while. No write
 // records that moment, so only the process that cordoned the node emits it, and a restart cannot repeat it.
 func (r *Recorder) Committed(snapshot *plan.Snapshot, next *plan.Plan) {
 	for _, slot := range next.Orphaned {
@@ -24,9 +24,12 @@ func (r *Recorder) Committed(snapshot *plan.Snapshot, next *plan.Plan) {
 			r.emit(node, pool, status.UpdateFailed(failure))
 		}
 	}
+	for _, shortfall := range next.Shortfalls {
+		r.emit(snapshot.Node(shortfall.Node).Object, nil, status.WorkloadShort(shortfall))
+	}
 	for i := range next.Pools {
 		for _, node := range next.Pools[i].Nodes {
-			if node.Wait == plan.WaitDrainBlocked && r.unblocked[node.Name] {
+			if node.Wait == plan.WaitDrainBlocked && node.Alarm != plan.NoAlarm && r.unblocked[node.Name] {
 				delete(r.unblocked, node.Name)
 				r.emit(snapshot.Node(node.Name).Object, nil, status.DrainBlocked(node))
 			}

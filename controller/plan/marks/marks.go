@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"bootlace/controller/api/v1alpha1"
 )
@@ -27,6 +28,17 @@ type Slot struct {
 	WasCordoned bool `json:"wasCordoned,omitempty"`
 	// Added has the keys of the signals that the Node did not have before.
 	Added []string `json:"added,omitempty"`
+	// CordonedAt is the time of the latest cordon.
+	CordonedAt metav1.Time `json:"cordonedAt,omitzero"`
+	Census
+}
+
+// Census is what a drain must remember of the pods that it found.
+type Census struct {
+	// Tolerant are those that tolerate the cordon, whose replacements may return to the node.
+	Tolerant []types.UID `json:"tolerant,omitempty"`
+	// Workloads are their owners.
+	Workloads []v1alpha1.Workload `json:"workloads,omitempty"`
 }
 
 // signals tell other controllers that a cordoned node is down on purpose: load
@@ -53,6 +65,7 @@ func Annotations(node *corev1.Node) map[string]string {
 	}
 	keep(v1alpha1.SlotAnnotation)
 	keep(v1alpha1.HoldAnnotation)
+	keep(v1alpha1.CanaryAnnotation)
 	for _, signal := range signals {
 		keep(signal.key)
 	}
@@ -73,17 +86,12 @@ func SlotOf(node metav1.Object) (Slot, bool) {
 	return slot, true
 }
 
-// Cordoned reports whether the Node is cordoned under the slot with that ID.
-func Cordoned(node *corev1.Node, slotID string) bool {
-	slot, _ := SlotOf(node)
-	return node.Spec.Unschedulable && slot.ID == slotID
-}
-
 // Cordon marks the Node with the slot and the signals, and makes it unschedulable.
 func Cordon(node *corev1.Node, slot Slot) {
+	Unprotect(node)
 	slot.WasCordoned = node.Spec.Unschedulable
 	if earlier, marked := SlotOf(node); marked {
-		slot.WasCordoned, slot.Added = slot.WasCordoned && earlier.WasCordoned, earlier.Added
+		slot.WasCordoned, slot.Added, slot.Census = slot.WasCordoned && earlier.WasCordoned, earlier.Added, earlier.Census
 	}
 	for _, signal := range signals {
 		values, set := node.Annotations, metav1.SetMetaDataAnnotation
@@ -109,7 +117,7 @@ func Mark(node *corev1.Node, slot Slot) {
 }
 
 func annotate(node *corev1.Node, slot Slot) {
-	text, _ := json.Marshal(slot) // Strings and a time always encode.
+	text, _ := json.Marshal(slot) // Strings, numbers and times always encode.
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.SlotAnnotation, string(text))
 }
 

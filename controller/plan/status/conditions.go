@@ -52,11 +52,14 @@ func stoppingFaults(pool *plan.PoolReport) []plan.Fault {
 func halt(pool *plan.PoolReport) plan.Fault {
 	digest := short(cmp.Or(pool.Target.Digest, pool.Object.Status.TargetDigest))
 	const advice = "To go on, change the image or give the annotation " + v1alpha1.RetryAnnotation + " a new value"
-	switch {
+	switch tally := count(pool.Nodes); {
 	case !pool.Rejected:
 		return plan.Fault{Reason: v1alpha1.ReasonRolloutHalted, Message: sentences("The rollout of "+digest+" is halted", failedNodes(pool), advice)}
-	case count(pool.Nodes).goingBack > 0:
+	case tally.goingBack > 0:
 		return plan.Fault{Reason: v1alpha1.ReasonRolloutHalted, Message: sentences(digest+" is rejected, and is being rolled back", rejection(pool))}
+	case len(tally.onRejected) > 0:
+		left := digest + " is rejected, but has not been rolled back on " + names(tally.onRejected)
+		return plan.Fault{Reason: v1alpha1.ReasonRolloutHalted, Message: sentences(left, rejection(pool), advice)}
 	default:
 		return plan.Fault{Reason: v1alpha1.ReasonRolledBack, Message: sentences(digest+" was rejected and rolled back", rejection(pool), advice)}
 	}
@@ -106,7 +109,7 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 	case len(faults) > 0:
 		return answer(false, faults[0].Reason, faults[0].Message)
 	case pool.Pending:
-		return answer(false, v1alpha1.ReasonResolving, "Reading the pull secrets, the trusted CA and the proxy settings")
+		return answer(false, v1alpha1.ReasonResolving, "Reading the pull secrets, the trusted CA, the proxy settings and the hooks")
 	case pool.Resolving:
 		return answer(false, v1alpha1.ReasonResolving, "Resolving "+pool.Object.Spec.Image.Ref)
 	case pool.Available != "" && (tally.behind == 0 || pool.Target.Digest == ""):

@@ -56,7 +56,7 @@ func startsAnew(history []v1alpha1.Rollout, pool *plan.PoolReport) bool {
 
 func outcomeOf(pool *plan.PoolReport, tally tally) v1alpha1.Outcome {
 	switch {
-	case pool.Rejected && tally.goingBack == 0:
+	case pool.Rejected && tally.goingBack == 0 && len(tally.onRejected) == 0:
 		return v1alpha1.OutcomeRolledBack
 	case pool.Halted:
 		return v1alpha1.OutcomeHalted

@@ -1,6 +1,8 @@
 package status
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
@@ -24,6 +26,8 @@ func kstatusConditions(pool *plan.PoolReport, upToDate, degraded metav1.Conditio
 
 func needsPerson(pool *plan.PoolReport, reason string) bool {
 	switch {
+	case slices.ContainsFunc(pool.Nodes, func(node plan.NodeState) bool { return node.Alarm == plan.AlarmStalled }):
+		return true
 	case count(pool.Nodes).goingBack > 0:
 		return stuck(pool.Nodes)
 	case reason == v1alpha1.ReasonWaitingForWindow:

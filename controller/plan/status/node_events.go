@@ -59,6 +59,9 @@ func NodeEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode, releaseTimeou
 	switch change.Step {
 	case plan.StepCordon:
 		slot, _ := plan.MarkedSlot(change.After)
+		if bootc != nil && bootc.Spec.Permit != nil && bootc.Spec.Permit.ID == slot.ID {
+			return []Event{normal("CordonedAgain", "Cordon", "Pool "+slot.Pool+" cordoned the node again, since it is not back yet")}
+		}
 		return []Event{normal("Draining", "Drain", "Pool "+slot.Pool+" cordoned the node, and drains it for a reboot into "+short(slot.Digest))}
 	case plan.StepUncordon:
 		return returnEvents(change, bootc)
@@ -106,5 +109,13 @@ func UpdateFailed(failure plan.Failure) Event {
 
 // NodeDeleted reports a slot whose Node has gone.
 func NodeDeleted(slot plan.Slot) Event {
+	if slot.Removed {
+		return normal("NodeDeleted", "FreeSlot", "Node "+slot.Node+" was removed, as announced", "Its slot is free again")
+	}
 	return warning("NodeDeleted", "FreeSlot", "Node "+slot.Node+" was deleted while it was out of service", "Its slot is free again")
+}
+
+// WorkloadShort reports a workload that has not recovered from a node's drain.
+func WorkloadShort(shortfall plan.Shortfall) Event {
+	return warning("WorkloadShort", "FreeSlot", "Five minutes after the node's return, "+shortfall.Detail, "The rollout goes on")
 }

@@ -74,8 +74,9 @@ func deployed(pool *plan.PoolReport, tally tally) bool {
 type tally struct {
 	all, updated, updating, degraded int32
 	// behind counts the nodes that keep the pool from being up to date.
-	behind    int32
-	goingBack int32
+	behind     int32
+	goingBack  int32
+	onRejected []string
 }
 
 var underWay = []plan.Phase{plan.PhaseStaging, plan.PhaseStaged, plan.PhaseDraining, plan.PhaseRebooting, plan.PhaseReturning}
@@ -89,6 +90,9 @@ func count(nodes []plan.NodeState) tally {
 		}
 		if nodes[i].GoingBack {
 			t.goingBack++
+		}
+		if nodes[i].OnRejected {
+			t.onRejected = append(t.onRejected, nodes[i].Name)
 		}
 		if nodes[i].Behind {
 			t.behind++

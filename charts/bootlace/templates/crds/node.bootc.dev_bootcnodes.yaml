@@ -76,6 +76,95 @@ spec:
           spec:
             description: What the controller asks of the host.
             properties:
+              baseline:
+                description: What the health gate expects of the node.
+                properties:
+                  boot:
+                    description: The boot in which it was taken.
+                    properties:
+                      id:
+                        description: The kernel's boot ID.
+                        type: string
+                      softReboots:
+                        description: systemd's SoftRebootsCount, since a soft reboot
+                          keeps the boot ID.
+                        format: int32
+                        type: integer
+                    required:
+                    - id
+                    type: object
+                  pods:
+                    description: The pods that were Ready, critical ones first.
+                    items:
+                      description: BaselinePod is a pod that was Ready.
+                      properties:
+                        containers:
+                          description: A hash of its containers' identities. After
+                            a reboot, a status that still has them is stale.
+                          type: string
+                        kind:
+                          description: The kind of the pod's controller; StaticPod
+                            or Pod for one that has none.
+                          type: string
+                        name:
+                          description: The controller's name. A static pod's is its
+                            own, without the node's.
+                          type: string
+                        namespace:
+                          description: The pod's namespace.
+                          type: string
+                        revision:
+                          description: The revision of a DaemonSet's pod.
+                          type: string
+                      required:
+                      - containers
+                      - kind
+                      - name
+                      - namespace
+                      type: object
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  slot:
+                    description: The ID of the slot under which it was taken.
+                    type: string
+                  workloads:
+                    description: The owners of the pods that the node lost.
+                    items:
+                      description: Workload is an owner of pods, and how many of them
+                        were Ready.
+                      properties:
+                        kind:
+                          description: The kind of the pod's controller; StaticPod
+                            or Pod for one that has none.
+                          type: string
+                        name:
+                          description: The controller's name. A static pod's is its
+                            own, without the node's.
+                          type: string
+                        namespace:
+                          description: The pod's namespace.
+                          type: string
+                        ready:
+                          description: Its Ready pods, on all nodes.
+                          format: int32
+                          type: integer
+                        selector:
+                          description: A label selector that finds its pods.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - namespace
+                      - ready
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - boot
+                - slot
+                type: object
               desiredImage:
                 description: The image to download, always by digest. Empty until
                   it is this node's turn.
@@ -162,6 +251,10 @@ spec:
                     type: string
                   imageDigest:
                     description: The digest that the host may boot.
+                    type: string
+                  machineID:
+                    description: The Node's machine ID, which a machine that is installed
+                      anew does not have.
                     type: string
                   nodeUID:
                     description: The Node object that has the slot.
@@ -283,6 +376,10 @@ spec:
                   imageDigest:
                     description: The digest that the host may boot.
                     type: string
+                  machineID:
+                    description: The Node's machine ID, which a machine that is installed
+                      anew does not have.
+                    type: string
                   nodeUID:
                     description: The Node object that has the slot.
                     type: string
@@ -319,6 +416,10 @@ spec:
           status:
             description: What the daemon finds on the host.
             properties:
+              attemptedPermit:
+                description: The ID of the last permit under which the daemon began
+                  a reboot.
+                type: string
               boot:
                 description: The boot in which booted, staged and rollback were read.
                 properties:
@@ -584,6 +685,10 @@ spec:
                 - image
                 - imageDigest
                 type: object
+              throttled:
+                description: Whether the last download failed because the registry
+                  is overloaded.
+                type: boolean
               trustedCAHash:
                 description: The hash of the CA bundle that is in force on the host.
                 type: string

@@ -51,7 +51,7 @@ func (r *Remains) Hosts() Hosts {
 	}
 	for i := range r.Ledgers.Items {
 		stored, _ := ledger.Decode(&r.Ledgers.Items[i]) // An unreadable one names no failure.
-		for _, failure := range slices.DeleteFunc(stored.Failures, func(f plan.Failure) bool { return !f.BlamesImage() }) {
+		for _, failure := range slices.DeleteFunc(stored.Failures, func(f plan.Failure) bool { return f.Effect() == plan.SkipsNode }) {
 			hosts.Failed = append(hosts.Failed, failure.Node)
 		}
 	}

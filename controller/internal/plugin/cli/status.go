@@ -60,7 +60,7 @@ func readStatus(ctx context.Context, api client.Reader, pool string) (inspect.St
 	if err != nil {
 		return inspect.Status{}, err
 	}
-	cluster.PreviewDrains(ctx, api, pool)
+	cluster.LookAtPods(ctx, api, pool)
 	status := cluster.Status()
 	if pool != "" {
 		status.Pools = slices.DeleteFunc(status.Pools, func(other inspect.PoolStatus) bool { return other.Name != pool })

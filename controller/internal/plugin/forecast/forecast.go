@@ -3,6 +3,7 @@
 package forecast
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -10,9 +11,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/drain"
 	"bootlace/controller/plan"
 	"bootlace/controller/plan/window"
+	"bootlace/controller/pods"
 )
 
 // Cluster is the present. A forecast changes none of it.
@@ -93,6 +94,7 @@ type Window struct {
 // Of forecasts the pools, given as the API server would store them, in their order.
 func Of(cluster Cluster, pools []*v1alpha1.BootcNodePool) []Pool {
 	w := newWorld(cluster.Snapshot)
+	w.pods = pods.Runner{Reader: pods.NewListed(cluster.Pods, cluster.Budgets), Namespace: cluster.Namespace}
 	forecasts := make([]Pool, len(pools))
 	for i, object := range pools {
 		forecasts[i] = w.propose(object, cluster.SecretNamespaces)
@@ -100,11 +102,6 @@ func Of(cluster Cluster, pools []*v1alpha1.BootcNodePool) []Pool {
 	}
 	w.run()
 
-	pods := map[string][]corev1.Pod{}
-	for i := range cluster.Pods {
-		node := cluster.Pods[i].Spec.NodeName
-		pods[node] = append(pods[node], cluster.Pods[i])
-	}
 	for i, object := range pools {
 		forecast := &forecasts[i]
 		forecast.readOutcome(w, cluster.Snapshot.Nodes)
@@ -112,7 +109,8 @@ func Of(cluster Cluster, pools []*v1alpha1.BootcNodePool) []Pool {
 			reboot := &forecast.Reboots[j]
 			reboot.Domain = w.snapshot.Node(reboot.Node).Object.Labels[object.Spec.Rollout.TopologyKey]
 			reboot.Canary, reboot.Assumed = w.canaries[reboot.Node], w.assumed[reboot.Node]
-			if report := drain.Preview(plan.NewDrain(reboot.Node, &object.Spec), cluster.Namespace, pods[reboot.Node], cluster.Budgets); report.Blocked {
+			drain := plan.NewDrain(&object.Spec)
+			if report := w.pods.Run(context.Background(), plan.PodTask{Node: reboot.Node, Drain: &drain}, cluster.Snapshot.Now).Drain; report.Blocked {
 				reboot.Blocked = report.Detail
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -65,7 +66,13 @@ func TestAForecastPlacesEveryNodeAndChangesNothing(t *testing.T) {
 	nodes[7].Object.Labels["role"] = "storage"
 	nodes[8].Bootc, nodes[8].DaemonRunning = nil, false
 	cluster.Snapshot.LeaderNode, cluster.Snapshot.HookNamespaces = "leader", []string{"ops"}
-	cluster.Pods = []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "debug"}, Spec: corev1.PodSpec{NodeName: "c"}}}
+	cluster.Pods = []corev1.Pod{{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db-0", OwnerReferences: []metav1.OwnerReference{{Kind: "StatefulSet", Controller: new(true)}}},
+		Spec:       corev1.PodSpec{NodeName: "c"},
+	}}
+	cluster.Budgets = []policyv1.PodDisruptionBudget{{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"}, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{}},
+	}}
 	pool := newPool("workers")
 	pool.Spec.Hooks.PreDrain = []v1alpha1.HookReference{{Namespace: "ops"}}
 	pool.Spec.Rollout = v1alpha1.RolloutSpec{
@@ -81,7 +88,7 @@ func TestAForecastPlacesEveryNodeAndChangesNothing(t *testing.T) {
 		{Node: "b", Round: 1, Domain: "z1", Canary: true},
 		{Node: "new", Round: 2, Domain: "z1", Assumed: true},
 		{Node: "a", Round: 3, Domain: "z2"},
-		{Node: "c", Round: 3, Domain: "z2", Blocked: "pod shop/debug has no owner to start it again, and deleteUnmanagedPods is false"},
+		{Node: "c", Round: 3, Domain: "z2", Blocked: "pod shop/db-0 is protected by PodDisruptionBudget shop/db"},
 		{Node: "leader", Round: 4, Domain: "z0"},
 	}, got.Reboots)
 	assert.Equal(t, [][]string{{"new"}, {"leaves"}, {"current"}, {"held"}, nil}, [][]string{got.Joining, got.Leaving, got.Current, got.Held, got.Problems})
@@ -92,6 +99,20 @@ func TestAForecastPlacesEveryNodeAndChangesNothing(t *testing.T) {
 	after, err := json.Marshal([]any{cluster, pool})
 	require.NoError(t, err)
 	assert.JSONEq(t, string(before), string(after))
+}
+
+func TestAForecastNamesNodesThatWouldNotBeDrained(t *testing.T) {
+	cluster, pool := newCluster("bare", "cordoned", "fine"), newPool("workers")
+	pool.Spec.Rollout.MaxUnavailable = new(intstr.FromInt32(2))
+	cluster.Pods = []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "debug"}, Spec: corev1.PodSpec{NodeName: "bare"}}}
+	cluster.Snapshot.Nodes[1].Object.Spec.Unschedulable = true
+
+	got := Of(cluster, []*v1alpha1.BootcNodePool{pool})[0]
+	assert.Equal(t, []Reboot{{Node: "fine", Round: 1, Canary: true}}, got.Reboots)
+	assert.Equal(t, []Stuck{
+		{"bare", "its drain could not end: pod shop/debug has no owner to start it again, and deleteUnmanagedPods is false"},
+		{"cordoned", "staged, but someone else has cordoned it"},
+	}, got.Stuck)
 }
 
 func TestWhereTheDigestComesFrom(t *testing.T) {
@@ -128,7 +149,7 @@ func TestPoolsInOneFileAreForecastTogether(t *testing.T) {
 	refused.Spec.PullSecretRef = &v1alpha1.SecretReference{Namespace: "shop", Name: "pull"}
 
 	got := Of(cluster, []*v1alpha1.BootcNodePool{storage, rival, refused})
-	assert.Equal(t, []Reboot{{Node: "b", Round: 1}}, got[0].Reboots, "its image is known from its old pool")
+	assert.Equal(t, []Reboot{{Node: "b", Round: 1, Canary: true}}, got[0].Reboots, "its image is known from its old pool")
 	assert.Equal(t, []Conflict{{Node: "a", Owner: "workers"}}, got[1].Conflicts)
 	assert.Empty(t, got[1].Nodes)
 	assert.Contains(t, fmt.Sprint(got[2].Problems), "Secret shop/pull would be refused")

@@ -32,6 +32,7 @@ func (w *world) answer(node *plan.Node) {
 	if status.ObservedGeneration == 0 {
 		w.firstReport(node)
 	}
+	spec.Baseline = nil                                             // Whatever worked before a reboot works after it.
 	status.KubeletCredentials = v1alpha1.KubeletCredentialsStatus{} // A forecast leaves out kubelet restarts.
 	if spec.RestartPermit != nil {
 		status.KubeletCredentials.HandledPermit = spec.RestartPermit.ID

@@ -1,12 +1,14 @@
 package forecast
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"time"
 
 	"bootlace/controller/dryrun"
 	"bootlace/controller/plan"
+	"bootlace/controller/pods"
 )
 
 const (
@@ -20,6 +22,7 @@ const (
 // world is a copy of the cluster, in which plans are carried out.
 type world struct {
 	snapshot plan.Snapshot
+	pods     pods.Runner
 	// reports and reboots are by pool.
 	reports map[string]*plan.PoolReport
 	reboots map[string][]Reboot
@@ -98,17 +101,23 @@ func (w *world) carryOut(next *plan.Plan) bool {
 		node.DaemonRunning = node.DaemonRunning || change.Before == nil
 		w.answer(node)
 	}
-	for _, drain := range next.Drains {
-		node, done := w.snapshot.Node(drain.Node), plan.DrainReport{SlotID: drain.SlotID, Done: true}
-		changed, node.Drain = changed || node.Drain != done, done
-		node.Object = node.Object.DeepCopy()
-		node.Object.Status.VolumesAttached = nil
-	}
+	changed = dryrun.RunPodTasks(&w.snapshot, next.PodTasks, w.runPodTask) || changed
 	for _, run := range next.Hooks {
 		node, done := w.snapshot.Node(run.Node), plan.HookReport{Run: run, State: plan.HookSucceeded}
 		changed, node.Hook = changed || node.Hook != done, done
 	}
 	return changed
+}
+
+// runPodTask previews a drain on the pods as they are. One that starts ends at once, and all recovers from it.
+func (w *world) runPodTask(task plan.PodTask) *plan.PodReport {
+	if task.Queued {
+		return w.pods.Run(context.Background(), task, w.snapshot.Now)
+	}
+	node := w.snapshot.Node(task.Node)
+	node.Object = node.Object.DeepCopy()
+	node.Object.Status.VolumesAttached = nil
+	return &plan.PodReport{ID: task.ID}
 }
 
 func (w *world) recordReboot(node, pool, slotID string) {

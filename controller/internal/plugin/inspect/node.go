@@ -2,21 +2,14 @@ package inspect
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/drain"
 	"bootlace/controller/plan"
 )
-
-// maxPreviews bounds the requests that one look at a large rollout takes.
-const maxPreviews = 100
 
 // NodeStatus is where one node stands, and why.
 type NodeStatus struct {
@@ -36,29 +29,6 @@ type NodeStatus struct {
 	RollingBack      bool                       `json:"rollingBack,omitempty"`
 	RestartsKubelet  bool                       `json:"restartsKubelet,omitempty"`
 	StaleCredentials string                     `json:"staleCredentials,omitempty"`
-}
-
-// PreviewDrains adds to the snapshot what the drains under way are waiting for:
-// those of one pool, or with "" of all.
-func (c *Cluster) PreviewDrains(ctx context.Context, api client.Reader, pool string) {
-	facts := newNodeFacts(&c.Snapshot)
-	var drains []plan.Drain
-	for _, running := range plan.Next(c.Snapshot).Drains {
-		if slot := facts.slots[running.Node]; slot != nil && (pool == "" || slot.Pool == pool) && len(drains) < maxPreviews {
-			drains = append(drains, running)
-		}
-	}
-	var budgets policyv1.PodDisruptionBudgetList
-	if len(drains) == 0 || c.Controller == nil || !c.note(SourceDrains, api.List(ctx, &budgets)) {
-		return
-	}
-	for _, running := range drains {
-		var pods corev1.PodList
-		if !c.note(SourceDrains, api.List(ctx, &pods, client.MatchingFields{"spec.nodeName": running.Node})) {
-			return
-		}
-		facts.nodes[running.Node].Drain = drain.Preview(running, c.Controller.Options.Namespace, pods.Items, budgets.Items)
-	}
 }
 
 // nodeFacts is a snapshot, by the names of nodes.

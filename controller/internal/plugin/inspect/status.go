@@ -52,7 +52,7 @@ type Window struct {
 
 // Status describes the snapshot's pools in order of name.
 func (c *Cluster) Status() Status {
-	reports := plan.Preview(c.Snapshot)
+	reports, _ := plan.Preview(c.Snapshot)
 	status := Status{NoController: c.Absence(c.Snapshot.Now), Pools: []PoolStatus{}, Unread: c.Unread}
 	facts := newNodeFacts(&c.Snapshot)
 	for i := range reports {

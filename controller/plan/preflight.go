@@ -1,0 +1,72 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"bootlace/controller/api/v1alpha1"
+)
+
+// The gates in this file keep a drain that cannot end from starting. Only a node that
+// is next in line is previewed, and one that a preview holds back stays under watch.
+
+const drainPreview = "drain-preview"
+
+func (n *node) previewDrain() *PodReport {
+	drain := NewDrain(n.pool.spec)
+	drain.Preview = true
+	return n.ask(PodTask{ID: drainPreview, Drain: &drain, ControlPlane: n.otherMembers()})
+}
+
+// drainUnseen keeps the node's place in the budget while its preview is under way.
+func drainUnseen(n *node) (explanation, bool) {
+	if n.previewDrain() != nil {
+		return explanation{}, false
+	}
+	n.reserve(Update)
+	return n.unseen(), true
+}
+
+func drainCannotEnd(n *node) (explanation, bool) {
+	report := n.podReport(drainPreview)
+	if report == nil || n.pool.spec.Disruption.Drain.OnBlocked == v1alpha1.BlockedForce {
+		return explanation{}, false
+	}
+	cause := report.Drain.Immovable
+	// A budget of zero is no cause by itself, since some operators relax theirs only after the cordon.
+	if i := slices.IndexFunc(report.Drain.Protected, func(pod Placement) bool { return !n.fitsElsewhere(&pod) }); i >= 0 && cause == "" {
+		cause = report.Drain.Protected[i].Detail + ", and no other node can take it; disruption.drain.mode None reboots without a drain"
+	}
+	if cause == "" {
+		return explanation{}, false
+	}
+	n.previewDrain()
+	return explanation{detail: "but its drain could not end: " + cause, problem: "its drain could not end: " + cause}, true
+}
+
+func podsToFinish(n *node) (explanation, bool) {
+	report := n.podReport(drainPreview)
+	if report == nil || report.Drain.Awaited == "" || n.pool.queue.noOtherCanGo {
+		return explanation{}, false
+	}
+	n.previewDrain()
+	return because("and lets others go first: " + report.Drain.Awaited), true
+}
+
+// fitsElsewhere reports whether another node could run a pod of this one.
+func (n *node) fitsElsewhere(pod *Placement) bool {
+	required := nodeaffinity.NewRequiredNodeAffinity(pod.NodeSelector, pod.Affinity)
+	repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
+	return slices.ContainsFunc(n.pass.nodes, func(other *node) bool {
+		if other == n || other.slot != nil || other.outage() != "" {
+			return false
+		}
+		_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Logger{}, other.Object.Spec.Taints, pod.Tolerations, repels, true)
+		matches, _ := required.Match(other.Object) // An affinity that does not parse matches nothing.
+		return matches && !repelled
+	})
+}
