@@ -13,10 +13,10 @@ spec:
     windows:
       - {start: "03:00", end: "05:00", timeZone: Europe/London}
     onFailure: RollBack
-    drainTimeoutSeconds: 300
   disruption:
     # Skips the firmware when the kernel has not changed.
     rebootPolicy: AllowSoftReboot
     drain:
       # With one replica of everything, a disruption budget would block for ever.
-      onBlocked: Force
+      # Pods stay where they are, and go down with their node.
+      mode: None

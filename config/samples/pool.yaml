@@ -18,9 +18,9 @@ spec:
     namespace: team-a
     name: os-pull
   rollout:
-    # While true, nodes download the image, but no drain starts.
+    # While true, nodes download the image, but none is drained or rebooted.
     paused: false
-    # Nodes out of service at once, those that are not Ready included. Or "25%".
+    # Nodes out of service at once, whoever took them out. Or "25%".
     maxUnavailable: 1
     # A longer drain marks its node Degraded. It never forces a reboot.
     drainTimeoutSeconds: 900
