@@ -18,7 +18,7 @@ type leader struct {
 	*resolver
 	w       *world
 	watches []*actor
-	drains  *worker[plan.Drain, plan.DrainReport]
+	drains  *worker[plan.PodTask, *plan.PodReport]
 	hooks   *worker[plan.HookRun, plan.HookReport]
 	// known and next are the snapshot and the plan of the latest pass.
 	known *plan.Snapshot
@@ -44,9 +44,9 @@ func (w *world) startLeader() {
 		feed(&loop.Caches.BootcNodes, w.bootcNodes, name+"'s watch of BootcNodes", l.wake),
 	}
 	l.resolver = newResolver(w, name+"'s resolver", l.wake)
-	l.drains = newWorker(w, name+"'s drains", func(drain plan.Drain) string { return drain.Node }, w.evict, l.wake)
+	l.drains = newWorker(w, name+"'s drains", func(task plan.PodTask) string { return task.Node }, w.evict, l.wake)
 	l.hooks = newWorker(w, name+"'s hooks", func(run plan.HookRun) string { return run.Node }, w.runJob, l.wake)
-	loop.Drains, loop.Hooks = l.drains, l.hooks
+	loop.Pods, loop.Hooks = l.drains, l.hooks
 	for _, other := range w.leaders {
 		other.hadRival, l.hadRival = true, true
 	}

@@ -2,27 +2,28 @@ package simulation
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"bootlace/controller/plan"
 )
 
 // worker is a rollout.Worker. Each of its steps brings at most one new report.
-type worker[Task, Report comparable] struct {
+type worker[Task, Report any] struct {
 	*actor
 	nodeOf  func(Task) string
 	tasks   []Task
-	reports map[Task]Report
+	reports map[string]Report
 	// stale is whether any report may be due.
 	stale bool
 }
 
-func newWorker[Task, Report comparable](w *world, name string, nodeOf func(Task) string, do func(Task) Report, changed func()) *worker[Task, Report] {
-	k := &worker[Task, Report]{nodeOf: nodeOf, reports: map[Task]Report{}}
+func newWorker[Task, Report any](w *world, name string, nodeOf func(Task) string, do func(Task) Report, changed func()) *worker[Task, Report] {
+	k := &worker[Task, Report]{nodeOf: nodeOf, reports: map[string]Report{}}
 	k.actor = w.addActor(name, func() instant { return when(k.stale) }, func() {
 		for _, task := range k.tasks {
-			if report := do(task); report != k.reports[task] {
-				k.reports[task] = report
+			if report := do(task); !reflect.DeepEqual(report, k.reports[nodeOf(task)]) {
+				k.reports[nodeOf(task)] = report
 				changed()
 				return
 			}
@@ -33,16 +34,14 @@ func newWorker[Task, Report comparable](w *world, name string, nodeOf func(Task)
 }
 
 func (k *worker[Task, Report]) Set(tasks []Task) {
-	k.stale, k.tasks = k.stale || !slices.Equal(tasks, k.tasks), tasks
-	maps.DeleteFunc(k.reports, func(task Task, _ Report) bool { return !slices.Contains(tasks, task) })
+	k.stale, k.tasks = k.stale || !reflect.DeepEqual(tasks, k.tasks), tasks
+	maps.DeleteFunc(k.reports, func(node string, _ Report) bool {
+		return !slices.ContainsFunc(tasks, func(task Task) bool { return k.nodeOf(task) == node })
+	})
 }
 
 func (k *worker[Task, Report]) Reports() map[string]Report {
-	byNode := map[string]Report{}
-	for task, report := range k.reports {
-		byNode[k.nodeOf(task)] = report
-	}
-	return byNode
+	return maps.Clone(k.reports)
 }
 
 // podsChanged has every drain look again.
@@ -52,16 +51,17 @@ func (w *world) podsChanged() {
 	}
 }
 
-func (w *world) evict(drain plan.Drain) plan.DrainReport {
-	m := w.machine(drain.Node)
-	if m.hasWorkload && m.drainBlocked && !drain.Force {
-		return plan.DrainReport{SlotID: drain.SlotID, Blocked: true, Detail: "a disruption budget protects its pod"}
-	}
-	if m.hasWorkload {
+func (w *world) evict(task plan.PodTask) *plan.PodReport {
+	m, report := w.machine(task.Node), &plan.PodReport{ID: task.ID}
+	switch {
+	case task.Drain == nil || task.Drain.Preview || !m.hasWorkload:
+	case m.drainBlocked && !task.Drain.Force:
+		report.Drain = plan.DrainReport{Remaining: 1, Blocked: true, Detail: "a disruption budget protects its pod"}
+	default:
 		w.logf("evicts the pods of %s", m.name)
 		m.setWorkload(false)
 	}
-	return plan.DrainReport{SlotID: drain.SlotID, Done: true}
+	return report
 }
 
 // runJob runs each hook once, since a Job outlives the leader that made it.

@@ -22,7 +22,9 @@ func (c *Checker) oneControlPlaneNodeIsOut(e granted) string {
 }
 
 func controlPlane(object *corev1.Node) bool {
-	return object != nil && metav1.HasLabel(object.ObjectMeta, "node-role.kubernetes.io/control-plane")
+	return object != nil && slices.ContainsFunc([]string{"control-plane", "controlplane", "master", "etcd"}, func(role string) bool {
+		return metav1.HasLabel(object.ObjectMeta, "node-role.kubernetes.io/"+role)
+	})
 }
 
 func (c *Checker) grantIsInWindow(e granted) string {

@@ -140,7 +140,7 @@ func (c *Checker) rebootMatchesPermit(e rebooted) string {
 		return fmt.Sprintf("permit %s is for an earlier Node", p.ID)
 	case next != p.ImageDigest:
 		return fmt.Sprintf("it is to enter %s, and permit %s names %s", next, p.ID, p.ImageDigest)
-	case len(c.evictablePods(e.name)) > 0 && !p.abandoned && !c.uncordonedByHand(e.node):
+	case len(c.evictablePods(e.node)) > 0 && !p.abandoned && !c.uncordonedByHand(e.node):
 		return "its pods are still there"
 	}
 	return ""

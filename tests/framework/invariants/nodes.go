@@ -30,6 +30,8 @@ type node struct {
 	mark *mark
 	// recorded has the ID of every slot that a ledger has held, and ended those that were revoked or unmarked.
 	recorded, ended map[string]bool
+	// drained has the owners of the pods that have left it under its present mark.
+	drained map[string]bool
 	// foreign has the marks that are not Bootlace's, as slotMarksOn lists them.
 	foreign []string
 	// outOfReach means that Bootlace lost the node, or gave up on it, and could not clean the host.
@@ -43,6 +45,7 @@ type mark struct {
 	Digest      string                `json:"digest"`
 	Action      v1alpha1.PermitAction `json:"action"`
 	WasCordoned bool                  `json:"wasCordoned"`
+	CordonedAt  time.Time             `json:"cordonedAt"`
 	// late means that a deposed leader made it after the slot had ended.
 	late bool
 	// uncordonedByHand means that someone lifted the cordon under it.
@@ -66,7 +69,7 @@ func (n *node) subject() string { return n.name }
 
 func (c *Checker) node(name string) *node {
 	return record(&c.nodes, name, func() *node {
-		return &node{name: name, heartbeats: map[string]time.Time{}, recorded: map[string]bool{}, ended: map[string]bool{}}
+		return &node{name: name, heartbeats: map[string]time.Time{}, drained: map[string]bool{}, recorded: map[string]bool{}, ended: map[string]bool{}}
 	})
 }
 
@@ -94,7 +97,7 @@ func (c *Checker) applyNode(object *corev1.Node) {
 		if c.setMark(n, markOf(object)); n.mark != nil && (earlier == nil || earlier.ID != n.mark.ID) {
 			c.emit(marked{written, earlier != nil})
 		}
-	case c.change.Write == nil && managed(object) == managed(before):
+	case c.change.Write == nil && managed(object) == managed(before) && soaks(object) == soaks(before):
 		n.noteForeignMarks(before)
 		return
 	}
@@ -119,6 +122,7 @@ func (c *Checker) setMark(n *node, next *mark) {
 		next.late, next.uncordonedByHand = earlier.late, earlier.uncordonedByHand
 	case earlier != nil:
 		n.ended[earlier.ID] = true
+		clear(n.drained)
 	case next != nil && c.allowed.Races && write != nil && write.HadRival && (c.slotOf(n.name) == nil || n.ended[next.ID]):
 		next.late = true
 		c.LateMarks++
@@ -143,10 +147,18 @@ func (n *node) noteForeignMarks(before *corev1.Node) {
 
 func (c *Checker) onlyOwnMarksChange(e nodeWritten) string {
 	has := slotMarksOn(e.object)
-	if slices.ContainsFunc(e.foreign, func(m string) bool { return !slices.Contains(has, m) }) || e.mark == nil && len(has) != len(e.foreign) {
+	if slices.ContainsFunc(e.foreign, func(m string) bool { return !slices.Contains(has, m) }) || !marksAreDue(e.node, has) {
 		return fmt.Sprintf("the Node has %q, and others had given it %q", has, e.foreign)
 	}
 	return ""
+}
+
+// marksAreDue allows any under a slot, and a soaking canary those that keep autoscalers away.
+func marksAreDue(n *node, has []string) bool {
+	return n.mark != nil || !slices.ContainsFunc(has, func(m string) bool {
+		outOfService := m == cordoned || strings.HasPrefix(m, corev1.LabelNodeExcludeBalancers)
+		return !slices.Contains(n.foreign, m) && (outOfService || !soaks(n.object))
+	})
 }
 
 func (c *Checker) givingUpIsLastResort(e nodeWritten) string {
@@ -160,8 +172,10 @@ func (c *Checker) givingUpIsLastResort(e nodeWritten) string {
 	return ""
 }
 
+// cordonIsForAnotherImage allows for a node that is cordoned again, since it has failed on the image of its permit.
 func (c *Checker) cordonIsForAnotherImage(e marked) string {
-	if !e.renewed && !e.mark.late && !e.before.Spec.Unschedulable && runs(e.boot(), e.mark.Digest) && !e.strayed() && c.truth.Host(e.name).Running {
+	again := slices.ContainsFunc(e.permits, func(p *permit) bool { return p.ImageDigest == e.mark.Digest && p.Boot != identity(e.boot()) })
+	if !e.renewed && !again && !e.mark.late && !e.before.Spec.Unschedulable && runs(e.boot(), e.mark.Digest) && !e.strayed() && c.truth.Host(e.name).Running {
 		return "it is cordoned for " + e.mark.Digest
 	}
 	return ""
@@ -216,6 +230,11 @@ func (n *node) inSlot(kind purpose) bool {
 func (n *node) released() bool { return n.bootc != nil && n.bootc.Spec.ReleaseRequestedAt != nil }
 
 func managed(object *corev1.Node) bool { return object.Labels[v1alpha1.ManagedLabel] != "" }
+
+func soaks(object *corev1.Node) bool {
+	_, found := object.Annotations[v1alpha1.CanaryAnnotation]
+	return found
+}
 
 func held(object *corev1.Node) bool {
 	hold, found := object.Annotations[v1alpha1.HoldAnnotation]

@@ -192,7 +192,7 @@ func (c *Checker) permitFollowsDownload(e permitted) string {
 }
 
 func (c *Checker) permitFollowsDrain(e permitted) string {
-	switch pods := c.evictablePods(e.name); {
+	switch pods := c.evictablePods(e.node); {
 	case c.uncordonedByHand(e.node):
 	case !e.inSlot(forReboot) || !e.object.Spec.Unschedulable:
 		return fmt.Sprintf("permit %s was given to a node that is not cordoned under a slot", e.permit.ID)

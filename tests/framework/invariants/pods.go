@@ -23,9 +23,22 @@ type evicted struct {
 func (c *Checker) applyPod(pod *corev1.Pod) {
 	before := c.pods[keyOf(pod)]
 	store(c.pods, pod, c.change.Deleted)
-	if before != nil && healthy(before) && (c.change.Deleted || pod.DeletionTimestamp != nil) && c.node(pod.Spec.NodeName).mark != nil {
-		c.emit(evicted{c.node(pod.Spec.NodeName), pod})
+	if before == nil || pod.Spec.NodeName == "" || !c.change.Deleted && pod.DeletionTimestamp == nil {
+		return
 	}
+	if n := c.node(pod.Spec.NodeName); n.mark != nil {
+		if n.drained[ownerKey(pod)] = true; healthy(before) {
+			c.emit(evicted{n, pod})
+		}
+	}
+}
+
+// ownerKey is the pod's own if it has no controller.
+func ownerKey(pod *corev1.Pod) string {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return pod.Namespace + "/" + owner.Kind + "/" + owner.Name
+	}
+	return keyOf(pod)
 }
 
 func keyOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
@@ -76,15 +89,30 @@ func healthy(pod *corev1.Pod) bool {
 }
 
 // evictablePods names the pods that a drain must see gone, terminating ones too.
-func (c *Checker) evictablePods(node string) []string {
+func (c *Checker) evictablePods(n *node) []string {
+	if n.bootc != nil && c.pool(n.bootc.Spec.Pool).keptPods {
+		return nil
+	}
 	var keys []string
 	for key, pod := range c.pods {
-		if pod.Spec.NodeName == node && !staysInDrain(pod) {
+		if pod.Spec.NodeName == n.name && !staysInDrain(pod) && !n.cannotBeRidOf(pod) {
 			keys = append(keys, key)
 		}
 	}
 	slices.Sort(keys)
 	return keys
+}
+
+// cannotBeRidOf reports whether the pod has got past the cordon, as its replacement
+// would, or has been evicted from a node whose kubelet may never confirm that.
+func (n *node) cannotBeRidOf(pod *corev1.Pod) bool {
+	if pod.DeletionTimestamp != nil {
+		return n.object != nil && !isReady(n.object)
+	}
+	tolerant := slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+	})
+	return n.mark != nil && !pod.CreationTimestamp.Time.Before(n.mark.CordonedAt) && (tolerant || n.drained[ownerKey(pod)])
 }
 
 func staysInDrain(pod *corev1.Pod) bool {

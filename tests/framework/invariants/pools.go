@@ -22,6 +22,8 @@ type pool struct {
 	// budgets and targets have every value of maxUnavailable and status.targetDigest.
 	budgets map[intstr.IntOrString]bool
 	targets map[string]bool
+	// keptPods means that its drain's mode has been None.
+	keptPods bool
 }
 
 // poolChanged is an update of a pool that has an image.
@@ -45,6 +47,7 @@ func (c *Checker) applyPool(object *v1alpha1.BootcNodePool) {
 	before, existed := p.object, p.exists()
 	p.object, p.deleted = object, c.change.Deleted
 	p.budgets[budgetOf(object)], p.targets[object.Status.TargetDigest] = true, true
+	p.keptPods = p.keptPods || object.Spec.Disruption.Drain.Mode == v1alpha1.DrainNone
 	if existed && p.exists() && object.Spec.Image != nil {
 		c.emit(poolChanged{p, before})
 	}

@@ -1,6 +1,7 @@
 package invariants
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -107,7 +108,8 @@ func (a *actor) pool() *v1alpha1.BootcNodePool {
 }
 
 func cordon(a *actor) {
-	a.node.Spec.Unschedulable, a.node.Annotations = true, map[string]string{v1alpha1.SlotAnnotation: `{"id":"slot","pool":"` + a.bootcNode.Spec.Pool + `"}`}
+	mark := fmt.Sprintf(`{"id":"slot","pool":%q,"cordonedAt":%q}`, a.bootcNode.Spec.Pool, a.now.Format(time.RFC3339))
+	a.node.Spec.Unschedulable, a.node.Annotations = true, map[string]string{v1alpha1.SlotAnnotation: mark}
 }
 
 func uncordon(a *actor) { a.node.Spec.Unschedulable, a.node.Annotations = false, nil }
@@ -172,6 +174,15 @@ func TestOneNode(t *testing.T) {
 		a.pod.OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Controller: new(true)}}
 		a.write(a.pod.DeepCopy(), false)
 	}
+	tolerate := func(a *actor) {
+		a.pod.Spec.Tolerations, a.pod.CreationTimestamp.Time = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}, a.now
+		a.write(a.pod.DeepCopy(), false)
+	}
+	keepPods := func(a *actor) {
+		pool := a.pool()
+		pool.Spec.Disruption.Drain.Mode = v1alpha1.DrainNone
+		a.write(pool, false)
+	}
 	excuse := func(a *actor) { a.rules.Excused = map[string][]Kind{"a": {EarlyUncordon}} }
 	for name, c := range map[string]struct {
 		steps []step
@@ -186,30 +197,34 @@ func TestOneNode(t *testing.T) {
 		"dead in a deleted pool":  {steps: []step{prepare, down, deletePool, die, expire, uncordon}},
 		"dead and deselected":     {steps: []step{prepare, down, deselect, die, expire, uncordon}},
 		"a DaemonSet's pod stays": {steps: []step{adopt, stage, cordon, grant}},
+		"a tolerant pod returns":  {steps: []step{stage, cordon, drain, tolerate, grant}},
+		"a pool that keeps pods":  {steps: []step{keepPods, stage, cordon, grant}},
+		"cordoned again":          {steps: []step{prepare, reboot, finish, cordon}},
 		"a declared stray reboot": {steps: []step{declareStray, down, boot(oldDigest)}},
 		"an excused violation":    {steps: []step{excuse, prepare, uncordon}},
 
-		"no permit":                {[]step{down, boot(oldDigest)}, []Kind{UnpermittedReboot}},
-		"two strays, one declared": {[]step{declareStray, down, boot(oldDigest), down, boot(oldDigest)}, []Kind{UnpermittedReboot}},
-		"two reboots for one":      {[]step{prepare, reboot, reboot, finish}, []Kind{UnpermittedReboot}},
-		"soft, but not allowed":    {[]step{prepare, down, softBoot, finish}, []Kind{UnpermittedReboot}},
-		"a reboot once revoked":    {[]step{prepare, revoke, report, uncordon, reboot}, []Kind{UnpermittedReboot, UnapprovedImage}},
-		"a permit renewed":         {[]step{prepare, reboot, grant}, []Kind{PermitReused, NeedlessUpdate}},
-		"a stray boots the stage":  {[]step{declareStray, stage, reboot}, []Kind{UnapprovedImage}},
-		"another image boots":      {[]step{prepare, down, boot("sha256:other")}, []Kind{UnapprovedImage}},
-		"not staged":               {[]step{cordon, drain, grant}, []Kind{PermitBeforeStage}},
-		"not cordoned":             {[]step{stage, drain, grant}, []Kind{PermitBeforeDrain}},
-		"not drained":              {[]step{stage, cordon, grant, drain}, []Kind{PermitBeforeDrain}},
-		"still terminating":        {[]step{stage, cordon, terminate, grant}, []Kind{PermitBeforeDrain}},
-		"a stale Ready":            {[]step{prepare, reboot, report, uncordon}, []Kind{EarlyUncordon}},
-		"a stale Ready after soft": {[]step{stage, cordon, drain, softPermit, down, softBoot, report, uncordon}, []Kind{EarlyUncordon}},
-		"no report":                {[]step{prepare, reboot, ready, uncordon}, []Kind{EarlyUncordon}},
-		"revoked, unanswered":      {[]step{prepare, revoke, uncordon}, []Kind{EarlyUncordon}},
-		"revoked too late":         {[]step{prepare, revoke, reportRebooting, uncordon}, []Kind{EarlyUncordon}},
-		"dead in a living pool":    {[]step{keepPool, prepare, down, die, uncordon}, []Kind{EarlyUncordon}},
-		"a pool deleted in haste":  {[]step{prepare, down, deletePool, uncordon}, []Kind{EarlyUncordon}},
-		"dead, but not overdue":    {[]step{prepare, down, leave, die, uncordon}, []Kind{EarlyUncordon}},
-		"leaving in mid-reboot":    {[]step{prepare, down, leave, uncordon}, []Kind{EarlyUncordon}},
+		"no permit":                 {[]step{down, boot(oldDigest)}, []Kind{UnpermittedReboot}},
+		"two strays, one declared":  {[]step{declareStray, down, boot(oldDigest), down, boot(oldDigest)}, []Kind{UnpermittedReboot}},
+		"two reboots for one":       {[]step{prepare, reboot, reboot, finish}, []Kind{UnpermittedReboot}},
+		"soft, but not allowed":     {[]step{prepare, down, softBoot, finish}, []Kind{UnpermittedReboot}},
+		"a reboot once revoked":     {[]step{prepare, revoke, report, uncordon, reboot}, []Kind{UnpermittedReboot, UnapprovedImage}},
+		"a permit renewed":          {[]step{prepare, reboot, grant}, []Kind{PermitReused, NeedlessUpdate}},
+		"a stray boots the stage":   {[]step{declareStray, stage, reboot}, []Kind{UnapprovedImage}},
+		"another image boots":       {[]step{prepare, down, boot("sha256:other")}, []Kind{UnapprovedImage}},
+		"not staged":                {[]step{cordon, drain, grant}, []Kind{PermitBeforeStage}},
+		"not cordoned":              {[]step{stage, drain, grant}, []Kind{PermitBeforeDrain}},
+		"not drained":               {[]step{stage, cordon, grant, drain}, []Kind{PermitBeforeDrain}},
+		"a tolerant pod never left": {[]step{tolerate, stage, cordon, grant}, []Kind{PermitBeforeDrain}},
+		"still terminating":         {[]step{stage, cordon, terminate, grant}, []Kind{PermitBeforeDrain}},
+		"a stale Ready":             {[]step{prepare, reboot, report, uncordon}, []Kind{EarlyUncordon}},
+		"a stale Ready after soft":  {[]step{stage, cordon, drain, softPermit, down, softBoot, report, uncordon}, []Kind{EarlyUncordon}},
+		"no report":                 {[]step{prepare, reboot, ready, uncordon}, []Kind{EarlyUncordon}},
+		"revoked, unanswered":       {[]step{prepare, revoke, uncordon}, []Kind{EarlyUncordon}},
+		"revoked too late":          {[]step{prepare, revoke, reportRebooting, uncordon}, []Kind{EarlyUncordon}},
+		"dead in a living pool":     {[]step{keepPool, prepare, down, die, uncordon}, []Kind{EarlyUncordon}},
+		"a pool deleted in haste":   {[]step{prepare, down, deletePool, uncordon}, []Kind{EarlyUncordon}},
+		"dead, but not overdue":     {[]step{prepare, down, leave, die, uncordon}, []Kind{EarlyUncordon}},
+		"leaving in mid-reboot":     {[]step{prepare, down, leave, uncordon}, []Kind{EarlyUncordon}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStory()
@@ -286,6 +301,9 @@ func TestOnlyOwnMarksAreUndone(t *testing.T) {
 	uncordonByHand := func(a *actor) { a.node.Spec.Unschedulable = false }
 	label := func(a *actor) { a.node.Labels = map[string]string{signal: "true"} }
 	unlabel := func(a *actor) { a.node.Labels = nil }
+	protect := func(a *actor) {
+		a.node.Annotations = map[string]string{v1alpha1.CanaryAnnotation: "karpenter.sh/do-not-disrupt", "karpenter.sh/do-not-disrupt": "true"}
+	}
 	together := func(steps ...step) step {
 		return func(a *actor) {
 			for _, step := range steps {
@@ -302,6 +320,9 @@ func TestOnlyOwnMarksAreUndone(t *testing.T) {
 		"another's stay":             {steps: []step{cordonByHand, label, cordon, unmark}},
 		"a label is added meanwhile": {steps: []step{cordon, label, uncordon}},
 		"its own cordon is restored": {steps: []step{cordon, uncordonByHand, cordon, uncordon}},
+		"a canary soaks":             {steps: []step{cordon, uncordon, protect, unmark}},
+		"a canary is cordoned again": {steps: []step{protect, cordon, uncordon}},
+		"a canary stays cordoned":    {[]step{cordon, protect}, broken},
 		"another's cordon is lifted": {[]step{cordonByHand, cordon, uncordon}, broken},
 		"another's label is removed": {[]step{label, cordon, together(uncordon, unlabel)}, broken},
 		"its own cordon is left":     {[]step{cordon, unmark}, broken},
