@@ -142,7 +142,9 @@ func TestFallbackIsNotRetriedUntilThePermitGoes(t *testing.T) {
 	r.fault(fakebootc.Faults{FallsBack: true})
 	r.stage(push(t, version2))
 	r.permit()
-	assert.Equal(t, fakebootc.InitialVersion, r.await(idle, v1alpha1.ReasonFellBack).Booted.Version)
+	status := r.await(idle, v1alpha1.ReasonFellBack)
+	assert.Equal(t, fakebootc.InitialVersion, status.Booted.Version)
+	assert.Equal(t, r.node().Spec.Permit.ID, status.AttemptedPermit)
 	time.Sleep(aWhile)
 	assert.Equal(t, 1, r.downloads())
 

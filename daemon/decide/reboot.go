@@ -46,6 +46,32 @@ func rebootStep(f Facts) Plan {
 	return plan
 }
 
+// attemptedPermit returns the last permit under which the host set out to boot its image.
+// The controller blames an image on no less, so a reboot that could not enter it must not count.
+func attemptedPermit(f Facts, plan Plan) string {
+	permit, last := f.Spec().Permit, f.Node.Status.AttemptedPermit
+	switch {
+	case permit == nil:
+		return last
+	case plan.Action.Disruptive():
+		return permit.ID
+	case f.Failure.Action == Arm && f.Bootc != nil && permit.Boot == f.Boot.Boot && f.Reboots.Permit != permit.ID:
+		return "" // The image could not be made the next to boot.
+	case f.reportedShutdownInto(permit):
+		return permit.ID
+	default:
+		return last
+	}
+}
+
+// reportedShutdownInto reports whether the status has the permit's boot ending with the image
+// unlocked. A daemon that was replaced in mid-reboot may have left no other evidence.
+func (f Facts) reportedShutdownInto(permit *v1alpha1.Permit) bool {
+	status := f.Node.Status
+	return f.Reported() == v1alpha1.ReasonRebooting && status.Boot == permit.Boot && f.Bootc != nil && f.Boot.Boot != permit.Boot &&
+		f.permitIsForDesired() && status.Staged.Is(permit.ImageDigest, f.Spec().PlatformDigest) && !status.Staged.Locked
+}
+
 func (f Facts) blocked(plan Plan) Plan {
 	return plan.degraded(v1alpha1.ReasonRebootBlocked, fmt.Sprintf(
 		"A lock on shutdown is held by %s. The permit's deadline is %s.", f.Boot.BlockedBy, timestamp(f.Spec().Permit.Deadline.Time)))

@@ -16,6 +16,7 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 	status := *f.Node.Status.DeepCopy()
 	status.ObservedGeneration = f.Node.Generation
 	status.Host.SELinux = cmp.Or(f.SELinux, status.Host.SELinux)
+	status.AttemptedPermit = attemptedPermit(f, plan)
 	status.Download = f.Progress
 	if f.Bootc == nil && plan.State.Reason == v1alpha1.ReasonRebooting && f.wasStaging() {
 		// A shutdown may apply the download. The next boot must know that it was ours.
