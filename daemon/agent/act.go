@@ -68,12 +68,12 @@ func (a *Agent) startDownload(ctx context.Context, facts decide.Facts) error {
 // endDownload notes how the download went, stopping it if need be, and frees its unit.
 func (a *Agent) endDownload(ctx context.Context, facts decide.Facts) error {
 	if download := &facts.Record.Download; download.Image != "" && download.EndedAt.IsZero() {
-		download.EndedAt, download.Error, download.OutOfSpace = time.Now(), "", false
+		download.EndedAt, download.Error, download.OutOfSpace, download.Throttled = time.Now(), "", false, false
 		download.Attempts++
 		if facts.Download.Active {
 			download.Error = fmt.Sprintf("The download was stopped after %s", time.Since(download.StartedAt).Round(time.Second))
 		} else if _, err := a.bootc.Download.Result(facts.Download); err != nil {
-			download.Error, download.OutOfSpace = a.explain(err), bootc.IsOutOfSpace(err)
+			download.Error, download.OutOfSpace, download.Throttled = a.explain(err), bootc.IsOutOfSpace(err), bootc.IsThrottled(err)
 			facts.Record.Untidy = facts.Record.Untidy || download.OutOfSpace
 		}
 		if download.Error != "" {
@@ -96,7 +96,7 @@ func (a *Agent) lock(ctx context.Context, facts decide.Facts) error {
 	err := a.bootc.Lock(ctx, facts.Features)
 	switch {
 	case err != nil:
-		facts.Record.Download.EndedAt = time.Now()
+		facts.Record.Download.EndedAt, facts.Record.Download.Throttled = time.Now(), bootc.IsThrottled(err)
 		facts.Record.Download.Error = "Could not lock the staged image: " + a.explain(err)
 		return a.saveRecord(ctx, facts)
 	case !facts.Features.ShowsLock:

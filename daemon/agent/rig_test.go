@@ -9,6 +9,7 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"sync"
 	"testing"
@@ -37,6 +38,9 @@ const password = "correct-horse"
 // images is the private registry that all tests share.
 var images *httptest.Server
 
+// overloaded has the digests for which that registry answers 503.
+var overloaded sync.Map
+
 func TestMain(m *testing.M) {
 	quiet := log.New(io.Discard, "", 0)
 	repositories := registry.New(registry.Logger(quiet))
@@ -44,6 +48,10 @@ func TestMain(m *testing.M) {
 		if _, given, _ := r.BasicAuth(); given != password {
 			w.Header().Set("WWW-Authenticate", `Basic realm="test"`)
 			http.Error(w, "unauthorized", http.StatusUnauthorized)
+			return
+		}
+		if _, busy := overloaded.Load(path.Base(r.URL.Path)); busy {
+			http.Error(w, "busy", http.StatusServiceUnavailable)
 			return
 		}
 		repositories.ServeHTTP(w, r)

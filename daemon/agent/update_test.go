@@ -153,6 +153,21 @@ func TestFallbackIsNotRetriedUntilThePermitGoes(t *testing.T) {
 	assert.Len(t, r.reboots(), 1)
 }
 
+func TestAnOverloadedRegistryIsReportedAndLeftAlone(t *testing.T) {
+	t.Parallel()
+	r, image := newRig(t, settings{}), push(t, osimage.Spec{Version: "2.0-busy"})
+	overloaded.Store(image.Digest, true)
+	defer overloaded.Delete(image.Digest)
+	r.stage(push(t, version2))
+	r.want(image)
+	status := r.await(staging, v1alpha1.ReasonStagingFailed)
+	assert.True(t, status.Throttled)
+	assert.Contains(t, condition(status, v1alpha1.ConditionDegraded).Message, "The registry is overloaded")
+
+	r.want(push(t, version3))
+	assert.False(t, r.await(staged, healthy).Throttled)
+}
+
 func TestRevokedRebootLocksAgain(t *testing.T) {
 	forEach(t, lockingReleases, func(t *testing.T, release fakebootc.Release) {
 		r := newRig(t, onRelease(release))

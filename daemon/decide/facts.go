@@ -103,6 +103,8 @@ type DownloadRecord struct {
 	Error    string `json:"error,omitempty"`
 	// OutOfSpace is whether that was for want of disk space.
 	OutOfSpace bool `json:"outOfSpace,omitempty"`
+	// Throttled is whether it was because the registry is overloaded.
+	Throttled bool `json:"throttled,omitempty"`
 }
 
 // RebootRecord is the permit for which the staged entry may be unlocked, or the

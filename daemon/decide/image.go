@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"strings"
 	"time"
@@ -128,12 +129,24 @@ func retryAt(f Facts) (due time.Time, cause string) {
 	case download.EndedAt.IsZero(), download.Credentials != *f.Credentials:
 		return time.Time{}, ""
 	case download.Error != "":
-		return download.EndedAt.Add(Backoff(download.Attempts)), download.Error
+		return download.EndedAt.Add(downloadPause(f)), download.Error
 	case download.Attempts > 1:
-		return download.EndedAt.Add(Backoff(download.Attempts)), "The image was downloaded, but did not stay staged and locked"
+		return download.EndedAt.Add(downloadPause(f)), "The image was downloaded, but did not stay staged and locked"
 	default:
 		return time.Time{}, ""
 	}
+}
+
+// downloadPause is up to a half longer than the backoff, so that hosts which failed together
+// do not retry together. That share comes from a hash, so equal facts give an equal status.
+func downloadPause(f Facts) time.Duration {
+	download := f.Record.Download
+	pause := Backoff(download.Attempts)
+	if download.Throttled {
+		pause = backoffFrom(firstThrottledRetry, download.Attempts)
+	}
+	sum := sha256.Sum256(fmt.Append(nil, f.Node.Name, " ", download.Image, " ", download.Attempts))
+	return pause + pause/2*time.Duration(sum[0])/256
 }
 
 // holdStep keeps the staged image from booting until there is a permit.

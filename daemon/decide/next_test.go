@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -112,7 +114,7 @@ func TestNextAction(t *testing.T) {
 		"the download ends":      {facts(running, func(f *Facts) { f.Download.Active = false }), EndDownload},
 		"it hangs":               {facts(running, later(downloadTimeout)), EndDownload},
 		"it is no longer wanted": {facts(running, retargeted), EndDownload},
-		"a retry is due":         {facts(failed, later(20*time.Second)), StartDownload},
+		"a retry is due":         {facts(failed, later(30*time.Second)), StartDownload},
 		"new credentials":        {facts(failed, func(f *Facts) { f.Record.Download.Credentials.TrustedCA = "old" }), StartDownload},
 		"a failure left a stage": {facts(staged, failed), Discard},
 		"the stage vanished":     {facts(staged, func(f *Facts) { f.Bootc.Staged = nil }), StartDownload},
@@ -149,8 +151,8 @@ func TestWaiting(t *testing.T) {
 		"by platform digest":  {facts: facts(func(f *Facts) { f.Node.Spec.PlatformDigest = "sha256:old" }), state: "Idle"},
 		"downloading":         {facts(running), "Staging", "", downloadTimeout},
 		"downloading again":   {facts(running, func(f *Facts) { f.Record.Download.Error = "x" }), "Staging", "StagingFailed", downloadTimeout},
-		"backing off":         {facts(failed), "Staging", "StagingFailed", 20 * time.Second},
-		"never stays staged":  {facts(failed, func(f *Facts) { f.Record.Download.Error = "" }), "Staging", "StagingFailed", 20 * time.Second},
+		"backing off":         {facts(failed), "Staging", "StagingFailed", downloadPause(facts(failed))},
+		"never stays staged":  {facts(failed, func(f *Facts) { f.Record.Download.Error = "" }), "Staging", "StagingFailed", downloadPause(facts(failed))},
 		"a volume lags":       {facts: facts(func(f *Facts) { f.Node.Spec.TrustedCAHash = "new" }), state: "Staging"},
 		"bad credentials":     {facts(func(f *Facts) { f.CredentialsError = "x" }), "Staging", "CredentialsError", 0},
 		"staged":              {facts: facts(staged), state: "Staged"},
@@ -195,7 +197,30 @@ func TestWaiting(t *testing.T) {
 }
 
 func TestFailedDownloadSaysWhenItIsTriedAgain(t *testing.T) {
-	assert.Equal(t, "No luck. Attempt 4 is at 2027-01-01T22:00:20Z.", Next(facts(failed)).Problem.Message)
+	plan := Next(facts(failed))
+	assert.Equal(t, "No luck. Attempt 4 is at "+plan.Until.Format(time.RFC3339)+".", plan.Problem.Message)
+}
+
+func TestHostsThatFailedTogetherRetryApart(t *testing.T) {
+	for _, test := range []struct {
+		attempts  int
+		throttled bool
+		least     time.Duration
+	}{{1, false, 5 * time.Second}, {3, false, 20 * time.Second}, {1, true, time.Minute}, {2, true, 2 * time.Minute}, {99, true, 15 * time.Minute}} {
+		var pauses []time.Duration
+		for host := range 100 {
+			f := facts(failed)
+			f.Node.Name, f.Record.Download.Attempts, f.Record.Download.Throttled = fmt.Sprint("n", host), test.attempts, test.throttled
+			plan := Next(f)
+			pauses = append(pauses, plan.Until.Sub(now))
+			f.Node.Status, f.Now = Status(f, plan), now.Add(time.Second)
+			assert.Equal(t, test.throttled, f.Node.Status.Throttled)
+			assert.Equal(t, f.Node.Status, Status(f, Next(f)), "waiting writes nothing")
+		}
+		assert.GreaterOrEqual(t, slices.Min(pauses), test.least)
+		assert.Less(t, slices.Max(pauses), test.least*3/2)
+		assert.Greater(t, slices.Max(pauses)-slices.Min(pauses), test.least*2/5)
+	}
 }
 
 func TestBackoff(t *testing.T) {

@@ -59,12 +59,15 @@ type Note struct{ Reason, Message string }
 
 const (
 	firstRetry = 5 * time.Second
-	lastRetry  = 15 * time.Minute
+	// firstThrottledRetry gives an overloaded registry time to recover.
+	firstThrottledRetry = time.Minute
+	lastRetry           = 15 * time.Minute
 )
 
 // Backoff returns the pause that follows a number of failures in a row.
-func Backoff(failures int) time.Duration {
-	pause := firstRetry
+func Backoff(failures int) time.Duration { return backoffFrom(firstRetry, failures) }
+
+func backoffFrom(pause time.Duration, failures int) time.Duration {
 	for ; failures > 1 && pause < lastRetry; failures-- {
 		pause *= 2
 	}

@@ -17,6 +17,9 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 	status.ObservedGeneration = f.Node.Generation
 	status.Host.SELinux = cmp.Or(f.SELinux, status.Host.SELinux)
 	status.AttemptedPermit = attemptedPermit(f, plan)
+	if f.Boot.ID != "" { // Otherwise the record was not read.
+		status.Throttled = f.Record.Download.Throttled
+	}
 	status.Download = f.Progress
 	if f.Bootc == nil && plan.State.Reason == v1alpha1.ReasonRebooting && f.wasStaging() {
 		// A shutdown may apply the download. The next boot must know that it was ours.

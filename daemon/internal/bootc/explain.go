@@ -11,7 +11,10 @@ import (
 // maxMessage is the most characters of an error that go into status.
 const maxMessage = 600
 
-const outOfSpace = "The host is out of disk space"
+const (
+	outOfSpace = "The host is out of disk space"
+	throttled  = "The registry is overloaded"
+)
 
 // causes name what bootc's chains of errors bury. The first match wins.
 var causes = []struct {
@@ -23,6 +26,11 @@ var causes = []struct {
 	{"The host does not trust the registry's certificate", []string{"x509:"}},
 	{"The registry refused the credentials", []string{
 		"invalid username/password", "unauthorized", "authentication required", "denied:", "403 Forbidden",
+	}},
+	// containers/image words a 429 or a 5xx by the request that met it, and by the response's body.
+	{throttled, []string{
+		"toomanyrequests", "too many requests", "Too Many Requests", "StatusCode: 429", "error parsing HTTP 429",
+		"unexpected HTTP status: 5", "invalid status code from registry 5",
 	}},
 	{"The registry cannot be reached", []string{"dial tcp", "pinging container registry"}},
 	{"The registry does not have the image", []string{"manifest unknown", "name unknown"}},
@@ -54,6 +62,9 @@ func Explain(err error, secrets []string) string {
 
 // IsOutOfSpace reports whether an error from the host is for want of disk space.
 func IsOutOfSpace(err error) bool { return summaryOf(lastError(err.Error())) == outOfSpace+": " }
+
+// IsThrottled reports whether an error from the host is a registry's 429 or 5xx.
+func IsThrottled(err error) bool { return summaryOf(lastError(err.Error())) == throttled+": " }
 
 func hide(text string, secrets []string) string {
 	longestFirst := func(a, b string) int { return cmp.Compare(len(b), len(a)) }

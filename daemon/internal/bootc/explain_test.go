@@ -29,6 +29,25 @@ func TestExplain(t *testing.T) {
 	}
 }
 
+func TestIsThrottled(t *testing.T) {
+	for text, want := range map[string]bool{
+		"reading manifest 2.0 in r/os: toomanyrequests: Rate exceeded":                        true,
+		"reading manifest 2.0 in r/os: too many requests":                                     true,
+		`reading manifest 2.0 in r/os: StatusCode: 429, "<html>..."`:                          true,
+		"Requesting bearer token: too many requests to registry":                              true,
+		"Requesting bearer token: invalid status code from registry 502 (Bad Gateway)":        true,
+		"fetching blob: received unexpected HTTP status: 503 Service Unavailable":             true,
+		"pinging container registry r: received unexpected HTTP status: 504 Gateway Time-out": true,
+
+		"reading manifest sha256:429503 in r:5000/os: manifest unknown":                false,
+		"Requesting bearer token: invalid status code from registry 400 (Bad Request)": false,
+		"pinging container registry r: dial tcp 10.0.0.1:503: connection refused":      false,
+		"warning: too many requests\nerror: No space left on device":                   false,
+	} {
+		assert.Equal(t, want, IsThrottled(errors.New(text)), text)
+	}
+}
+
 func TestExplainKeepsBothEndsOfALongError(t *testing.T) {
 	got := Explain(errors.New("start "+strings.Repeat("é", 5000)+" cause"), nil)
 	assert.Regexp(t, `^start é+…é+ cause$`, got)
