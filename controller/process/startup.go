@@ -1,4 +1,4 @@
-// Package process has what the controller and the daemon share: how they start, and how their loops are woken.
+// Package process has what the controller and the daemon share: how they start, what time it is, and how their loops are woken.
 package process
 
 import (

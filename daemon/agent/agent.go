@@ -5,6 +5,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/process"
 	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/bootc"
@@ -37,6 +39,8 @@ type Config struct {
 	// Pod is the daemon's own files, among which its Secrets and ConfigMap are mounted.
 	Pod host.Disk
 	Log logr.Logger
+	// Clock is the API server's, and set by Run. If it is nil, the host's is taken to agree.
+	Clock *process.Clock
 }
 
 // Node is the daemon's BootcNode, and its whole use of the API server. It is safe for concurrent use.
@@ -86,7 +90,7 @@ func New(config Config, node Node) *Agent {
 	}
 	a.kubelet = kubeletauth.NewSyncer(kubeletauth.Config{
 		Host: a.Host, Shell: hostexec.Slot{Host: a.Host, Name: "kubelet-file"}, Pod: a.Pod,
-		Dir: a.Options.KubeletDir, Unit: a.Options.KubeletUnit, Node: node.Get, Report: a.report, Log: a.Log,
+		Dir: a.Options.KubeletDir, Unit: a.Options.KubeletUnit, Node: node.Get, Report: a.report, Clock: a.Clock, Log: a.Log,
 	})
 	return a
 }
@@ -110,15 +114,19 @@ func (a *Agent) KubeletPass(ctx context.Context) Next {
 }
 
 // report writes status if it is new. The write fails if node is out of date, and
-// with confirm it is sent for that check even if there is nothing new.
+// with confirm it is sent for that check even if there is nothing new. Its answer then
+// confirms the time too, which a machine that was suspended has lost track of.
 func (a *Agent) report(ctx context.Context, node *v1alpha1.BootcNode, status v1alpha1.BootcNodeStatus, confirm bool) error {
 	if !confirm && equality.Semantic.DeepEqual(node.Status, status) {
 		return nil
 	}
-	update := node.DeepCopy()
+	update, skew := node.DeepCopy(), a.Clock.Skew()
 	update.Status = status
 	if err := a.node.UpdateStatus(ctx, update); err != nil {
 		return fmt.Errorf("writing the BootcNode's status: %w", err)
+	}
+	if confirm && a.Clock.Skew() != skew {
+		return errors.New("the permit was checked against the wrong time")
 	}
 	return nil
 }

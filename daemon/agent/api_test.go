@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -36,6 +37,8 @@ type fakeAPI struct {
 	wrote func()
 	// down fails the writes.
 	down atomic.Bool
+	// ahead is how far its clock is ahead of the host's.
+	ahead atomic.Int64
 
 	mu      sync.Mutex
 	changed *sync.Cond
@@ -57,6 +60,8 @@ func newFakeAPI(t *testing.T, wrote func()) *fakeAPI {
 func (api *fakeAPI) config() *rest.Config {
 	return &rest.Config{Host: "http://api.invalid", Transport: api, QPS: -1}
 }
+
+func (api *fakeAPI) now() time.Time { return time.Now().Add(time.Duration(api.ahead.Load())) }
 
 func (api *fakeAPI) get() *v1alpha1.BootcNode {
 	api.mu.Lock()
@@ -100,6 +105,7 @@ func (api *fakeAPI) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	response := &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"application/json"}}}
+	response.Header.Set("Date", api.now().UTC().Format(http.TimeFormat))
 	if request.Method == http.MethodGet {
 		assert.Equal(api.t, "metadata.name="+nodeName, request.URL.Query().Get("fieldSelector"))
 		assert.Equal(api.t, "true", request.URL.Query().Get("sendInitialEvents"), "the fake has no list")

@@ -42,13 +42,16 @@ func (r *rig) awaitKubelet(state v1alpha1.KubeletCredentialsState) (status v1alp
 	return status
 }
 
-func (r *rig) permitRestart() {
+func (r *rig) permitRestart(changes ...func(*v1alpha1.Permit)) {
 	boot, err := r.host.Boot(r.t.Context())
 	require.NoError(r.t, err)
 	r.edit(func(s *spec) {
 		s.RestartPermit = &v1alpha1.Permit{
 			ID: "restart-1", Action: v1alpha1.ActionRestartKubelet, NodeUID: s.NodeUID, Boot: boot.Boot,
 			Deadline: metav1.NewTime(time.Now().Add(time.Hour)),
+		}
+		for _, change := range changes {
+			change(s.RestartPermit)
 		}
 	})
 }

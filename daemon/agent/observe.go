@@ -67,7 +67,7 @@ func (a *Agent) observe(ctx context.Context) decide.Facts {
 	}
 	a.observeProgress(&facts)
 	facts.KubeletUnrestored = kubeletUnrestored(facts, a.kubelet.RestoredFor.Load())
-	facts.Now = time.Now()
+	facts.Now, facts.Skew = time.Now(), decide.Skew(a.Clock.Skew())
 	return facts
 }
 

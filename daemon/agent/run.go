@@ -36,6 +36,8 @@ func Run(ctx context.Context, api *rest.Config, config Config) error {
 		}
 	}
 	ctx = logr.NewContext(ctx, config.Log)
+	api, config.Clock = rest.CopyConfig(api), &process.Clock{}
+	api.Wrap(config.Clock.Listen)
 	imageDue, kubeletDue := process.NewWakeup(), process.NewWakeup()
 	node, err := newNodeClient(api, config.Options.NodeName, config.Log, func() {
 		imageDue.Notify()

@@ -12,7 +12,9 @@ import (
 
 // Facts is all that a decision rests on.
 type Facts struct {
-	Now time.Time
+	// Now is by the host's clock, as are all times but those in Node.
+	Now  time.Time
+	Skew Skew
 	// Node is nil if the host has no BootcNode.
 	Node *v1alpha1.BootcNode
 

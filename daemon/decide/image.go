@@ -115,7 +115,7 @@ func stageStep(f Facts) Plan {
 	if due, cause := retryAt(f); f.Now.Before(due) {
 		plan := Plan{State: Note{v1alpha1.ReasonStaging, "Waiting to download " + f.desired() + " again."}, Until: due}
 		return plan.degraded(v1alpha1.ReasonStagingFailed,
-			fmt.Sprintf("%s. Attempt %d is at %s.", cause, f.Record.Download.Attempts+1, timestamp(due)))
+			fmt.Sprintf("%s. Attempt %d is at %s.", cause, f.Record.Download.Attempts+1, timestamp(f.Skew.inCluster(due))))
 	}
 	plan := downloading(f)
 	plan.Action = StartDownload

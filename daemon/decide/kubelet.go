@@ -172,7 +172,7 @@ func (f KubeletFacts) status(state v1alpha1.KubeletCredentialsState, message str
 
 func (f KubeletFacts) written() v1alpha1.KubeletCredentialsStatus {
 	status := f.status(v1alpha1.KubeletWritten, "")
-	status.InUseAt = inSeconds(f.Record.Since.Add(kubeletCache))
+	status.InUseAt = inSeconds(f.Skew.inCluster(f.Record.Since.Add(kubeletCache)))
 	return status
 }
 

@@ -8,7 +8,9 @@ import (
 
 // KubeletFacts is all that a decision on the kubelet's credentials rests on.
 type KubeletFacts struct {
-	Now time.Time
+	// Now is by the host's clock, as are all times but those in Node.
+	Now  time.Time
+	Skew Skew
 	// Node is nil if the host has no BootcNode.
 	Node *v1alpha1.BootcNode
 	// Path and Unit name config.json and the kubelet's service in messages.

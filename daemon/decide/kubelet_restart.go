@@ -26,7 +26,7 @@ func (f KubeletFacts) mayRestart() bool {
 	spec, boot := f.Node.Spec, f.Systemd.Boot
 	permit := spec.RestartPermit
 	return permit != nil && permit.ID != "" && permit.Action == v1alpha1.ActionRestartKubelet &&
-		permit.ID != spec.RevokedPermit && permit.NodeUID == spec.NodeUID && f.Now.Before(permit.Deadline.Time) &&
+		permit.ID != spec.RevokedPermit && permit.NodeUID == spec.NodeUID && f.Now.Before(f.Skew.deadline(permit)) &&
 		boot.ID != "" && permit.Boot == boot.Boot && !boot.Stopping &&
 		permit.ID != f.Record.Restart.Permit && permit.ID != f.Node.Status.KubeletCredentials.HandledPermit
 }

@@ -24,7 +24,7 @@ func nextStep(f Facts) Plan {
 	case f.Boot.Stopping:
 		return Plan{State: shuttingDown}
 	case silentSinceAsked(f):
-		return Plan{State: shuttingDown, Until: f.Spec().Permit.Deadline.Time}
+		return Plan{State: shuttingDown, Until: f.Skew.deadline(f.Spec().Permit)}
 	case f.Unreadable != "" && !canLeaveBlind(f):
 		if f.Boot.ID != "" && f.Spec().ManageImage && timerCanFire(f) {
 			return Plan{Action: SilenceTimer} // Its own download may be what keeps bootc from answering.
@@ -111,7 +111,7 @@ func retryStep(f Facts, plan Plan) Plan {
 		held.State = plan.State
 	}
 	held.Until = plan.Until
-	return held.wakingAt(due).degraded(reason, fmt.Sprintf("%s The next attempt is at %s.", message, timestamp(due)))
+	return held.wakingAt(due).degraded(reason, fmt.Sprintf("%s The next attempt is at %s.", message, timestamp(f.Skew.inCluster(due))))
 }
 
 // stalled is the state of a host that cannot be read or changed. It must not

@@ -23,7 +23,7 @@ func rebootStep(f Facts) Plan {
 	permit, staged := f.Spec().Permit, f.Bootc.Staged
 	plan := Plan{
 		State: Note{v1alpha1.ReasonRebooting, "Rebooting into " + permit.ImageDigest + "."},
-		Until: permit.Deadline.Time,
+		Until: f.Skew.deadline(permit),
 	}
 	asked := f.Reboots
 	switch again := asked.Last.Add(shutdownTimeout); {
@@ -84,7 +84,7 @@ var shuttingDown = Note{v1alpha1.ReasonRebooting, "The host is shutting down."}
 // deadline that is no fault.
 func silentSinceAsked(f Facts) bool {
 	permit := f.Spec().Permit
-	return f.Boot.ID == "" && f.permitStands() && f.Reboots.Permit == permit.ID && f.Now.Before(permit.Deadline.Time)
+	return f.Boot.ID == "" && f.permitStands() && f.Reboots.Permit == permit.ID && f.Now.Before(f.Skew.deadline(permit))
 }
 
 // permitIsForDesired reports whether there is a permit for this Node to boot the desired image.
@@ -107,14 +107,14 @@ func (f Facts) permitStands() bool {
 // permitRanOut reports whether the boot that the permit names has passed its
 // deadline. The controller revokes a permit at that very moment, so that is no matter.
 func (f Facts) permitRanOut() bool {
-	return f.permitIsForDesired() && f.Spec().Permit.Boot == f.Boot.Boot && !f.Now.Before(f.Spec().Permit.Deadline.Time)
+	return f.permitIsForDesired() && f.Spec().Permit.Boot == f.Boot.Boot && !f.Now.Before(f.Skew.deadline(f.Spec().Permit))
 }
 
 // permitIsLive reports whether the host may reboot now.
 func (f Facts) permitIsLive() bool {
 	spec := f.Spec()
 	return f.permitStands() && spec.DesiredImageState == v1alpha1.ImageBooted &&
-		spec.Permit.Boot == f.Boot.Boot && f.Now.Before(spec.Permit.Deadline.Time)
+		spec.Permit.Boot == f.Boot.Boot && f.Now.Before(f.Skew.deadline(spec.Permit))
 }
 
 // permitIsSpent reports whether the boot that the permit names has ended. After a

@@ -34,7 +34,7 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
 			Type: kind, Status: value, Reason: note.Reason, Message: note.Message,
 			ObservedGeneration: f.Node.Generation,
-			LastTransitionTime: metav1.NewTime(f.Now.Truncate(time.Second)),
+			LastTransitionTime: metav1.NewTime(f.Skew.inCluster(f.Now).Truncate(time.Second)),
 		})
 	}
 

@@ -14,6 +14,7 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/process"
 	"bootlace/daemon/decide"
 	"bootlace/daemon/host"
 	"bootlace/daemon/internal/hostfile"
@@ -35,6 +36,7 @@ type Config struct {
 	// with confirm in any case. The write fails if node is out of date.
 	Node   func() *v1alpha1.BootcNode
 	Report func(ctx context.Context, node *v1alpha1.BootcNode, status v1alpha1.BootcNodeStatus, confirm bool) error
+	Clock  *process.Clock
 	Log    logr.Logger
 }
 
@@ -98,7 +100,7 @@ func (s *Syncer) Pass(ctx context.Context) (decide.KubeletPlan, error) {
 
 func (s *Syncer) observe(ctx context.Context) (facts decide.KubeletFacts, err error) {
 	facts = decide.KubeletFacts{
-		Now: time.Now(), Node: s.Node(),
+		Now: time.Now(), Skew: decide.Skew(s.Clock.Skew()), Node: s.Node(),
 		Path: path.Join(s.Dir, ConfigName), Unit: s.Unit,
 	}
 	// A command that the pod's end cuts short stays on the host. Only known credentials are worth that.
