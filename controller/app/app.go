@@ -20,6 +20,7 @@ import (
 	"bootlace/controller/internal/cluster"
 	"bootlace/controller/internal/metrics"
 	"bootlace/controller/options"
+	"bootlace/controller/process"
 )
 
 // Run runs the controller until ctx ends, or the lease is lost.
@@ -27,6 +28,9 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 	config = rest.CopyConfig(config)
 	// The API server's own fairness rules set the pace.
 	config.QPS = -1
+	// The controller runs on a host too, and the daemons judge its deadlines by the API server's clock.
+	clock := &process.Clock{}
+	config.Wrap(clock.Listen)
 
 	scheme := runtime.NewScheme()
 	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
@@ -64,7 +68,7 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 	if err := cluster.CheckCRDs(ctx, clientset.Discovery().RESTClient()); err != nil && ctx.Err() == nil {
 		return err
 	}
-	if err := addLeaderWork(mgr, clientset, recorder, opts, log); err != nil {
+	if err := addLeaderWork(mgr, clientset, clock, recorder, opts, log); err != nil {
 		return fmt.Errorf("setting up: %w", err)
 	}
 	log.Info("Starting", "namespace", opts.Namespace, "pullSecretNamespaces", strings.Join(opts.PullSecretNamespaces, ","))

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/cluster"
 	"bootlace/controller/internal/distribute"
 	"bootlace/controller/internal/events"
@@ -24,7 +25,7 @@ import (
 )
 
 // addLeaderWork adds all that runs only while this process holds the lease.
-func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metrics.Recorder, opts options.Options, log logr.Logger) error {
+func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, clock *process.Clock, recorder *metrics.Recorder, opts options.Options, log logr.Logger) error {
 	hostname, err := os.Hostname()
 	if err != nil {
 		return err
@@ -36,24 +37,35 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, recorder *metr
 	wakeup := process.NewWakeup()
 	distributor := distribute.New(api, log, opts, wakeup.Notify)
 	resolver := registry.New(log.WithName("resolve"), resolveOptions(opts), wakeup.Notify)
-	pods := podworker.New(api, opts.Namespace, wakeup.Notify)
-	runner := hooks.New(api, log.WithName("hooks"), opts.HookNamespaces, distributor.Copier, wakeup.Notify)
+	pods := podworker.New(api, opts.Namespace, clock.Now, wakeup.Notify)
+	runner := hooks.New(api, log.WithName("hooks"), opts.HookNamespaces, distributor.Copier, clock.Now, wakeup.Notify)
+	checker := hooks.NewChecker(api.BatchV1(), opts.HookNamespaces, wakeup.Notify)
 	emitter := events.NewRecorder(api.EventsV1(), hostname)
 	loop := &rollout.Loop{
-		Executor: rollout.NewExecutor(store, ledger.NewWriter(store, opts.Namespace), emitter, time.Now),
-		Plan:     plan.Next, Sources: &sources{opts, distributor, resolver},
-		Daemons: store, Pods: pods, Hooks: runner, Metrics: recorder.Observe,
+		Executor: rollout.NewExecutor(store, ledger.NewWriter(store, opts.Namespace), emitter, clock.Now),
+		Plan:     plan.Next, Sources: &sources{opts, distributor, resolver, checker, clock},
+		Daemons: daemons{store, clock}, Pods: pods, Hooks: runner, Metrics: recorder.Observe,
 	}
 	rollOut := manager.RunnableFunc(func(ctx context.Context) error {
 		store.Watch(ctx, &loop.Caches, wakeup.Notify, func() { loop.Run(ctx, wakeup) })
 		return nil
 	})
-	for _, part := range []manager.Runnable{distributor, resolver, pods, runner, emitter, rollOut} {
+	for _, part := range []manager.Runnable{distributor, resolver, pods, runner, checker, emitter, rollOut} {
 		if err := mgr.Add(part); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// daemons gives the loop its time by the API server's clock.
+type daemons struct {
+	*cluster.Store
+	clock *process.Clock
+}
+
+func (d daemons) RefreshMounts(ctx context.Context, nodes map[string]*v1alpha1.BootcNode) time.Time {
+	return d.clock.FromLocal(d.Store.RefreshMounts(ctx, nodes))
 }
 
 func resolveOptions(opts options.Options) registry.Options {

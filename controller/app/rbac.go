@@ -74,7 +74,7 @@ package app
 
 // In each of the chart's hookNamespaces.
 //
-// It makes a Job from a hook's CronJob, and reads the Job's pods to say why one does not start.
+// It checks a hook's CronJob, makes a Job from it, and reads the Job's pods to say why one does not start.
 // +kubebuilder:rbac:roleName=controller-hooks,namespace=bootlace-system,groups=batch,resources=cronjobs,verbs=get
 // +kubebuilder:rbac:roleName=controller-hooks,namespace=bootlace-system,groups=batch,resources=jobs,verbs=get;list;create;patch;delete
 // +kubebuilder:rbac:roleName=controller-hooks,namespace=bootlace-system,groups="",resources=pods,verbs=list

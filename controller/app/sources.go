@@ -7,9 +7,11 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/distribute"
+	"bootlace/controller/internal/hooks"
 	"bootlace/controller/internal/registry"
 	"bootlace/controller/options"
 	"bootlace/controller/plan"
+	"bootlace/controller/process"
 )
 
 const (
@@ -25,6 +27,8 @@ type sources struct {
 	opts        options.Options
 	distributor *distribute.Distributor
 	resolver    *registry.Resolver
+	hooks       *hooks.Checker
+	clock       *process.Clock
 }
 
 func (s *sources) Gather(pools []*v1alpha1.BootcNodePool, resolveAfter map[string]time.Time) plan.Snapshot {
@@ -35,6 +39,7 @@ func (s *sources) Gather(pools []*v1alpha1.BootcNodePool, resolveAfter map[strin
 		}
 	}
 	s.distributor.SetReferences(references)
+	s.hooks.SetPools(pools)
 
 	ca, global, proxy := s.distributor.TrustedCA(), s.distributor.GlobalSecret(), s.distributor.Proxy()
 	snapshot := plan.Snapshot{
@@ -48,7 +53,7 @@ func (s *sources) Gather(pools []*v1alpha1.BootcNodePool, resolveAfter map[strin
 		if ref := pool.Spec.PullSecretRef; ref != nil {
 			secret = s.distributor.PullSecret(*ref)
 		}
-		snapshot.Pools = append(snapshot.Pools, plan.Pool{Object: pool, Secret: secret.Delivery, SecretVersion: secret.Version})
+		snapshot.Pools = append(snapshot.Pools, plan.Pool{Object: pool, Secret: secret.Delivery, SecretVersion: secret.Version, Hooks: s.hooks.State(pool)})
 
 		var fallback distribute.GlobalSecret
 		if pool.Spec.GlobalPullSecret.Enabled {
@@ -59,7 +64,7 @@ func (s *sources) Gather(pools []*v1alpha1.BootcNodePool, resolveAfter map[strin
 		unready := missing(secret.Delivery) || fallback.Pending && fallback.Problem == "" || missing(proxy.Delivery) || ca.Pending
 		if pool.Spec.Image != nil && !unready && i < plan.MaxPools {
 			requests[pool.Name] = registry.Request{
-				Ref: pool.Spec.Image.Ref, Refresh: pool.Annotations[v1alpha1.RefreshAnnotation], Since: resolveAfter[pool.Name],
+				Ref: pool.Spec.Image.Ref, Refresh: pool.Annotations[v1alpha1.RefreshAnnotation], Since: s.clock.ToLocal(resolveAfter[pool.Name]),
 				Credentials: secret.Value.Over(fallback.Value), CredentialsHash: secret.Hash + "/" + fallback.Hash,
 				CABundle: ca.Value, CAHash: ca.Hash, Proxy: proxy.Value,
 			}
@@ -81,7 +86,7 @@ func (s *sources) Resolution(pool *v1alpha1.BootcNodePool) (_ plan.Target, answe
 	}
 	result, answered := s.resolver.Result(pool.Name)
 	return plan.Target{
-		Repository: reference.Repository, Pinned: reference.Digest != "", ResolvedAt: result.ResolvedAt,
+		Repository: reference.Repository, Pinned: reference.Digest != "", ResolvedAt: s.clock.FromLocal(result.ResolvedAt),
 		Digest: result.Digest, Platforms: result.Platforms, Problem: result.Problem, Refresh: result.Refresh,
 	}, answered
 }

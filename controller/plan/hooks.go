@@ -44,7 +44,7 @@ const (
 type HookReport struct {
 	Run   HookRun
 	State HookState
-	// NeverRan means that the Job failed before any of its containers started.
+	// NeverRan means that the Job failed without a verdict: no container started, or it was taken away.
 	NeverRan bool
 	// Detail names the Job, and says why it is stuck or has failed.
 	Detail string

@@ -18,6 +18,8 @@ const (
 	terminationSlack = time.Minute
 	// schedulerLag is how long after a cordon the scheduler may still place a pod on the node.
 	schedulerLag = 10 * time.Second
+	// lateHookTime is how long a drain waits for a hook's pod that came after the cordon.
+	lateHookTime = time.Minute
 )
 
 // treatment is what a drain does about one pod.
@@ -44,7 +46,7 @@ func (r *run) treat(pod *corev1.Pod) (treatment, string) {
 		return leave, ""
 	case pod.DeletionTimestamp != nil:
 		return r.treatTerminating(pod)
-	case pod.Labels[v1alpha1.HookLabel] != "" && !drain.KubeletDown:
+	case pod.Labels[v1alpha1.HookLabel] != "" && !drain.KubeletDown && !r.outstaysDrain(pod):
 		return await, "runs a hook"
 	case r.isController(pod) && !drain.MoveController, r.cameBack(pod):
 		return leave, ""
@@ -101,6 +103,12 @@ func (r *run) cameBack(pod *corev1.Pod) bool {
 	}
 	evictedBefore := slices.ContainsFunc(drain.Census.Workloads, func(w v1alpha1.Workload) bool { return w.PodOwner == ownerOf(pod) })
 	return toleratesCordon(pod) || evictedBefore && created.After(drain.CordonedAt.Add(schedulerLag))
+}
+
+// outstaysDrain reports whether a hook's pod came after the cordon, and has had its time. It may be waiting
+// for what the drain took away, which only the reboot brings back. If the reboot ends it, the hook runs again.
+func (r *run) outstaysDrain(pod *corev1.Pod) bool {
+	return r.cameBack(pod) && r.now.After(pod.CreationTimestamp.Add(lateHookTime))
 }
 
 func toleratesCordon(pod *corev1.Pod) bool {

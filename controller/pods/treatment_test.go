@@ -87,6 +87,18 @@ func TestForceSparesAHook(t *testing.T) {
 	assert.Equal(t, await, got)
 }
 
+func TestADrainAndAHookThatCameAfterItDoNotWaitForEachOther(t *testing.T) {
+	drain := plan.Drain{CordonedAt: now.Add(-time.Hour)}
+	for age, want := range map[time.Duration]treatment{2 * time.Hour: await, 30 * time.Second: await, 2 * time.Minute: leave} {
+		pod := replica("check")
+		pod.Labels[v1alpha1.HookLabel], pod.CreationTimestamp = "postReboot", metav1.NewTime(now.Add(-age))
+		pod.Spec.Tolerations = []corev1.Toleration{{Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists}}
+		r := run{task: plan.PodTask{Drain: &drain}, now: now}
+		got, _ := r.treat(pod)
+		assert.Equal(t, want, got, age)
+	}
+}
+
 func TestAPodWhoseOwnerIsNotItsControllerIsNotCalledOwnerless(t *testing.T) {
 	pod := replica("db-0")
 	pod.OwnerReferences[0].Controller = nil

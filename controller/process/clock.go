@@ -23,7 +23,20 @@ type Clock struct {
 func (c *Clock) Listen(next http.RoundTripper) http.RoundTripper { return listener{c, next} }
 
 // Now returns the API server's time.
-func (c *Clock) Now() time.Time { return time.Now().Add(-c.Skew()) }
+func (c *Clock) Now() time.Time { return c.FromLocal(time.Now()) }
+
+// FromLocal converts a time on this machine's clock. The zero time stays zero.
+func (c *Clock) FromLocal(t time.Time) time.Time { return shift(t, -c.Skew()) }
+
+// ToLocal is the reverse.
+func (c *Clock) ToLocal(t time.Time) time.Time { return shift(t, c.Skew()) }
+
+func shift(t time.Time, by time.Duration) time.Time {
+	if t.IsZero() {
+		return t
+	}
+	return t.Add(by)
+}
 
 // Skew returns how far this machine's clock is ahead of the API server's.
 func (c *Clock) Skew() time.Duration {

@@ -41,6 +41,8 @@ func TestClockFollowsTheAPIServer(t *testing.T) {
 		for _, ahead := range []time.Duration{31 * time.Minute, -31 * time.Minute, 0} {
 			skew := skewAfter(server{ahead: ahead})
 			assert.WithinDuration(t, time.Now().Add(ahead), clock.Now(), time.Second)
+			assert.Equal(t, time.Now(), clock.ToLocal(clock.Now()))
+			assert.Zero(t, clock.FromLocal(time.Time{}))
 			for i := range time.Duration(20) {
 				assert.Equal(t, skew, skewAfter(server{ahead: ahead, delay: i * 330 * time.Millisecond}), "it is steady")
 			}

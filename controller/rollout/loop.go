@@ -48,7 +48,7 @@ func (l *Loop) Run(ctx context.Context, changed <-chan struct{}) {
 		}
 		var alarm <-chan time.Time
 		if !wakeAt.IsZero() && len(changed) == 0 { // A waiting notice is taken, or it would bring a second pass.
-			alarm = time.After(time.Until(wakeAt))
+			alarm = time.After(wakeAt.Sub(l.now()))
 		}
 		select {
 		case <-ctx.Done():

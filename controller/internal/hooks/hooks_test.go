@@ -66,7 +66,9 @@ func TestTheTemplateStandsAndIsAddedTo(t *testing.T) {
 	pod := job.Spec.Template.Spec
 
 	assert.Equal(t, before, template)
-	assert.Equal(t, map[string]string{"team": "storage", pointLabel: "preDrain"}, job.Labels)
+	assert.Equal(t, map[string]string{"team": "storage", v1alpha1.HookLabel: "preDrain"}, job.Labels)
+	assert.Equal(t, map[string]string{v1alpha1.HookLabel: "preDrain"}, job.Spec.Template.Labels)
+	assert.Equal(t, corev1.LabelNodeExcludeBalancers, pod.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution[0].Preference.MatchExpressions[0].Key)
 	assert.NotContains(t, job.Annotations, "argocd.argoproj.io/tracking-id")
 	assert.Equal(t, all, needsOf(job))
 	assert.True(t, suspended(job))

@@ -18,13 +18,13 @@ import (
 
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/proxy"
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/distribute"
 	"bootlace/controller/plan"
 )
 
 // Our labels and annotations on a Job.
 const (
-	pointLabel = "bootc.dev/hook"
 	// keptLabel is on a failed Job that only waits for the cluster to collect it.
 	keptLabel      = "bootc.dev/hook-kept"
 	nodeAnnotation = "bootc.dev/node"
@@ -77,7 +77,8 @@ func newJob(run plan.HookRun, template *batchv1.JobTemplateSpec, needs distribut
 		Spec: *template.Spec.DeepCopy(),
 	}
 	needsText, _ := json.Marshal(needs) // Booleans always encode.
-	metav1.SetMetaDataLabel(&job.ObjectMeta, pointLabel, string(run.Point))
+	metav1.SetMetaDataLabel(&job.ObjectMeta, v1alpha1.HookLabel, string(run.Point))
+	metav1.SetMetaDataLabel(&job.Spec.Template.ObjectMeta, v1alpha1.HookLabel, string(run.Point))
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, nodeAnnotation, run.Node)
 	metav1.SetMetaDataAnnotation(&job.ObjectMeta, needsAnnotation, string(needsText))
 
@@ -107,6 +108,7 @@ func injectIntoPod(pod *corev1.PodSpec, run plan.HookRun, needs distribute.Needs
 	pod.Tolerations = addOnce(pod.Tolerations, corev1.Toleration{
 		Key: corev1.TaintNodeUnschedulable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule,
 	})
+	avoidDrainedNodes(pod)
 	if needs.PullSecret {
 		pod.ImagePullSecrets = addOnce(pod.ImagePullSecrets, corev1.LocalObjectReference{Name: distribute.ImagePullSecretName})
 	}
@@ -121,6 +123,17 @@ func injectIntoPod(pod *corev1.PodSpec, run plan.HookRun, needs distribute.Needs
 			injectIntoContainer(&containers[i], variables, needs.CA)
 		}
 	}
+}
+
+// avoidDrainedNodes outweighs the scheduler's liking for an empty node, which is about to reboot.
+// It goes by the label that comes with our cordons, and yields to preferences of the template's own.
+func avoidDrainedNodes(pod *corev1.PodSpec) {
+	pod.Affinity = cmp.Or(pod.Affinity, &corev1.Affinity{})
+	pod.Affinity.NodeAffinity = cmp.Or(pod.Affinity.NodeAffinity, &corev1.NodeAffinity{})
+	preferred := &pod.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	*preferred = append(*preferred, corev1.PreferredSchedulingTerm{Weight: 1, Preference: corev1.NodeSelectorTerm{
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelNodeExcludeBalancers, Operator: corev1.NodeSelectorOpDoesNotExist}},
+	}})
 }
 
 func injectIntoContainer(container *corev1.Container, variables []corev1.EnvVar, withCA bool) {

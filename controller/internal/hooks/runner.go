@@ -5,7 +5,6 @@ package hooks
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -26,6 +25,7 @@ type Runner struct {
 	client  kubernetes.Interface
 	log     logr.Logger
 	copier  *distribute.Copier
+	now     func() time.Time
 	changed func()
 	workers map[string]*worker
 
@@ -37,9 +37,10 @@ type Runner struct {
 }
 
 // New returns a Runner that reads and writes only in those namespaces, and calls changed whenever a report has.
-func New(client kubernetes.Interface, log logr.Logger, namespaces []string, copier *distribute.Copier, changed func()) *Runner {
+// now is the API server's time.
+func New(client kubernetes.Interface, log logr.Logger, namespaces []string, copier *distribute.Copier, now func() time.Time, changed func()) *Runner {
 	r := &Runner{
-		client: client, log: log, copier: copier, changed: changed,
+		client: client, log: log, copier: copier, now: now, changed: changed,
 		workers: map[string]*worker{}, consumers: map[string][]distribute.Consumer{},
 	}
 	for _, namespace := range namespaces {
@@ -76,7 +77,7 @@ func (r *Runner) Set(runs []plan.HookRun) {
 
 func (r *Runner) firstReport(run plan.HookRun) plan.HookReport {
 	if r.workers[run.Hook.Namespace] == nil {
-		return plan.HookReport{Run: run, State: plan.HookFailed, Detail: fmt.Sprintf("the chart's hookNamespaces does not allow namespace %s", run.Hook.Namespace)}
+		return plan.HookReport{Run: run, State: plan.HookFailed, NeverRan: true, Detail: "the chart's hookNamespaces does not allow namespace " + run.Hook.Namespace}
 	}
 	return plan.HookReport{Run: run, State: plan.HookRunning}
 }

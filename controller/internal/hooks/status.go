@@ -58,8 +58,8 @@ func overdue(job *batchv1.Job, now time.Time) bool {
 // loses its pods, so the last blocker that was seen is given too.
 func whyFailed(job *batchv1.Job, pods []corev1.Pod, lastBlocker string) string {
 	outcome := fmt.Sprintf("did not finish within %s", deadline(job))
-	if failed := failure(job); failed != nil && failed.Reason != batchv1.JobReasonDeadlineExceeded {
-		outcome = fmt.Sprintf("failed (%s)", cmp.Or(failed.Reason, "no reason given"))
+	if failedEarly(job) {
+		outcome = fmt.Sprintf("failed (%s)", cmp.Or(failure(job).Reason, "no reason given"))
 	}
 	if cause := cmp.Or(lastExit(pods), lastBlocker); cause != "" {
 		return outcome + ": " + cause
@@ -67,21 +67,11 @@ func whyFailed(job *batchv1.Job, pods []corev1.Pod, lastBlocker string) string {
 	return outcome
 }
 
-// lostItsPods reports whether a Job failed because another deleted its pods, as is
-// done first when a namespace is deleted. A Job deletes its own at its deadline,
-// and when containers that restart in place have failed too often.
-func lostItsPods(job *batchv1.Job, pods []corev1.Pod) bool {
-	failed := failure(job)
-	return failed != nil && failed.Reason != batchv1.JobReasonDeadlineExceeded &&
-		job.Spec.Template.Spec.RestartPolicy == corev1.RestartPolicyNever &&
-		!slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil })
-}
-
 // lastExit describes the container that failed last.
 func lastExit(pods []corev1.Pod) (description string) {
 	var latest time.Time
 	for _, pod := range pods {
-		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		for _, container := range containers(&pod) {
 			exit := cmp.Or(container.State.Terminated, container.LastTerminationState.Terminated)
 			if exit != nil && exit.ExitCode != 0 && !exit.FinishedAt.Time.Before(latest) {
 				latest = exit.FinishedAt.Time
@@ -111,7 +101,7 @@ func whyPodBlocked(pod *corev1.Pod) string {
 			return "its pod cannot be scheduled: " + cmp.Or(condition.Message, condition.Reason)
 		}
 	}
-	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+	for _, container := range containers(pod) {
 		if container.State.Waiting == nil {
 			continue
 		}

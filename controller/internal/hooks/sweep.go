@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
+
+	"bootlace/controller/api/v1alpha1"
 )
 
 // retireLeftovers retires each of our Jobs that has no task, whichever process made it.
@@ -18,7 +20,7 @@ func (w *worker) retireLeftovers(ctx context.Context) error {
 	jobs := w.runner.client.BatchV1().Jobs(w.namespace)
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	list, err := jobs.List(ctx, metav1.ListOptions{LabelSelector: pointLabel + ",!" + keptLabel})
+	list, err := jobs.List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.HookLabel + ",!" + keptLabel})
 	if err != nil {
 		return fmt.Errorf("listing Jobs: %w", err)
 	}
@@ -38,11 +40,15 @@ func (w *worker) retireLeftovers(ctx context.Context) error {
 // collect, so that its logs can be read.
 func retire(ctx context.Context, jobs batchclient.JobInterface, job *batchv1.Job) error {
 	if failure(job) == nil {
-		return jobs.Delete(ctx, job.Name, metav1.DeleteOptions{
-			Preconditions: &metav1.Preconditions{UID: &job.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground),
-		})
+		return deleteJob(ctx, jobs, job)
 	}
 	patch := fmt.Appendf(nil, `{"metadata":{"labels":{%q:"true"}},"spec":{"ttlSecondsAfterFinished":%d}}`, keptLabel, int(failedTTL.Seconds()))
 	_, err := jobs.Patch(ctx, job.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	return err
+}
+
+func deleteJob(ctx context.Context, jobs batchclient.JobInterface, job *batchv1.Job) error {
+	return jobs.Delete(ctx, job.Name, metav1.DeleteOptions{
+		Preconditions: &metav1.Preconditions{UID: &job.UID}, PropagationPolicy: new(metav1.DeletePropagationBackground),
+	})
 }

@@ -16,20 +16,34 @@ import (
 	"bootlace/controller/plan"
 )
 
+// maxReruns ends a hook whose pod is always taken, as by a limit of its own on storage.
+const maxReruns = 5
+
 // task follows one run to its result. Only its namespace's worker touches it.
 type task struct {
 	client kubernetes.Interface
 	copier *distribute.Copier
+	now    func() time.Time
 	run    plan.HookRun
 	name   string
 	asked  time.Time
 
 	state  plan.HookState
 	detail string
+	// answered is whether a failure is the hook's own verdict.
+	answered bool
 	// job is as last seen, and nil until it has been.
 	job         *batchv1.Job
+	evidence    evidence
 	lastBlocker string
 	retries     retries
+	// replaced is the last Job that lost its pod, and reruns counts them.
+	replaced types.UID
+	reruns   int
+}
+
+func (t *task) result() plan.HookReport {
+	return plan.HookReport{Run: t.run, State: t.state, Detail: t.detail, NeverRan: t.state == plan.HookFailed && !t.answered}
 }
 
 func (t *task) done() bool { return t.state == plan.HookSucceeded || t.state == plan.HookFailed }
@@ -54,6 +68,8 @@ func (t *task) advance(ctx context.Context) {
 	case err != nil:
 		// No deadline ends this wait: the Job may have succeeded while the API server was away.
 		t.retry(err, "cannot be read: "+t.explain(err))
+	case t.reruns > 0 && job.UID == t.replaced:
+		t.clearAway(ctx, job)
 	default:
 		t.job = job
 		t.follow(ctx)
@@ -97,15 +113,24 @@ func (t *task) create(ctx context.Context) {
 }
 
 func (t *task) follow(ctx context.Context) {
-	switch job := t.job; {
-	case succeeded(job):
+	job := t.job
+	if succeeded(job) {
 		t.report(plan.HookSucceeded, "succeeded")
-	case condition(job, batchv1.JobFailed) != nil, overdue(job, time.Now()):
-		if pods, err := t.pods(ctx); err == nil && lostItsPods(job, pods) {
-			t.report(plan.HookFailed, whyFailed(job, nil, "its pod was deleted, alone or with its namespace"))
-		} else {
-			t.report(plan.HookFailed, whyFailed(job, pods, t.lastBlocker)) // Pods only add detail.
-		}
+		return
+	}
+	pods, err := t.pods(ctx)
+	if err != nil {
+		t.retry(err, "has pods that cannot be read: "+t.explain(err))
+		return
+	}
+	t.evidence.note(job, pods)
+	// A Job counts as Failed only once its pods have stopped, which one on a dead node never does.
+	switch late := overdue(job, t.now()); {
+	case (late || failure(job) != nil) && t.evidence.interrupted(job, pods):
+		t.runAgain(ctx)
+	case late, condition(job, batchv1.JobFailed) != nil:
+		t.report(plan.HookFailed, whyFailed(job, pods, t.lastBlocker))
+		t.answered = !t.evidence.neverRan(job)
 	case job.DeletionTimestamp != nil:
 		t.report(plan.HookFailed, wasDeleted)
 	case failure(job) != nil:
@@ -113,9 +138,31 @@ func (t *task) follow(ctx context.Context) {
 	case suspended(job) && needsOf(job) != distribute.Needs{}:
 		t.resume(ctx)
 	default:
-		if pods, err := t.pods(ctx); err == nil {
-			t.reportUnfinished(whyBlocked(job, pods, time.Now()))
-		}
+		t.reportUnfinished(whyBlocked(job, pods, t.now()))
+	}
+}
+
+// runAgain deletes a Job that lost its pod. Its successor has the same name, and a deadline of its own.
+func (t *task) runAgain(ctx context.Context) {
+	if t.reruns == maxReruns {
+		t.report(plan.HookFailed, fmt.Sprintf("lost its pod %d times, to an eviction, a deletion or its node", t.reruns+1))
+		return
+	}
+	lost := t.job
+	t.reruns++
+	t.replaced, t.job, t.evidence, t.asked, t.lastBlocker = lost.UID, nil, evidence{}, time.Now(), ""
+	t.clearAway(ctx, lost)
+}
+
+// clearAway frees the name of a Job that is replaced.
+func (t *task) clearAway(ctx context.Context, lost *batchv1.Job) {
+	switch err := deleteJob(ctx, t.client.BatchV1().Jobs(lost.Namespace), lost); {
+	case err != nil && !apierrors.IsNotFound(err):
+		t.retry(err, "lost its pod, and cannot be replaced: "+t.explain(err))
+	case time.Since(t.asked) > defaultDeadline:
+		t.report(plan.HookFailed, "lost its pod, and cannot be replaced: a finalizer holds it")
+	default:
+		t.report(plan.HookRunning, "lost its pod, and runs again")
 	}
 }
 
@@ -160,14 +207,7 @@ func (t *task) retry(err error, detail string) {
 	}
 }
 
-// explain puts a failed call in words. Our Role goes with its namespace, so from
-// here a namespace that is gone looks the same as one that is closed to us.
-func (t *task) explain(err error) string {
-	if apierrors.IsForbidden(err) {
-		return fmt.Sprintf("namespace %s is being deleted, is gone, or has lost Bootlace's Role", t.run.Hook.Namespace)
-	}
-	return distribute.DescribeError(err)
-}
+func (t *task) explain(err error) string { return explain(err, t.run.Hook.Namespace) }
 
 // explainRejection leaves out the API server's own words, which may quote the template.
 func (t *task) explainRejection(err error) string {

@@ -58,7 +58,7 @@ func (w *worker) pass(ctx context.Context) {
 		if task.advance(ctx); ctx.Err() != nil {
 			return
 		}
-		w.runner.report(plan.HookReport{Run: task.run, State: task.state, Detail: task.detail})
+		w.runner.report(task.result())
 		if task.job != nil && !task.done() && needsOf(task.job) != (distribute.Needs{}) {
 			consumers = append(consumers, consumer(task.job))
 		}
@@ -84,7 +84,10 @@ func (w *worker) syncTasks() {
 	}
 	for _, run := range runs {
 		if !slices.ContainsFunc(w.tasks, func(t *task) bool { return t.run == run }) {
-			w.tasks = append(w.tasks, &task{client: w.runner.client, copier: w.runner.copier, run: run, name: jobName(run), asked: time.Now(), state: plan.HookRunning})
+			w.tasks = append(w.tasks, &task{
+				client: w.runner.client, copier: w.runner.copier, now: w.runner.now,
+				run: run, name: jobName(run), asked: time.Now(), state: plan.HookRunning,
+			})
 		}
 	}
 }

@@ -27,6 +27,7 @@ const (
 // Worker repeats each task until it is stopped, so that no step rests on an old report.
 type Worker struct {
 	runner  pods.Runner
+	now     func() time.Time
 	changed func()
 	// queue holds the names of nodes.
 	queue workqueue.TypedDelayingInterface[string]
@@ -44,10 +45,10 @@ type job struct {
 	stop context.CancelFunc
 }
 
-// New returns a Worker that calls changed whenever a report has. namespace is the controller's.
-func New(api kubernetes.Interface, namespace string, changed func()) *Worker {
+// New returns a Worker that calls changed whenever a report has. namespace is the controller's, and now the API server's time.
+func New(api kubernetes.Interface, namespace string, now func() time.Time, changed func()) *Worker {
 	runner := pods.Runner{Reader: client{api}, Evictor: client{api}, Namespace: namespace}
-	return &Worker{runner: runner, changed: changed, queue: workqueue.NewTypedDelayingQueue[string]()}
+	return &Worker{runner: runner, now: now, changed: changed, queue: workqueue.NewTypedDelayingQueue[string]()}
 }
 
 // Set makes these the only tasks. A report stays for as long as its task's ID does.
@@ -118,7 +119,7 @@ func (w *Worker) run(ctx context.Context, node string) {
 	task := job.task
 	w.mu.Unlock()
 
-	report := w.runner.Run(ctx, task, time.Now())
+	report := w.runner.Run(ctx, task, w.now())
 
 	w.mu.Lock()
 	changed, pause := !reflect.DeepEqual(job.report, report), job.pause
