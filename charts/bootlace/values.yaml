@@ -90,7 +90,7 @@ proxy:
   existingSecret: ""
 
 # Nodes of all pools together that may be out of service at once: a number, or a
-# percentage of all managed nodes such as "10%". Nodes that are not Ready count.
+# percentage of all managed nodes such as "10%". Every node that cannot take work counts.
 # Each pool's own maxUnavailable holds as well.
 # +type=budget
 maxUnavailable: ""
@@ -145,11 +145,12 @@ controller:
   # Added to the chart's own, which cover cordoned and control-plane nodes.
   # +type=tolerations
   tolerations: []
-  # The pods' affinity, as in a pod's spec.
+  # The pods' affinity, as in a pod's spec. The chart adds a weak preference for nodes
+  # that Bootlace has not cordoned.
   # +type=affinity
   affinity: {}
-  # An existing PriorityClass, such as `system-cluster-critical`. While the
-  # controller is pending, no node is uncordoned.
+  # An existing PriorityClass. Empty means `system-cluster-critical`, since no node is
+  # uncordoned while the controller is pending on a full cluster.
   # +type=name
   priorityClassName: ""
   # Annotations of the Deployment.
@@ -170,6 +171,11 @@ daemon:
   # daemon's pods, and reboots no node.
   # +type=optionalNamespace
   namespace: ""
+  # Where daemons reach the API server, such as the address that kubelets use:
+  # `https://api.corp.example:6443`. Empty means the Service `kubernetes`, which an image
+  # that breaks kube-proxy cuts off. The server's certificate must name this host.
+  # +type=server
+  apiServer: ""
   # More flags, such as `[--bootc-poll-interval=1m]`, passed as written.
   # +type=texts
   extraArgs: []
@@ -189,7 +195,7 @@ daemon:
   # pools before you change this.
   # +type=directory
   kubeletDir: /var/lib/kubelet
-  # The systemd unit that `kubeletRestart: Rolling` restarts.
+  # The systemd unit that a pool's `kubeletRestart` restarts.
   # +type=service
   kubeletUnit: kubelet.service
   # On OpenShift, set this to `privileged`: the SecurityContextConstraints that

@@ -2,16 +2,19 @@
 package options
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"net/url"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/rest"
 )
 
 var serviceName = regexp.MustCompile(`^[-\w:.@\\]+\.service$`)
@@ -19,6 +22,8 @@ var serviceName = regexp.MustCompile(`^[-\w:.@\\]+\.service$`)
 // Options is the daemon's configuration.
 type Options struct {
 	Kubeconfig        string
+	APIServer         string
+	APIServerName     string
 	NodeName          string
 	HostRoot          string
 	KubeletDir        string
@@ -34,6 +39,8 @@ func Parse(args []string, output io.Writer) (Options, error) {
 	flags := flag.NewFlagSet("daemon", flag.ContinueOnError)
 	flags.SetOutput(output)
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "path of a kubeconfig; unset, the pod's ServiceAccount is used")
+	flags.StringVar(&o.APIServer, "api-server", "", "https://HOST[:PORT] of the API server; unset, the address of its Service is used")
+	flags.StringVar(&o.APIServerName, "api-server-name", "", "the name that the API server's certificate must have; unset, the host in its address")
 	flags.StringVar(&o.NodeName, "node-name", "", "name of this host's Node (required)")
 	flags.StringVar(&o.HostRoot, "host-root", "/host", "folder below which the host's paths are mounted")
 	flags.StringVar(&o.KubeletDir, "kubelet-dir", "", "the kubelet's root folder, as the host names it; unless it is mounted below --host-root, credentials are only withdrawn from it")
@@ -60,6 +67,8 @@ func (o *Options) validate() error {
 		return fmt.Errorf("--node-name %q is not a Node's name: %s", o.NodeName, strings.Join(faults, "; "))
 	}
 	switch {
+	case o.APIServer != "" && !isServer(o.APIServer):
+		return errors.New("--api-server must have the form https://HOST[:PORT]") // It may hold a password.
 	case !filepath.IsAbs(o.HostRoot):
 		return fmt.Errorf("--host-root %q must be an absolute path", o.HostRoot)
 	case filepath.Clean(o.HostRoot) == "/":
@@ -72,4 +81,15 @@ func (o *Options) validate() error {
 		return fmt.Errorf("--bootc-poll-interval is %s, and must be at least 1s", o.BootcPollInterval)
 	}
 	return nil
+}
+
+// isServer refuses plain HTTP, over which the ServiceAccount's token would be readable.
+func isServer(address string) bool {
+	parsed, err := url.Parse(address)
+	return err == nil && parsed.Hostname() != "" && strings.TrimSuffix(address, "/") == "https://"+parsed.Host
+}
+
+// Direct points a client at the API server that the flags name, if they name one.
+func (o *Options) Direct(api *rest.Config) {
+	api.Host, api.ServerName = cmp.Or(o.APIServer, api.Host), cmp.Or(o.APIServerName, api.ServerName)
 }

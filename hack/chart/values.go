@@ -63,8 +63,9 @@ type Proxy struct {
 
 // Component holds values of the controller or of the daemon.
 type Component struct {
-	// Namespace is the daemon's alone.
+	// Namespace and APIServer are the daemon's alone.
 	Namespace string                      `json:"namespace,omitempty"`
+	APIServer string                      `json:"apiServer,omitempty"`
 	ExtraArgs []string                    `json:"extraArgs,omitempty"`
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
 }

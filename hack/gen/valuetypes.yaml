@@ -37,6 +37,11 @@ url:
   type: [string, "null"]
   pattern: '^(https?://[^\s{}?#]+)?$'
 
+# A host that speaks HTTPS, with no path, or "" for none.
+server:
+  type: [string, "null"]
+  pattern: '^(https://([a-zA-Z0-9]([-a-zA-Z0-9.]*[a-zA-Z0-9])?|\[[0-9a-fA-F:]+\])(:([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?/?)?$'
+
 # A number of nodes or a percentage, or "" for no limit.
 budget:
   type: [integer, string, "null"]

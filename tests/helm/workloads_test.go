@@ -17,6 +17,7 @@ import (
 	"bootlace/controller/api/proxy"
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan/marks"
 	"bootlace/hack/chart"
 )
 
@@ -109,8 +110,8 @@ func TestPlacementAndMetadataReachThePods(t *testing.T) {
 
 	assert.Equal(t, map[string]string{"kubernetes.io/os": "linux", "role": "infra"}, controller.Spec.NodeSelector)
 	assert.Equal(t, slices.Concat(defaults.Tolerations, []corev1.Toleration{{Key: "infra", Operator: "Exists"}}), controller.Spec.Tolerations)
-	assert.NotNil(t, controller.Spec.Affinity.NodeAffinity)
-	assert.Equal(t, "system-cluster-critical", controller.Spec.PriorityClassName)
+	assert.NotNil(t, controller.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+	assert.Equal(t, "infra", controller.Spec.PriorityClassName)
 	assert.Empty(t, daemon.Spec.PriorityClassName)
 
 	assert.Subset(t, controller.Labels, map[string]string{"team": "platform", "tier": "1e3"})
@@ -119,6 +120,60 @@ func TestPlacementAndMetadataReachThePods(t *testing.T) {
 	assert.Equal(t, map[string]string{"scrape": "false"}, daemon.Annotations)
 	assert.Equal(t, map[string]string{"owner": "a"}, chart.Objects[*appsv1.Deployment](manifest)[0].Annotations)
 	assert.Equal(t, map[string]string{"owner": "b"}, chart.Objects[*appsv1.DaemonSet](manifest)[0].Annotations)
+}
+
+func TestTheDaemonNeedsNoPodNetwork(t *testing.T) {
+	manifest := render(t, everyValue(t))
+	pod := manifest.Daemon().Spec
+	assert.True(t, pod.HostNetwork)
+	assert.Equal(t, corev1.DNSDefault, pod.DNSPolicy)
+	assert.Empty(t, pod.Containers[0].Ports)
+	assert.Equal(t, "https://[fd00::1]:6443", daemonOptions(t, manifest).APIServer)
+	assert.Empty(t, daemonOptions(t, render(t, chart.Values{})).APIServer)
+
+	for _, address := range []string{"https://127.0.0.1:6443", "https://api.corp.example/"} {
+		assert.Equal(t, address, daemonOptions(t, render(t, chart.Values{Daemon: chart.Component{APIServer: address}})).APIServer)
+	}
+	for _, address := range []string{"http://api", "api:6443", "https://", "https://api/k8s", "https://me@api", "https://api:0", "https://api:65536"} {
+		_, err := sourceChart(t).Render(release, chart.Values{Daemon: chart.Component{APIServer: address}})
+		assert.ErrorContains(t, err, "apiServer", address)
+	}
+}
+
+func TestEachCriticalClassHasAQuotaThatLimitsNothing(t *testing.T) {
+	for values, want := range map[chart.ValuesFile][]string{
+		"":                           {"ops system-cluster-critical", "ops system-node-critical"},
+		"daemon: {namespace: nodes}": {"ops system-cluster-critical", "nodes system-node-critical"},
+		everyValue(t):                nil,
+	} {
+		var scopes []string
+		for _, quota := range chart.Objects[*corev1.ResourceQuota](render(t, values)) {
+			assert.Empty(t, quota.Spec.Hard)
+			scopes = append(scopes, quota.Namespace+" "+strings.Join(quota.Spec.ScopeSelector.MatchExpressions[0].Values, ","))
+		}
+		assert.ElementsMatch(t, want, scopes)
+	}
+}
+
+func TestAnUpgradeThatReusesValuesGetsTheSafeDefaults(t *testing.T) {
+	manifest, err := withDefaults(t, readFile(t, "testdata/values-0.1.0.yaml")).Render(release, chart.Values{})
+	require.NoError(t, err)
+	assert.Equal(t, render(t, chart.Values{}).YAML, manifest.YAML)
+	assert.Equal(t, "system-cluster-critical", manifest.Controller().Spec.PriorityClassName)
+}
+
+func TestNothingKeepsTheControllerOnANodeThatItDrains(t *testing.T) {
+	manifest := render(t, chart.ValuesFile(`controller: {replicas: 2, affinity: {nodeAffinity: {
+		preferredDuringSchedulingIgnoredDuringExecution: [{weight: 50, preference: {}}]}}}`))
+	assert.NotContains(t, manifest.YAML, "kind: PodDisruptionBudget")
+	preferred := manifest.Controller().Spec.Affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution
+	require.Len(t, preferred, 2)
+	assert.EqualValues(t, 50, preferred[0].Weight)
+
+	var node corev1.Node
+	marks.Cordon(&node, marks.Slot{})
+	assert.Contains(t, node.Labels, preferred[1].Preference.MatchExpressions[0].Key)
+	assert.Equal(t, corev1.NodeSelectorOpDoesNotExist, preferred[1].Preference.MatchExpressions[0].Operator)
 }
 
 func TestSeveralReplicasAreSpreadAcrossNodes(t *testing.T) {

@@ -70,6 +70,29 @@ has turned an unquoted 1.10 into 1.1 and no into false, so a guess could be wron
 {{- $replicas -}}
 {{- end }}
 
+{{- /* Empty is the default too, since --reuse-values brings that from chart 0.1.0. */ -}}
+{{- define "bootlace.controller.priorityClass" -}}
+{{- (.Values.controller).priorityClassName | default "system-cluster-critical" -}}
+{{- end }}
+
+{{- define "bootlace.daemon.priorityClass" -}}
+{{- include "bootlace.ifUnset" (list "system-node-critical" (.Values.daemon).priorityClassName) -}}
+{{- end }}
+
+{{- /*
+The administrator's affinity, and a preference for nodes without the label that comes with
+our cordons. The controller tolerates those, and would return to the node that it has just emptied.
+*/ -}}
+{{- define "bootlace.controller.affinity" -}}
+{{- $key := "preferredDuringSchedulingIgnoredDuringExecution" -}}
+{{- $inService := dict "key" "node.kubernetes.io/exclude-from-external-load-balancers" "operator" "DoesNotExist" -}}
+{{- $ours := dict "weight" 1 "preference" (dict "matchExpressions" (list $inService)) -}}
+{{- $affinity := include "bootlace.map" (.Values.controller).affinity | fromJson -}}
+{{- $nodes := $affinity.nodeAffinity | default dict -}}
+{{- $_ := set $nodes $key (append (get $nodes $key | default list) $ours) -}}
+{{- set $affinity "nodeAffinity" $nodes | toYaml -}}
+{{- end }}
+
 {{- define "bootlace.trustedCA.configMap" -}}
 {{- $name := include "bootlace.text" (list "trustedCA.configMap" (.Values.trustedCA).configMap) -}}
 {{- if eq $name "bootc-trusted-ca" -}}

@@ -29,15 +29,11 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
       enableServiceLinks: false
-      {{- with (.Values.controller).priorityClassName }}
-      priorityClassName: {{ . | quote }}
-      {{- end }}
+      priorityClassName: {{ include "bootlace.controller.priorityClass" . | quote }}
       nodeSelector:
         {{- set (include "bootlace.map" (.Values.controller).nodeSelector | fromJson) "kubernetes.io/os" "linux" | toYaml | nindent 8 }}
-      {{- with (.Values.controller).affinity }}
       affinity:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- include "bootlace.controller.affinity" . | nindent 8 }}
       {{- if gt $replicas 1 }}
       topologySpreadConstraints:
         # Only a preference, so that an upgrade can finish on a small cluster.
@@ -55,7 +51,7 @@ spec:
         - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
-        # It goes down with a node that it reboots. If that takes long, it moves.
+        # It leaves a node that it drains, if another can run it. If not, it goes down with that node.
         - {key: node.kubernetes.io/not-ready, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
         - {key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 60}
         {{- with (.Values.controller).tolerations }}

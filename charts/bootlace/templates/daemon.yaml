@@ -35,7 +35,11 @@ spec:
         {{- end }}
       {{- end }}
       enableServiceLinks: false
-      {{- with include "bootlace.ifUnset" (list "system-node-critical" (.Values.daemon).priorityClassName) }}
+      # An image that breaks the pods' network, or the cluster's DNS, must not cut off
+      # the daemon that can roll it back. It listens on no port.
+      hostNetwork: true
+      dnsPolicy: Default
+      {{- with include "bootlace.daemon.priorityClass" . }}
       priorityClassName: {{ . | quote }}
       {{- end }}
       nodeSelector:
@@ -50,6 +54,9 @@ spec:
             - --node-name=$(NODE_NAME)
             {{ include "bootlace.arg" (print "--kubelet-dir=" $kubeletDir) }}
             {{ include "bootlace.arg" (print "--kubelet-unit=" (include "bootlace.daemon.kubeletUnit" .)) }}
+            {{- with (.Values.daemon).apiServer }}
+            {{ include "bootlace.arg" (print "--api-server=" .) }}
+            {{- end }}
             {{- range include "bootlace.extraArgs" (list . "daemon") | fromJsonArray }}
             {{ include "bootlace.arg" . }}
             {{- end }}

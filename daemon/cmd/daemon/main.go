@@ -51,6 +51,7 @@ func run(args []string) error {
 	if err != nil {
 		return err
 	}
+	opts.Direct(api)
 	config := agent.Config{Options: opts, Host: machine, Pod: host.Dir("/"), Log: log}
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)

@@ -26,12 +26,13 @@ controller:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms: [{matchExpressions: [{key: zone, operator: Exists}]}]
-  priorityClassName: system-cluster-critical
+  priorityClassName: infra
   annotations: {owner: a}
   podLabels: {tier: "1e3"}
   podAnnotations: {note: "a: {{ b }}\n# c"}
 daemon:
   namespace: nodes
+  apiServer: "https://[fd00::1]:6443"
   extraArgs: [--v=2]
   resources: {limits: {memory: 128Mi}}
   priorityClassName: ""
