@@ -17,7 +17,8 @@ var controlPlaneLabels = []string{
 	"node-role.kubernetes.io/master", "node-role.kubernetes.io/etcd",
 }
 
-func runsControlPlane(node *corev1.Node) bool {
+// RunsControlPlane reports whether the Node counts toward quorum.
+func RunsControlPlane(node *corev1.Node) bool {
 	return node != nil && slices.ContainsFunc(controlPlaneLabels, func(key string) bool {
 		_, labelled := node.Labels[key]
 		return labelled

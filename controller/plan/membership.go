@@ -21,7 +21,7 @@ func (p *pass) loadNodes() {
 		if n.Bootc != nil {
 			n.spec, n.host = n.Bootc.Spec, &n.Bootc.Status
 		}
-		n.leads, n.controlPlane = n.Name == p.snapshot.LeaderNode, runsControlPlane(n.Object)
+		n.leads, n.controlPlane = n.Name == p.snapshot.LeaderNode, RunsControlPlane(n.Object)
 		n.loadSlot(slots)
 		n.findOwner()
 		if n.slot != nil {
