@@ -20,11 +20,30 @@ groups:
           description: Run `kubectl bootlace status {{ $labels.pool }}` for the nodes and the cause.
 
       - alert: BootlaceDrainBlocked
-        expr: sum by (pool) (max by (pool, cause) (bootlace_nodes_waiting{cause=~"DrainBlocked|Skipped"})) > 0
+        expr: sum by (pool) (max by (pool, cause) (bootlace_nodes_waiting{cause=~"DrainBlocked|Skipped|Undrainable"})) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: Pool {{ $labels.pool }} cannot drain {{ $value }} of its nodes.
+          description: Run `kubectl bootlace status {{ $labels.pool }}` for the nodes and the cause.
+
+      - alert: BootlaceWaitingForQuorum
+        expr: max by (pool) (bootlace_nodes_waiting{cause="Quorum"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} waits for a control-plane node that does not work.
+          description: Run `kubectl bootlace status {{ $labels.pool }}` for the nodes and the cause.
+
+      # Each node that is updated starts the six hours again.
+      - alert: BootlaceRolloutStuck
+        expr: >-
+          max by (pool) (bootlace_nodes_waiting{cause=~"Budget|Others|NotReady|PodsToFinish|Drain|Health"}) > 0
+          unless on (pool) max by (pool) (changes(bootlace_nodes{phase="Updated"}[10m])) > 0
+        for: 6h
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} has nodes that wait, and has updated none for six hours.
           description: Run `kubectl bootlace status {{ $labels.pool }}` for the nodes and the cause.
 
       - alert: BootlaceNodeNotBack

@@ -38,12 +38,12 @@ var plainGauges = []struct {
 		func(pool *plan.PoolReport) float64 { return oneIf(pool.Halted) },
 	},
 	{
-		poolDesc("bootlace_pool_rolled_back", "1 while the target is rejected, and no node has yet to go back from it."),
-		func(pool *plan.PoolReport) float64 { return oneIf(pool.Rejected && goingBack(pool) == 0) },
+		poolDesc("bootlace_pool_rolled_back", "1 while the target is rejected, and no node may still run it."),
+		func(pool *plan.PoolReport) float64 { return oneIf(pool.Rejected && notBack(pool) == 0) },
 	},
 }
 
-var goingBack = nodesWhere(func(node *plan.NodeState) bool { return node.GoingBack })
+var notBack = nodesWhere(func(node *plan.NodeState) bool { return node.GoingBack || node.OnRejected })
 
 // poolGauges returns the series that one report decides alone. Every phase and wait has one,
 // at zero if no node is in it.

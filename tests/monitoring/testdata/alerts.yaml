@@ -41,7 +41,8 @@ tests:
   # Skipping the node does not reset the clock. Pool b drains slowly, but nothing blocks it.
   - interval: 1m
     input_series:
-      - {series: 'bootlace_nodes_waiting{pool="a", cause="DrainBlocked"}', values: 1x19 0x20}
+      - {series: 'bootlace_nodes_waiting{pool="a", cause="DrainBlocked"}', values: 0x9 1x9 0x20}
+      - {series: 'bootlace_nodes_waiting{pool="a", cause="Undrainable"}', values: 1x9 0x30}
       - {series: 'bootlace_nodes_waiting{pool="a", cause="Skipped"}', values: 0x19 1x14 0x5}
       - {series: 'bootlace_nodes_waiting{pool="b", cause="Drain"}', values: 1x40}
     alert_rule_test:
@@ -55,6 +56,42 @@ tests:
               summary: Pool a cannot drain 1 of its nodes.
               description: Run `kubectl bootlace status a` for the nodes and the cause.
               runbook_url: https://git.example/docs/troubleshooting.md#bootlacedrainblocked
+
+  # Pool b waits for each of two reboots.
+  - interval: 1m
+    input_series:
+      - {series: 'bootlace_nodes_waiting{pool="a", cause="Quorum"}', values: 2x65 0x5}
+      - {series: 'bootlace_nodes_waiting{pool="b", cause="Quorum"}', values: 0x25 2x20 1x20 0x5}
+    alert_rule_test:
+      - {alertname: BootlaceWaitingForQuorum, eval_time: 59m}
+      - {alertname: BootlaceWaitingForQuorum, eval_time: 67m}
+      - alertname: BootlaceWaitingForQuorum
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {namespace: bootlace-system, pool: a, severity: warning}
+            exp_annotations:
+              summary: Pool a waits for a control-plane node that does not work.
+              description: Run `kubectl bootlace status a` for the nodes and the cause.
+              runbook_url: https://git.example/docs/troubleshooting.md#bootlacewaitingforquorum
+
+  # Someone's cordon fills pool a's budget. Pool b is as long in its queue, but updates a node every two hours.
+  - interval: 1m
+    input_series:
+      - {series: 'bootlace_nodes_waiting{pool="a", cause="Budget"}', values: 5x365 0x5}
+      - {series: 'bootlace_nodes{pool="a", phase="Updated"}', values: 1x370}
+      - {series: 'bootlace_nodes_waiting{pool="b", cause="Budget"}', values: 5x370}
+      - {series: 'bootlace_nodes{pool="b", phase="Updated"}', values: 1x120 2x120 3x130}
+    alert_rule_test:
+      - {alertname: BootlaceRolloutStuck, eval_time: 359m}
+      - {alertname: BootlaceRolloutStuck, eval_time: 367m}
+      - alertname: BootlaceRolloutStuck
+        eval_time: 360m
+        exp_alerts:
+          - exp_labels: {namespace: bootlace-system, pool: a, severity: warning}
+            exp_annotations:
+              summary: Pool a has nodes that wait, and has updated none for six hours.
+              description: Run `kubectl bootlace status a` for the nodes and the cause.
+              runbook_url: https://git.example/docs/troubleshooting.md#bootlacerolloutstuck
 
   # Pool b's node is within its deadline.
   - interval: 1m
