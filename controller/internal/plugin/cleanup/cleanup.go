@@ -135,6 +135,10 @@ func releaseNode(node *corev1.Node) (actions []string) {
 		}
 		actions = append(actions, "remove the slot's marks")
 	}
+	if marks.Protected(node) {
+		marks.Unprotect(node)
+		actions = append(actions, "remove the canary's marks")
+	}
 	if marks.Managed(node) {
 		marks.Unmanage(node)
 		actions = append(actions, "remove the label")

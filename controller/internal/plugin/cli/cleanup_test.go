@@ -40,7 +40,8 @@ func TestCleanupText(t *testing.T) {
 	add("fell-back", func(_ *corev1.Node, bootc *v1alpha1.BootcNode) {
 		bootc.Spec.Permit = &v1alpha1.Permit{ID: "3", Boot: v1alpha1.Boot{ID: "earlier"}}
 	})
-	add("updated", func(_ *corev1.Node, bootc *v1alpha1.BootcNode) {
+	add("updated", func(node *corev1.Node, bootc *v1alpha1.BootcNode) {
+		marks.Protect(node)
 		bootc.Spec.Previous.ReplacedBy, bootc.Status.Booted = "sha256:new", &v1alpha1.Deployment{Image: "registry.example/os@sha256:new"}
 		bootc.Status.Followed.Image = "registry.example/os:stable"
 	})

@@ -26,6 +26,10 @@ func newDoctorCommand(e *env) *cobra.Command {
                   no pool.
   Secrets         Each that a pool or the chart names is allowed, exists and can
                   be read by the controller, and each pull secret parses.
+  Hooks           Each CronJob that a pool names is allowed, exists and can run.
+  Nodes           No node of a pool with an image is down or cordoned, without a
+                  slot or a hold. No control-plane node is down, held or not, if
+                  a pool updates another.
   Daemons         Each node of a pool has a daemon that is ready and has reported.
   bootc           Each node of a pool with an image can lock a staged one.
   Other updaters  bootc-operator is not installed. kured, the Plans of
@@ -35,9 +39,9 @@ func newDoctorCommand(e *env) *cobra.Command {
   Pools           None is degraded, as by a password that a registry refuses.
 
 It lists Deployments, DaemonSets, pods and RoleBindings in all namespaces, and
-pools and BootcNodes; gets the CRDs, the lease, namespaces and those Secrets; and
-creates SubjectAccessReviews and, in a dry run, a pod. A check that you lack the
-permission for says so.
+Nodes, pools and BootcNodes; gets the CRDs, the lease, namespaces, and those
+Secrets and CronJobs; and creates SubjectAccessReviews and, in a dry run, a pod.
+A check that you lack the permission for says so.
 
 It exits 0 if every check passed, and 1 if one failed or could not be made.`,
 		Args: cobra.NoArgs,

@@ -10,8 +10,10 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/cluster"
+	"bootlace/controller/internal/hooks"
 	"bootlace/controller/internal/plugin/doctor"
 	"bootlace/controller/internal/plugin/view"
+	"bootlace/controller/plan/marks"
 )
 
 func TestDoctorText(t *testing.T) {
@@ -38,13 +40,39 @@ func TestDoctorText(t *testing.T) {
 		return v1alpha1.SecretReference{Namespace: namespace, Name: name}
 	}
 
+	object := func(name string, ready corev1.ConditionStatus, changes ...func(*corev1.Node)) corev1.Node {
+		node := corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}
+		for _, change := range changes {
+			change(&node)
+		}
+		return node
+	}
+	const up, down = corev1.ConditionTrue, corev1.ConditionUnknown
+	member := func(node *corev1.Node) { node.Labels = map[string]string{"node-role.kubernetes.io/etcd": "true"} }
+	held := func(node *corev1.Node) { node.Annotations = map[string]string{v1alpha1.HoldAnnotation: "true"} }
+	cordoned := func(node *corev1.Node) { node.Spec.Unschedulable = true }
+	inSlot := func(node *corev1.Node) { marks.Cordon(node, marks.Slot{ID: "1"}) }
+	hook := func(namespace string) v1alpha1.HookReference {
+		return v1alpha1.HookReference{Namespace: namespace, CronJob: "check"}
+	}
+
 	for name, edit := range map[string]func(*doctor.Facts){
 		"sound": func(f *doctor.Facts) {
+			f.NodeObjects.Value = []corev1.Node{object("worker-1", up, cordoned, held), object("away", down, inSlot), object("in-no-pool", down, member)}
+			f.Hooks = []doctor.Hook{{Ref: hook("storage"), Allowed: true}}
 			f.Nodes.Value = append(f.Nodes.Value, node("away", locks, metav1.Condition{Type: v1alpha1.ConditionIdle, Reason: v1alpha1.ReasonRebooting}))
 			f.Updaters.Value = []doctor.Updater{{Program: "kured", Nodes: doctor.Fact[[]string]{Value: []string{"elsewhere"}}}}
 			f.Secrets = []doctor.Secret{{Ref: secret("team-a", "additional"), Allowed: true, Optional: true, Missing: true}}
 		},
 		"broken": func(f *doctor.Facts) {
+			f.NodeObjects.Value = []corev1.Node{
+				object("worker-1", up, member), object("etcd-2", down, member, held), object("old", up, cordoned), object("bare", down),
+			}
+			f.Hooks = []doctor.Hook{
+				{Ref: hook("kube-system"), Pools: []string{"pool a"}},
+				{Ref: hook("storage"), Pools: []string{"pool b"}, Allowed: true, Problem: doctor.Fact[string]{Value: hooks.Unusable(hook("storage"), nil)}},
+			}
 			f.CRDs = cluster.OutdatedCRDError{Problem: "the CRD bootcnodes.node.bootc.dev is not installed"}
 			f.Controllers.Value[0].Status.AvailableReplicas = 0
 			f.ControllerPods.Value = []corev1.Pod{pod("", corev1.PodStatus{Conditions: []corev1.PodCondition{

@@ -92,7 +92,7 @@ func (e *env) plan(ctx context.Context, api client.Client, files []string) error
 			return err
 		}
 	}
-	cluster, unread, err := readCluster(ctx, api)
+	cluster, unread, err := readCluster(ctx, api, pools)
 	if err != nil {
 		return err
 	}
@@ -145,7 +145,7 @@ func applyPatch(existing *v1alpha1.BootcNodePool, wanted *manifest) ([]byte, err
 }
 
 // readCluster fails if it cannot see the nodes, and lists any other source that it does without.
-func readCluster(ctx context.Context, api client.Reader) (forecast.Cluster, []inspect.Unread, error) {
+func readCluster(ctx context.Context, api client.Reader, pools []*v1alpha1.BootcNodePool) (forecast.Cluster, []inspect.Unread, error) {
 	found, err := inspect.Read(ctx, api)
 	if err != nil {
 		return forecast.Cluster{}, nil, err
@@ -155,7 +155,7 @@ func readCluster(ctx context.Context, api client.Reader) (forecast.Cluster, []in
 			return forecast.Cluster{}, nil, fmt.Errorf("listing %s: %s", unread.Source, unread.Error)
 		}
 	}
-	cluster := forecast.Cluster{Snapshot: found.Snapshot}
+	cluster := forecast.Cluster{Snapshot: found.Snapshot, HookProblems: found.HookProblems(ctx, api, pools)}
 	if controller := found.Controller; controller != nil {
 		cluster.Namespace, cluster.SecretNamespaces = controller.Options.Namespace, controller.Options.PullSecretNamespaces
 	}

@@ -17,7 +17,7 @@ import (
 // newVerbs returns the commands that make one edit to a pool or a Node.
 func newVerbs(e *env) []*cobra.Command {
 	return []*cobra.Command{
-		e.poolVerb(&cobra.Command{Use: "pause POOL", Short: "Start no more drains; downloads go on, and nodes that are out finish"}, pause),
+		e.poolVerb(&cobra.Command{Use: "pause POOL", Short: "Undo drains and start no reboot; downloads go on, and a reboot that has begun finishes"}, pause),
 		e.poolVerb(&cobra.Command{Use: "resume POOL", Short: "Let a paused pool go on"}, resume),
 		e.poolVerb(&cobra.Command{Use: "retry POOL", Short: "Forget a pool's failed nodes and rejected digests, and try again"}, e.retry),
 		e.poolVerb(&cobra.Command{Use: "refresh POOL", Short: "Check a pool's tag for a new digest now"}, e.refresh),

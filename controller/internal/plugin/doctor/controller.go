@@ -79,7 +79,7 @@ func unavailable(name string, controller *appsv1.Deployment, pods []corev1.Pod) 
 
 // checkPools passes on what only the controller can know, such as a password
 // that the registry refuses.
-func checkPools(f *Facts, secretsExplained bool) Check {
+func checkPools(f *Facts, secretsExplained, hooksExplained bool) Check {
 	c := Check{Name: "Pools"}
 	c.lacks(f.Pools.Err)
 	for _, pool := range f.Pools.Value {
@@ -89,6 +89,8 @@ func checkPools(f *Facts, secretsExplained bool) Check {
 			c.gap("the controller has not yet reported on pool " + pool.Name + " as it is now")
 		case degraded.Reason == v1alpha1.ReasonSecretError && secretsExplained:
 			c.find(Finding{Problem: pool.Name + " is degraded: " + degraded.Reason, Remedy: "Start with the Secrets above"})
+		case degraded.Reason == v1alpha1.ReasonHookError && hooksExplained:
+			c.find(Finding{Problem: pool.Name + " is degraded: " + degraded.Reason, Remedy: "Start with the Hooks above"})
 		case degraded.Reason != v1alpha1.ReasonHealthy:
 			c.find(Finding{
 				Problem: fmt.Sprintf("%s is degraded: %s: %s", pool.Name, degraded.Reason, degraded.Message),

@@ -46,10 +46,10 @@ type Finding struct {
 
 // Diagnose runs every check on the facts.
 func Diagnose(f *Facts) Report {
-	secrets := checkSecrets(f)
+	secrets, hooks := checkSecrets(f), checkHooks(f)
 	return Report{Checks: []Check{
-		checkCRDs(f), checkController(f), checkRoles(f), checkAdmission(f), secrets,
-		checkDaemons(f), checkLocking(f), checkHosts(f), checkUpdaters(f), checkPools(f, secrets.Result == Failed),
+		checkCRDs(f), checkController(f), checkRoles(f), checkAdmission(f), secrets, hooks,
+		checkService(f), checkDaemons(f), checkLocking(f), checkHosts(f), checkUpdaters(f), checkPools(f, secrets.Result == Failed, hooks.Result == Failed),
 	}}
 }
 

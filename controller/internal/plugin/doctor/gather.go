@@ -33,6 +33,7 @@ type Facts struct {
 	DaemonPods     Fact[[]corev1.Pod]
 	Pools          Fact[[]v1alpha1.BootcNodePool]
 	Nodes          Fact[[]v1alpha1.BootcNode]
+	NodeObjects    Fact[[]corev1.Node]
 	Updaters       Fact[[]Updater]
 
 	// Options are the controller's flags. Without them, the facts below are unset.
@@ -42,6 +43,7 @@ type Facts struct {
 	Access    Access
 	Admission Fact[Admission]
 	Secrets   []Secret
+	Hooks     []Hook
 }
 
 // Gather reads the facts. A source that cannot be read does not stop it.
@@ -59,6 +61,9 @@ func Gather(ctx context.Context, api client.Client, raw rest.Interface, now time
 	var nodes v1alpha1.BootcNodeList
 	f.Nodes.Err = list(ctx, api, "BootcNodes", &nodes)
 	f.Nodes.Value = nodes.Items
+	var objects corev1.NodeList
+	f.NodeObjects.Err = list(ctx, api, "Nodes", &objects)
+	f.NodeObjects.Value = objects.Items
 	f.Updaters.Value, f.Updaters.Err = findUpdaters(ctx, api)
 
 	installed := inspect.ReadController(ctx, api)
@@ -73,6 +78,7 @@ func Gather(ctx context.Context, api client.Client, raw rest.Interface, now time
 	f.Access = reviewAccess(ctx, api, &controllers.Items[0], opts)
 	f.Admission.Value, f.Admission.Err = tryDaemonPod(ctx, api, opts.DaemonNamespace)
 	f.Secrets = readSecrets(ctx, api, usedSecrets(opts, pools.Items))
+	f.Hooks = readHooks(ctx, api, pools.Items, opts.HookNamespaces)
 	return f
 }
 

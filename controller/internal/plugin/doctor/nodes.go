@@ -61,7 +61,7 @@ func checkDaemons(f *Facts) Check {
 		first := pods[silent[0]]
 		c.find(Finding{
 			Problem: "the daemon on " + names(silent) + " runs, but has never reported",
-			Remedy:  "If it is more than a minute old, check that it can reach the API server",
+			Remedy:  "If it is more than a minute old, check that its host can reach the API server, or the address in the chart value daemon.apiServer",
 			Command: "kubectl -n " + first.Namespace + " logs " + first.Name,
 		})
 	}

@@ -23,8 +23,10 @@ type Cluster struct {
 	Namespace string
 	// SecretNamespaces are those that pools may take Secrets from; nil if not known.
 	SecretNamespaces []string
-	Pods             []corev1.Pod
-	Budgets          []policyv1.PodDisruptionBudget
+	// HookProblems say why the hooks of a proposed pool cannot run, by its name.
+	HookProblems map[string]string
+	Pods         []corev1.Pod
+	Budgets      []policyv1.PodDisruptionBudget
 }
 
 // Pool is the forecast for one pool.
@@ -98,6 +100,7 @@ func Of(cluster Cluster, pools []*v1alpha1.BootcNodePool) []Pool {
 	forecasts := make([]Pool, len(pools))
 	for i, object := range pools {
 		forecasts[i] = w.propose(object, cluster.SecretNamespaces)
+		w.snapshot.Pool(object.Name).Hooks.Problem = cluster.HookProblems[object.Name]
 		forecasts[i].readGates(&object.Spec.Rollout, cluster.Snapshot.Now)
 	}
 	w.run()

@@ -115,6 +115,14 @@ func TestAForecastNamesNodesThatWouldNotBeDrained(t *testing.T) {
 	}, got.Stuck)
 }
 
+func TestAHookThatCannotRunStopsTheForecast(t *testing.T) {
+	cluster := newCluster("a")
+	cluster.HookProblems = map[string]string{"workers": "CronJob ops/check does not exist"}
+	got := Of(cluster, []*v1alpha1.BootcNodePool{newPool("workers")})[0]
+	assert.Contains(t, fmt.Sprint(got.Problems), "CronJob ops/check does not exist")
+	assert.Empty(t, got.Reboots)
+}
+
 func TestWhereTheDigestComesFrom(t *testing.T) {
 	const stable, other = repository + ":stable", repository + ":other"
 	const manual = v1alpha1.ApprovalManual

@@ -47,6 +47,7 @@ const (
 	SourceArguments  Source = "the controller's arguments"
 	SourceLeader     Source = "the controller's leader"
 	SourceDaemons    Source = "the daemon's pods"
+	SourceHooks      Source = "the hooks' CronJobs"
 	SourceLedger     Source = "the ledger"
 	SourceDrains     Source = "what blocks drains"
 )

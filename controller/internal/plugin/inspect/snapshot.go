@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/hooks"
 	"bootlace/controller/internal/registry"
 	"bootlace/controller/plan"
 )
@@ -36,13 +37,14 @@ func (c *Cluster) snapshot(found *objects, now time.Time) plan.Snapshot {
 		object := &found.pools[i]
 		pool := plan.Pool{Object: object, Target: Target(object, now), SecretVersion: object.Status.SyncedSecrets.Pool}
 		pool.Secret = plan.Delivery{Hash: secretHashes[object.Name], Problem: stoppedBy(object, v1alpha1.ReasonSecretError)}
+		pool.Hooks.Problem = stoppedBy(object, v1alpha1.ReasonHookError)
 		snapshot.Pools = append(snapshot.Pools, pool)
 
 		snapshot.TrustedCA.Problem = cmp.Or(snapshot.TrustedCA.Problem, stoppedBy(object, v1alpha1.ReasonTrustedCAError))
 		snapshot.Proxy.Problem = cmp.Or(snapshot.Proxy.Problem, stoppedBy(object, v1alpha1.ReasonProxyError))
 		snapshot.LedgerProblem = cmp.Or(snapshot.LedgerProblem, stoppedBy(object, v1alpha1.ReasonLedgerError))
-		if !known && stoppedBy(object, v1alpha1.ReasonHookError) == "" {
-			for _, hook := range slices.Concat(object.Spec.Hooks.PreDrain, object.Spec.Hooks.PostReboot) {
+		if !known {
+			for _, hook := range hooks.Of(object) {
 				snapshot.HookNamespaces = append(snapshot.HookNamespaces, hook.Namespace)
 			}
 		}
