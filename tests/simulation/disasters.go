@@ -11,7 +11,7 @@ import (
 	"bootlace/tests/framework/fixtures/osimage"
 )
 
-var families = [][]disaster{processDisasters, hostDisasters, nodeDisasters, poolDisasters}
+var families = [][]disaster{processDisasters, hostDisasters, podDisasters, nodeDisasters, poolDisasters}
 
 var processDisasters = []disaster{
 	{"a leader crashes", false, always(crashLeader)},
@@ -34,8 +34,19 @@ var hostDisasters = []disaster{
 	{"a power cut", true, onHost((*machine).cyclePower)},
 	{"Ready flips", true, onHost(func(m *machine) { m.unready = !m.unready })},
 	{"a heartbeat", false, onHost(func(m *machine) { m.heartbeatAt = min(m.heartbeatAt, clock()) })},
-	{"a drain is blocked", false, onMachine(hasNode, func(m *machine) { m.drainBlocked = true })},
 	{"a host is fixed", false, onMachine((*machine).faulty, (*machine).fix)},
+}
+
+var podDisasters = []disaster{
+	{"pods will fail after a boot", true, onHost(func(m *machine) { m.podsFailAfter = len(m.boots) })},
+	{"a static pod fails", true, onHost(func(m *machine) { m.staticPodFails = true })},
+	{"pods' statuses stay stale", true, onHost(func(m *machine) { m.statusesStale = true })},
+	{"an image that breaks pods", true, onPool(func(w *world, pool string) {
+		w.giveImage(pool, w.newImage(pick(w, breaksDaemonSet, breaksStaticPods, breaksNetwork)))
+	})},
+	{"a DaemonSet fails everywhere", true, breakDaemonSet},
+	{"a budget blocks a drain", false, onMachine(hasNode, func(m *machine) { m.setBudget(1) })},
+	{"pods get stuck as they end", false, onMachine(hasNode, func(m *machine) { m.holdsPods = true })},
 }
 
 var nodeDisasters = []disaster{
@@ -43,6 +54,12 @@ var nodeDisasters = []disaster{
 	{"a Node registers anew", true, onMachine((*machine).running, (*machine).registerAnew)},
 	{"a Node is relabelled", false, onMachine(hasNode, (*machine).relabel)},
 	{"a Node is cordoned or uncordoned", false, onMachine(mayToggleCordon, (*machine).toggleCordon)},
+	{"Bootlace's cordon is lifted", false, onMachine((*machine).hasSlot, (*machine).uncordon)},
+	{"an autoscaler taints or untaints a Node", false, onMachine(isUp, (*machine).toggleClaim)},
+	{"an autoscaler removes a machine", true, onMachine(hasNode, (*machine).scaleDown)},
+	{"a machine vanishes", true, onMachine(hasNode, (*machine).vanish)},
+	{"a machine dies, and is held", true, onMachine(hasNode, (*machine).die)},
+	{"a machine is installed anew", true, onMachine(func(*machine) bool { return true }, (*machine).reinstall)},
 	{"a hold is set or lifted", false, onMachine(hasNode, (*machine).toggleHold)},
 	{"a BootcNode is deleted", true, onMachine(hasBootcNode, func(m *machine) { m.w.bootcNodes.remove(m.name) })},
 }
@@ -108,6 +125,16 @@ func (w *world) stall(a *actor) {
 	duration := pick(w, time.Second, 5*time.Second, 30*time.Second, 2*time.Minute, rebootTimeout+time.Minute)
 	w.logf("%s stalls for %s", a.name, duration)
 	a.stalledUntil = clock() + duration
+	if end := time.Now().Add(duration); duration > 5*time.Second && end.After(w.faults.LastStall) {
+		w.faults.LastStall = end
+	}
+}
+
+func breakDaemonSet(w *world) bool {
+	if w.daemonSet != nil {
+		w.daemonSet.broken = true
+	}
+	return w.daemonSet != nil
 }
 
 func loseLedger(w *world) {
@@ -140,6 +167,7 @@ func onMachine(fits func(*machine) bool, strike func(*machine)) func(*world) boo
 
 func onHost(strike func(*machine)) func(*world) bool {
 	return onMachine((*machine).running, func(m *machine) {
+		m.noteAilments()
 		strike(m)
 		m.drawDelays()
 	})
@@ -162,6 +190,7 @@ func onSpec(edit func(*world, *v1alpha1.BootcNodePoolSpec)) func(*world) bool {
 }
 
 func hasNode(m *machine) bool      { return m.node() != nil }
+func isUp(m *machine) bool         { return m.node() != nil && !m.off }
 func hasDaemon(m *machine) bool    { return m.daemon != nil }
 func hasBootcNode(m *machine) bool { return m.w.bootcNodes.get(m.name) != nil }
 
@@ -173,6 +202,16 @@ func mayToggleCordon(m *machine) bool {
 func (m *machine) toggleCordon() {
 	m.cordonedByHand = !m.cordonedByHand
 	m.editNode(func(node *corev1.Node) { node.Spec.Unschedulable = m.cordonedByHand })
+}
+
+func (m *machine) uncordon() {
+	m.cordonedByHand = false
+	m.editNode(func(node *corev1.Node) { node.Spec.Unschedulable = false })
+}
+
+func (m *machine) setBudget(minAvailable int) {
+	m.database.minAvailable = minAvailable
+	m.w.podsChanged()
 }
 
 func (m *machine) toggleHold() {
@@ -187,17 +226,4 @@ func (m *machine) toggleHold() {
 
 func (m *machine) relabel() {
 	m.editNode(func(node *corev1.Node) { node.Labels[poolLabel] = pick(m.w, poolNames[0], poolNames[1], "none") })
-}
-
-func (m *machine) deleteNode() {
-	m.setWorkload(false)
-	m.cordonedByHand = false
-	m.w.nodes.remove(m.name)
-}
-
-func (m *machine) registerAnew() {
-	if m.node() != nil {
-		m.deleteNode()
-	}
-	m.register(pick(m.w, poolNames...))
 }

@@ -17,15 +17,17 @@ import (
 
 // machine is a host in memory, with its daemon, its kubelet and its pods.
 type machine struct {
-	w            *world
-	name         string
-	controlPlane bool
-	host         *fakenode.Host
-	release      fakebootc.Release
-	daemon       *daemon
+	w    *world
+	name string
+	// role is empty for a worker. id is the machine ID.
+	role, id string
+	host     *fakenode.Host
+	release  fakebootc.Release
+	daemon   *daemon
 
 	// boots is the host's journal, as far as the checker has seen it.
-	boots []fakebootc.Boot
+	// It begins with earlierBoots, which are those of the machines that had its name.
+	boots, earlierBoots []fakebootc.Boot
 	// stagedAtShutdown is a digest.
 	stagedAtShutdown string
 	// rebootRequested means that the daemon has asked for the end of this boot.
@@ -35,28 +37,57 @@ type machine struct {
 	// heartbeatAt is when the kubelet next reports though nothing has changed, and silentSince when it stopped.
 	heartbeatAt, silentSince instant
 	// hasDaemonPod is whether the API shows a running daemon there, as it does through a reboot.
-	hasDaemonPod, hasWorkload bool
-	cordonedByHand            bool
+	hasDaemonPod, cordonedByHand bool
+	// database is the app that runs on this machine alone.
+	database *app
+	// reportsPodsFrom is when the kubelet first reports its pods after a boot, and relookedAt when it last saw one that is ending.
+	reportsPodsFrom, relookedAt instant
 
+	// off means that the machine has been taken away, and deletedAt is when its Node will be.
+	off       bool
+	deletedAt instant
+	// lastMishap is the last time that an image could have been suspected of something here.
+	lastMishap time.Time
 	faults
 }
 
 // faults are what is wrong with a machine until it is fixed.
 type faults struct {
-	system                                               fakebootc.Faults
-	downloadsFail, kubeletCrashes, unready, drainBlocked bool
+	system                                   fakebootc.Faults
+	downloadsFail, kubeletCrashes, unready   bool
+	staticPodFails, statusesStale, holdsPods bool
+	// podsFailAfter, unless zero, is the count of boots after which its static and DaemonSet pods fail.
+	podsFailAfter int
 }
 
-func (w *world) addMachine(name string, release fakebootc.Release, controlPlane bool) *machine {
-	m, first := &machine{w: w, name: name, release: release, controlPlane: controlPlane}, w.images[0]
-	w.logf("%s has bootc %s; control plane: %t", name, release, controlPlane)
+func (w *world) addMachine(name string, release fakebootc.Release, role string) *machine {
+	m := &machine{w: w, name: name, release: release, role: role, deletedAt: never}
+	w.logf("%s has bootc %s, and the role %q", name, release, role)
+	m.install()
+	w.checker.Booted(name, m.boots)
+	w.machines = append(w.machines, m)
+	w.addActor(name, func() instant { return instantOf(m.host.Due()) }, m.stepHost)
+	w.addActor(name+" kubelet", m.reportDue, m.report)
+	w.addActor(name+" daemon's pod", func() instant { return when(m.daemonPodLags()) }, m.syncDaemonPod)
+	w.addActor(name+" pods", m.podsDue, m.syncPods)
+	w.addActor("cloud", func() instant { return m.deletedAt }, m.deleteNode)
+	return m
+}
+
+// install makes a new host, which has booted the first image.
+func (m *machine) install() {
+	w, first := m.w, m.w.images[0]
+	m.id = w.unique("machine")
 	m.host = must(fakenode.New(fakenode.Config{
 		Setup: fakebootc.Setup{
-			Release: release, Architecture: architecture,
+			Release: m.release, Architecture: architecture,
 			Initial: fakebootc.Deployment{Image: first.ref, Digest: first.platformDigest, Version: first.version},
 		},
 		Puller: fakebootc.PullerFunc(m.pull), NewBootID: func() string { return w.unique("b") }, BeforeCall: m.beforeCall,
-		OnUp: func(fakebootc.Boot) { m.startKubelet() },
+		OnUp: func(fakebootc.Boot) {
+			m.startKubelet()
+			m.restartPods()
+		},
 		OnDown: func() {
 			m.killDaemon()
 			m.stopKubelet()
@@ -70,12 +101,11 @@ func (w *world) addMachine(name string, release fakebootc.Release, controlPlane 
 		},
 	}))
 	m.host.CrashKubeletIf(func([]byte) bool { return m.kubeletCrashes && m.daemon != nil })
-	m.noteBoots()
-	w.machines = append(w.machines, m)
-	w.addActor(name, func() instant { return instantOf(m.host.Due()) }, m.stepHost)
-	w.addActor(name+" kubelet", m.reportDue, m.report)
-	w.addActor(name+" pods", func() instant { return when(m.podsLag()) }, m.syncPods)
-	return m
+	m.boots = m.journal()
+}
+
+func (m *machine) journal() []fakebootc.Boot {
+	return slices.Concat(m.earlierBoots, must(m.host.Journal()))
 }
 
 func (w *world) machine(name string) *machine {
@@ -112,6 +142,9 @@ func (m *machine) stepHost() {
 func (m *machine) requestReboot(soft bool) {
 	m.drawDelays()
 	m.w.checker.RebootRequested(m.name, time.Now(), soft, m.system.IgnoresReboot)
+	if m.w.registry[m.host.NextBoot().Image].defect != sound {
+		m.noteMishap()
+	}
 	m.rebootRequested = !m.system.IgnoresReboot
 	m.w.tally.addIf(m.rebootRequested, reboots)
 	m.w.tally.addIf(!m.rebootRequested, rebootsIgnored)
@@ -119,19 +152,21 @@ func (m *machine) requestReboot(soft bool) {
 }
 
 func (m *machine) strayReboot() {
+	m.noteMishap()
 	check(m.host.StrayReboot())
 	m.wakeDaemon()
 }
 
 func (m *machine) cyclePower() {
+	m.noteMishap()
 	m.host.PowerOff()
 	m.host.PowerOn()
 }
 
 func (m *machine) noteBoots() {
-	w, journal := m.w, must(m.host.Journal())
+	w, journal := m.w, m.journal()
 	for i := len(m.boots); i < len(journal); i++ {
-		boot, sameImage := journal[i], i == 0 || journal[i].Digest == journal[i-1].Digest
+		boot, sameImage := journal[i], journal[i].Digest == journal[i-1].Digest
 		w.logf("%s boots %s as %s; soft: %t, hung: %t", m.name, boot.Version, boot.ID, boot.Soft(), boot.Hung)
 		w.checker.Booted(m.name, journal[:i+1])
 		w.tally.addIf(boot.Soft(), softReboots)
@@ -151,15 +186,43 @@ func (m *machine) running() bool { return m.host.Up() && !m.host.Stopping() }
 
 // faulty reports whether anything about the machine may keep a rollout waiting.
 func (m *machine) faulty() bool {
-	return !m.running() || m.readiness() != corev1.ConditionTrue || m.faults != faults{}
+	return m.unfit() || m.faults != faults{} || m.cordonedByHand || m.claimed() || m.drainBlocked()
 }
 
-// fix is an administrator who repairs the machine, and lifts any hold.
+func (m *machine) defect() osimage.Defect { return m.w.registry[m.boot().Image].defect }
+
+func (m *machine) serves() bool { return m.running() && m.readiness() == corev1.ConditionTrue }
+
+func (m *machine) hasPod(matches func(*pod) bool) bool {
+	return slices.ContainsFunc(m.w.pods, func(p *pod) bool { return p.on == m && matches(p) })
+}
+
+func (m *machine) unfit() bool {
+	return !m.serves() || m.defect() == breaksNetwork || m.hasPod((*pod).fails)
+}
+
+func (m *machine) drainBlocked() bool {
+	return m.hasPod(func(p *pod) bool { return !p.app.bound() && (p.app.kind == "" || m.holdsPods || p.protected()) })
+}
+
+func (m *machine) noteMishap() { m.lastMishap = time.Now() }
+
+// noteAilments takes a lasting fault that an image could be suspected of for a mishap now.
+func (m *machine) noteAilments() {
+	if m.system != (fakebootc.Faults{}) || m.kubeletCrashes || m.unready || m.statusesStale || m.hasPod((*pod).fails) {
+		m.noteMishap()
+	}
+}
+
+// fix is an administrator who repairs the machine, and lifts others' marks and any hold.
 func (m *machine) fix() {
+	m.noteAilments()
 	m.faults = faults{}
 	m.drawDelays()
-	m.w.podsChanged()
+	m.setBudget(0)
 	switch {
+	case m.off:
+		m.bringBack()
 	case m.host.Hung():
 		m.host.FixImages()
 		m.cyclePower()
@@ -169,14 +232,22 @@ func (m *machine) fix() {
 	if node := m.node(); node != nil && held(node) {
 		m.toggleHold()
 	}
+	if m.cordonedByHand {
+		m.uncordon()
+	}
+	if m.claimed() {
+		m.toggleClaim()
+	}
 }
 
 // Host implements invariants.Truth, as do the methods below it.
 func (w *world) Host(name string) invariants.HostState {
 	m := w.machine(name)
 	state := m.state()
+	m.noteAilments()
 	return invariants.HostState{
-		Running: m.running(), HasDaemon: m.daemon != nil, CanLock: m.release != fakebootc.ReleaseNoLock, Faulty: m.faulty(), DrainBlocked: m.drainBlocked,
+		Running: m.running(), HasDaemon: m.daemon != nil, CanLock: m.release != fakebootc.ReleaseNoLock, Faulty: m.faulty(), DrainBlocked: m.drainBlocked(),
+		Unfit: m.unfit(), Votes: m.serves() && !m.hasPod(func(p *pod) bool { return p.app.static() && !p.works }), LastMishap: m.lastMishap,
 		Staged: digestOf(state.Staged), Rollback: digestOf(state.Rollback()), Next: digestOf(m.host.NextBoot()), StagedAtShutdown: m.stagedAtShutdown,
 	}
 }

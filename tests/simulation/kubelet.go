@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/tests/framework/invariants"
 )
 
 const (
@@ -34,10 +33,10 @@ func (m *machine) register(pool string) {
 	if m.w.chance(4) {
 		node.Labels[corev1.LabelNodeExcludeBalancers] = "true"
 	}
-	if m.controlPlane {
-		node.Labels["node-role.kubernetes.io/control-plane"] = ""
+	if m.role != "" {
+		node.Labels["node-role.kubernetes.io/"+m.role] = ""
 	}
-	node.Status.NodeInfo.Architecture = architecture
+	node.Status.NodeInfo.Architecture, node.Status.NodeInfo.MachineID = architecture, m.id
 	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}
 	m.w.nodes.put(node)
 }
@@ -56,7 +55,7 @@ func (m *machine) readiness() corev1.ConditionStatus {
 	switch {
 	case !m.kubeletRuns:
 		return corev1.ConditionUnknown
-	case m.unready || m.w.registry[m.boot().Image].defect == neverReady:
+	case m.unready || m.defect() == neverReady:
 		return corev1.ConditionFalse
 	default:
 		return corev1.ConditionTrue
@@ -65,6 +64,8 @@ func (m *machine) readiness() corev1.ConditionStatus {
 
 func readyStatus(node *corev1.Node) corev1.ConditionStatus { return node.Status.Conditions[0].Status }
 
+func lacksNetwork(node *corev1.Node) bool { return len(node.Status.Conditions) > 1 }
+
 func held(node *corev1.Node) bool { return node.Annotations[v1alpha1.HoldAnnotation] != "" }
 
 func (m *machine) reportDue() instant {
@@ -72,7 +73,7 @@ func (m *machine) reportDue() instant {
 	case node == nil:
 		return never
 	case m.kubeletRuns:
-		return min(m.heartbeatAt, when(readyStatus(node) != m.readiness()))
+		return min(m.heartbeatAt, when(readyStatus(node) != m.readiness() || lacksNetwork(node) != (m.defect() == breaksNetwork)))
 	case readyStatus(node) != corev1.ConditionUnknown:
 		return m.silentSince + gracePeriod
 	default:
@@ -93,8 +94,15 @@ func (m *machine) report() {
 		}
 		if m.kubeletRuns {
 			ready.LastHeartbeatTime, node.Status.NodeInfo.BootID = second(), m.boot().ID
+			node.Status.NodeInfo.MachineID, node.Status.Conditions = m.id, node.Status.Conditions[:1]
+		}
+		if m.kubeletRuns && m.defect() == breaksNetwork {
+			node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionTrue})
 		}
 	})
+	if !m.kubeletRuns {
+		m.eachPod(func(p *pod) { p.show(podState{containers: p.shown.containers}) })
+	}
 	if m.heartbeatAt == atOnce {
 		m.heartbeatAt = clock() + secondHeartbeat
 	} else if m.heartbeatAt <= clock() {
@@ -102,40 +110,26 @@ func (m *machine) report() {
 	}
 }
 
-// wantedPods is what the DaemonSet and the scheduler would put on the node.
-func (m *machine) wantedPods() (daemon, workload bool) {
+// wantsDaemon is what Bootlace's DaemonSet would have.
+func (m *machine) wantsDaemon() bool {
 	node := m.node()
-	if node == nil {
-		return false, false
-	}
-	return node.Labels[v1alpha1.ManagedLabel] != "", !node.Spec.Unschedulable && readyStatus(node) == corev1.ConditionTrue
+	return node != nil && node.Labels[v1alpha1.ManagedLabel] != ""
 }
 
-func (m *machine) podsLag() bool {
-	daemon, workload := m.wantedPods()
-	return (daemon != (m.daemon != nil) || daemon != m.hasDaemonPod || workload && !m.hasWorkload) && m.kubeletRuns && m.running()
+func (m *machine) daemonPodLags() bool {
+	wanted := m.wantsDaemon()
+	return (wanted != (m.daemon != nil) || wanted != m.hasDaemonPod) && m.kubeletRuns && m.running()
 }
 
-func (m *machine) syncPods() {
-	daemon, workload := m.wantedPods()
-	if !daemon {
+func (m *machine) syncDaemonPod() {
+	wanted := m.wantsDaemon()
+	if !wanted {
 		m.killDaemon()
 	} else if m.daemon == nil {
 		m.startDaemon()
 	}
-	if m.hasDaemonPod != daemon {
-		m.hasDaemonPod = daemon
+	if m.hasDaemonPod != wanted {
+		m.hasDaemonPod = wanted
 		m.w.wakeLeaders()
 	}
-	if workload && !m.hasWorkload {
-		m.setWorkload(true)
-		m.w.podsChanged()
-	}
-}
-
-// setWorkload makes or removes the one pod that a drain must evict.
-func (m *machine) setWorkload(present bool) {
-	m.hasWorkload = present
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "web-" + m.name}, Spec: corev1.PodSpec{NodeName: m.name}}
-	m.w.checker.Apply(invariants.Change{Seen: time.Now(), Object: pod, Deleted: !present})
 }

@@ -18,7 +18,7 @@ type leader struct {
 	*resolver
 	w       *world
 	watches []*actor
-	drains  *worker[plan.PodTask, *plan.PodReport]
+	pods    *worker[plan.PodTask, *plan.PodReport]
 	hooks   *worker[plan.HookRun, plan.HookReport]
 	// known and next are the snapshot and the plan of the latest pass.
 	known *plan.Snapshot
@@ -44,9 +44,9 @@ func (w *world) startLeader() {
 		feed(&loop.Caches.BootcNodes, w.bootcNodes, name+"'s watch of BootcNodes", l.wake),
 	}
 	l.resolver = newResolver(w, name+"'s resolver", l.wake)
-	l.drains = newWorker(w, name+"'s drains", func(task plan.PodTask) string { return task.Node }, w.evict, l.wake)
-	l.hooks = newWorker(w, name+"'s hooks", func(run plan.HookRun) string { return run.Node }, w.runJob, l.wake)
-	loop.Pods, loop.Hooks = l.drains, l.hooks
+	l.pods = newWorker(w, name+"'s pod tasks", func(task plan.PodTask) (string, any) { return task.Node, task.ID }, w.runPodTask, l.wake)
+	l.hooks = newWorker(w, name+"'s hooks", func(run plan.HookRun) (string, any) { return run.Node, run }, w.runJob, l.wake)
+	loop.Pods, loop.Hooks = l.pods, l.hooks
 	for _, other := range w.leaders {
 		other.hadRival, l.hadRival = true, true
 	}
@@ -68,7 +68,7 @@ func feed[T object[T]](cache *rollout.Cache[T], from *table[T], name string, cha
 
 func (l *leader) kill() {
 	l.stop()
-	l.w.removeActors(append(l.watches, l.actor, l.polls, l.drains.actor, l.hooks.actor)...)
+	l.w.removeActors(append(l.watches, l.actor, l.polls, l.pods.actor, l.hooks.actor)...)
 	l.w.leaders = slices.DeleteFunc(l.w.leaders, func(other *leader) bool { return other == l })
 }
 

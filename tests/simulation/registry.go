@@ -16,8 +16,11 @@ const (
 	architecture = "amd64"
 
 	sound osimage.Defect = ""
-	// neverReady means nothing to a host. Its kubelet reports NotReady.
-	neverReady osimage.Defect = "never-ready"
+	// These mean nothing to a host. Its kubelet and its pods show them.
+	neverReady       osimage.Defect = "never-ready"
+	breaksNetwork    osimage.Defect = "breaks-network"
+	breaksDaemonSet  osimage.Defect = "breaks-daemonset"
+	breaksStaticPods osimage.Defect = "breaks-static-pods"
 )
 
 // tags are the references that can move. Two pools may follow the same one.

@@ -48,10 +48,16 @@ func (w *world) populate() {
 	w.checker = invariants.NewChecker(allowed, w)
 	w.newImage(sound)
 	w.rotateSecret()
-	pools, controlPlane := poolNames[:pick(w, 1, 1, 2)], pick(w, 0, 0, 2, 3)
-	for i := range 2 + w.rand.IntN(4) {
-		w.addMachine(fmt.Sprint("n", i+1), pick(w, releases...), i < controlPlane).register(pick(w, pools...))
+	pools, controlPlane := poolNames[:pick(w, 1, 1, 2)], pick(w, 0, 0, 1, 2, 3, 3)
+	for i := range max(controlPlane, 2+w.rand.IntN(4)) {
+		role := ""
+		if i < controlPlane {
+			role = pick(w, "control-plane", "control-plane", "etcd")
+		}
+		w.addMachine(fmt.Sprint("n", i+1), pick(w, releases...), role).register(pick(w, pools...))
 	}
+	w.drawApps()
+	w.settle()
 	target := w.newImage(sound)
 	for _, name := range pools {
 		w.createPool(name, target)
@@ -71,7 +77,14 @@ func (w *world) createPool(name string, target *image) {
 		MaxUnavailable: w.drawBudget(), RebootTimeoutSeconds: int32(rebootTimeout.Seconds()),
 		MaxFailures: pick[int32](w, 1, 1, 2), OnFailure: pick(w, v1alpha1.Halt, v1alpha1.RollBack),
 		MinReadySeconds: pick[int32](w, 0, 0, 20), Canary: w.drawCanary(),
-		TopologyKey: pick(w, "", "", "", zoneLabel), DrainTimeoutSeconds: 600,
+		TopologyKey: pick(w, "", "", "", zoneLabel), DrainTimeoutSeconds: pick[int32](w, 0, 600),
+	}
+	spec.Rollout.HealthGate.TimeoutSeconds = pick[int32](w, 0, 180)
+	if w.chance(8) {
+		spec.Rollout.HealthGate.Mode = v1alpha1.HealthGateNodeReady
+	}
+	if w.chance(12) {
+		spec.Disruption.Drain.Mode = v1alpha1.DrainNone
 	}
 	if spec.Rollout.Windows = w.drawWindows(); w.pools.get(otherPool(name)) != nil && w.chance(2) {
 		spec.Rollout.After = []string{otherPool(name)}
@@ -91,7 +104,7 @@ func (w *world) drawBudget() *intstr.IntOrString {
 }
 
 func (w *world) drawCanary() *v1alpha1.Canary {
-	return pick(w, nil, nil, &v1alpha1.Canary{Nodes: 1, SoakSeconds: 60})
+	return pick(w, nil, &v1alpha1.Canary{Nodes: 0}, &v1alpha1.Canary{Nodes: 1, SoakSeconds: 60})
 }
 
 // drawImageSpec names the image by its digest, or by a tag that it pushes.

@@ -106,6 +106,13 @@ func (w *world) runFor(duration time.Duration) {
 	}
 }
 
+// waitOut is runFor, but lets all of the time pass.
+func (w *world) waitOut(duration time.Duration) {
+	end := clock() + duration
+	w.runFor(duration)
+	time.Sleep(end - clock())
+}
+
 // settle runs until nobody has a step left to take, nor a time to wake at. A
 // wake-up that the planner or the daemon forgets to ask for never comes.
 func (w *world) settle() { w.runFor(horizon) }

@@ -49,6 +49,9 @@ type world struct {
 	// settings is the part of a snapshot that all leaders share.
 	settings plan.Snapshot
 	machines []*machine
+	pods     []*pod
+	// daemonSet is nil in a cluster that has none.
+	daemonSet *app
 	// volumes is what the daemons' pods mount.
 	volumes *memdisk.Disk
 	images  []*image
@@ -95,6 +98,8 @@ func (w *world) endStorm() {
 	for len(w.leaders) > 1 {
 		w.leaders[0].kill()
 	}
+	w.waitOut(invariants.StallTime)
+	w.checker.Undisturbed(time.Now())
 	w.runFor(time.Hour)
 	done := w.converged()
 	w.tally.addIf(done, converged)
@@ -112,6 +117,10 @@ func (w *world) fixAll() {
 	w.heading("Every fault is fixed")
 	w.faults.HooksFail = false
 	w.setRegistryDown(false)
+	for _, m := range w.machines {
+		m.noteAilments()
+	}
+	w.fixApps()
 	for _, image := range w.images {
 		image.defect = sound
 	}

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -25,10 +26,11 @@ const (
 )
 
 var (
-	seeds   = flag.Int("seeds", quickSeeds, "run this many seeds")
-	first   = flag.Uint64("first", 1, "begin at this seed")
-	oneSeed = flag.Uint64("seed", 0, "replay this seed alone, and print its transcript")
-	update  = flag.Bool("update", false, "rewrite the golden transcript")
+	seeds    = flag.Int("seeds", quickSeeds, "run this many seeds")
+	first    = flag.Uint64("first", 1, "begin at this seed")
+	failures = flag.Int64("failures", 3, "stop once this many seeds have failed")
+	oneSeed  = flag.Uint64("seed", 0, "replay this seed alone, and print its transcript")
+	update   = flag.Bool("update", false, "rewrite the golden transcript")
 )
 
 func run(t *testing.T, seed uint64, transcript io.Writer) (tally simulation.Tally, err error) {
@@ -46,10 +48,13 @@ func TestThePromisesHold(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // Little lives long, so the heap stays small.
 	tallies, errs := make([]simulation.Tally, *seeds), make([]error, *seeds)
 	var runs errgroup.Group
+	var failed atomic.Int64
 	runs.SetLimit(runtime.GOMAXPROCS(0))
-	for i := range *seeds {
+	for i := 0; i < *seeds && failed.Load() < *failures; i++ {
 		runs.Go(func() error {
-			tallies[i], errs[i] = run(t, *first+uint64(i), nil)
+			if tallies[i], errs[i] = run(t, *first+uint64(i), nil); errs[i] != nil {
+				failed.Add(1)
+			}
 			return nil
 		})
 	}
@@ -61,8 +66,8 @@ func TestThePromisesHold(t *testing.T) {
 			t.Errorf("seed %d: %v", *first+uint64(i), err)
 		}
 	}
-	fmt.Print(total)
 	require.False(t, t.Failed(), "replay one with: go test ./tests/simulation -v -seed=N")
+	fmt.Print(total)
 	if *seeds >= quickSeeds {
 		for _, count := range simulation.Expected() {
 			assert.Positive(t, total[count], "no seed had this: %s", count)

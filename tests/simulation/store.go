@@ -101,6 +101,7 @@ func (l *leader) UpdatePoolStatus(_ context.Context, pool *v1alpha1.BootcNodePoo
 		if state := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionUpToDate); state != nil {
 			w.tally[statusesThatSay+Count(state.Reason)]++
 		}
+		w.tally.addIf(len(pool.Status.RejectedDigests) > len(w.pools.get(pool.Name).Status.RejectedDigests), rejections)
 		for i := range pool.Status.History { // The API stores whole seconds, and the planner reads this time back.
 			pool.Status.History[i].StartedAt.Time = pool.Status.History[i].StartedAt.Truncate(time.Second)
 		}

@@ -68,6 +68,8 @@ func (w *world) giveWork() {
 	case m.faulty() && w.chance(2):
 		w.logf("fixes %s", m.name)
 		m.fix()
+	case m.off:
+		m.bringBack()
 	case m.node() == nil:
 		m.register(pool)
 	case w.pools.get(pool) != nil:

@@ -19,17 +19,20 @@ const (
 	converged    Count = "runs that converged once the disasters stopped"
 	statedReason Count = "runs that gave a true reason instead, and converged once it was removed"
 
-	reboots         Count = "reboots"
-	softReboots     Count = "soft reboots"
-	rollbacks       Count = "requests to boot the rollback"
-	fallbacks       Count = "reboots that fell back"
-	rebootsIgnored  Count = "reboots that were ignored"
-	hostsLost       Count = "reboots with no return"
-	unlockedBoots   Count = "stray boots of an image that bootc could not lock"
-	kubeletRestarts Count = "kubelet restarts"
-	conflicts       Count = "conflicts"
-	failedRequests  Count = "failed requests"
-	lostAnswers     Count = "writes that seemed to fail"
+	reboots          Count = "reboots"
+	softReboots      Count = "soft reboots"
+	rollbacks        Count = "requests to boot the rollback"
+	fallbacks        Count = "reboots that fell back"
+	rebootsIgnored   Count = "reboots that were ignored"
+	hostsLost        Count = "reboots with no return"
+	unlockedBoots    Count = "stray boots of an image that bootc could not lock"
+	kubeletRestarts  Count = "kubelet restarts"
+	evictions        Count = "evictions"
+	refusedEvictions Count = "evictions that a budget refused"
+	rejections       Count = "digests that were rejected"
+	conflicts        Count = "conflicts"
+	failedRequests   Count = "failed requests"
+	lostAnswers      Count = "writes that seemed to fail"
 	// lateMarks are too rare for a short set of seeds to have one.
 	lateMarks Count = "marks by a deposed leader, under a slot that had ended"
 
@@ -44,10 +47,12 @@ type Tally map[Count]int
 func Expected() []Count {
 	counts := []Count{
 		seeds, steps, converged, statedReason, reboots, softReboots, rollbacks, fallbacks, rebootsIgnored, hostsLost,
-		unlockedBoots, kubeletRestarts, conflicts, failedRequests, lostAnswers,
+		unlockedBoots, kubeletRestarts, evictions, refusedEvictions, rejections, conflicts, failedRequests, lostAnswers,
 		stepsOf + Count(plan.StepUnlabel), stepsOf + Count(plan.StepGiveUp),
 		statusesThatSay + v1alpha1.ReasonTagResolutionError, statusesThatSay + v1alpha1.ReasonAwaitingApproval,
 		statusesThatSay + v1alpha1.ReasonWaitingForWindow, statusesThatSay + v1alpha1.ReasonWaitingForPool, statusesThatSay + v1alpha1.ReasonInvalidSpec,
+		statusesThatSay + v1alpha1.ReasonWaitingForPods, statusesThatSay + v1alpha1.ReasonWaitingForQuorum, statusesThatSay + v1alpha1.ReasonDrainBlocked,
+		statusesThatSay + v1alpha1.ReasonRolledBack,
 	}
 	for _, d := range slices.Concat(families...) {
 		counts = append(counts, d.name)

@@ -24,6 +24,8 @@ type (
 		slot  plan.Slot
 		known *plan.Snapshot
 	}
+	// freed is a slot that a leader has taken out of the ledger.
+	freed granted
 )
 
 func (c *Checker) applyLedger(object *corev1.ConfigMap) {
@@ -42,6 +44,12 @@ func (c *Checker) applyLedger(object *corev1.ConfigMap) {
 		n.recorded[slot.ID] = true
 	}
 	for _, n := range c.nodes {
+		if slotIn(&stored, n.name) == nil {
+			if slot := slotIn(before, n.name); slot != nil && c.change.Write != nil {
+				c.emit(freed{n, *slot, c.change.Write.Known})
+			}
+			clear(n.owed)
+		}
 		c.emit(ledgerStored{n})
 	}
 }
@@ -147,9 +155,27 @@ func (c *Checker) grantFitsBudget(e granted) string {
 }
 
 // blockedBy reports whether a node without a slot counts against the grant. A repair
-// takes a node that is NotReady already, so only slots count against it.
+// takes a node that is out already, so only slots count against it.
 func (e granted) blockedBy(other plan.Node) bool {
-	return !e.slot.Repair && other.Object != nil && !isReady(other.Object) && !held(other.Object)
+	return !e.slot.Repair && other.Object != nil && cannotTakeWork(other.Object) && !held(other.Object)
+}
+
+func cannotTakeWork(object *corev1.Node) bool {
+	return !isReady(object) || lacksNetwork(object) || object.Spec.Unschedulable || beingRemoved(object)
+}
+
+func beingRemoved(object *corev1.Node) bool {
+	return object.DeletionTimestamp != nil || slices.ContainsFunc(object.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Key == "karpenter.sh/disrupted" || taint.Key == "ToBeDeletedByClusterAutoscaler"
+	})
+}
+
+// grantSparesOthersNodes leaves a node to whoever has cordoned it, or is removing it.
+func (c *Checker) grantSparesOthersNodes(e granted) string {
+	if known := e.known.Node(e.name).Object; markOf(known) == nil && (known.Spec.Unschedulable || beingRemoved(known)) {
+		return "it got a slot, though someone else has taken it out of service"
+	}
+	return ""
 }
 
 func scaled(budget intstr.IntOrString, nodes int) int {

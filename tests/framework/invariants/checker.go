@@ -68,6 +68,10 @@ type HostState struct {
 	Running, HasDaemon, CanLock bool
 	// Faulty means that something about it may keep a rollout waiting, such as DrainBlocked.
 	Faulty, DrainBlocked bool
+	// Unfit means that its kubelet or a pod that stays on it does not work, and Votes that its kubelet and its static pods do.
+	Unfit, Votes bool
+	// LastMishap is when something was last wrong with it that an image could be the cause of.
+	LastMishap time.Time
 	// Next is what an orderly reboot would enter. StagedAtShutdown is set until the next boot has begun.
 	Staged, Rollback, Next, StagedAtShutdown string
 }
@@ -77,6 +81,8 @@ type Faults struct {
 	HooksFail, RegistryDown bool
 	// Harmed means that something has happened for which a rollout may halt.
 	Harmed bool
+	// LastStall is when the last stall of any process ends. Nobody can tell a host's silence from that.
+	LastStall time.Time
 }
 
 // Checker follows one cluster, and runs the rules on all that happens to it.
@@ -102,6 +108,8 @@ type Checker struct {
 	ledger *plan.Ledger
 	// hadFailures is whether the last ledger that could be read had failed nodes.
 	hadFailures bool
+	// hadRivals is whether two leaders have run at once.
+	hadRivals bool
 }
 
 // NewChecker returns the checker of an empty cluster. truth may be nil.
@@ -111,7 +119,7 @@ func NewChecker(allowed Rules, truth Truth) *Checker {
 
 // Apply takes the next change, in etcd's order.
 func (c *Checker) Apply(change Change) {
-	c.change = change
+	c.change, c.hadRivals = change, c.hadRivals || change.Write != nil && change.Write.HadRival
 	switch object := change.Object.(type) {
 	case *corev1.Node:
 		c.applyNode(object)

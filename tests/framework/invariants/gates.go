@@ -5,27 +5,9 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
 )
-
-func (c *Checker) oneControlPlaneNodeIsOut(e granted) string {
-	for _, other := range e.known.Nodes {
-		if other.Name != e.name && controlPlane(e.object) && controlPlane(other.Object) && (c.slotOf(other.Name) != nil || e.blockedBy(other)) {
-			return fmt.Sprintf("it got a slot while control-plane node %s is out", other.Name)
-		}
-	}
-	return ""
-}
-
-func controlPlane(object *corev1.Node) bool {
-	return object != nil && slices.ContainsFunc([]string{"control-plane", "controlplane", "master", "etcd"}, func(role string) bool {
-		return metav1.HasLabel(object.ObjectMeta, "node-role.kubernetes.io/"+role)
-	})
-}
 
 func (c *Checker) grantIsInWindow(e granted) string {
 	if !e.slot.Repair && !e.slot.Rollback && !windowOpen(e.pool(), e.known.Now) {

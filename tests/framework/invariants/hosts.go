@@ -36,6 +36,22 @@ func (c *Checker) RebootRequested(name string, at time.Time, soft, ignored bool)
 	if p != nil && !ignored {
 		p.downFrom, p.downUntil = at, time.Time{}
 		c.emit(wentDown{n, p})
+		n.noteLosses(p)
+	}
+	if p != nil {
+		n.attempts = append(n.attempts, &attempt{digest: p.ImageDigest, at: at})
+	}
+}
+
+// Reinstalled takes the journal of a name whose last boot is that of a new machine.
+func (c *Checker) Reinstalled(name string, journal []fakebootc.Boot) {
+	n := c.node(name)
+	n.boots, n.strayDigest = journal, ""
+	clear(n.owed)
+	for _, tried := range n.attempts {
+		if tried.replacedAt.IsZero() {
+			tried.replacedAt, tried.lastMishap = n.boot().Began, c.truth.Host(name).LastMishap
+		}
 	}
 }
 
@@ -61,6 +77,7 @@ func (c *Checker) KubeletReady(name string, at time.Time) {
 			p.downUntil = at
 		}
 	}
+	n.outage.kubelet = n.outage.kubelet && !c.truth.Host(name).Running
 }
 
 // replayJournals emits what live hosts did, once all permits are known.

@@ -26,6 +26,13 @@ type node struct {
 	boots      []fakebootc.Boot
 	// strayDigest is that of the last image that the host entered with no permit in force.
 	strayDigest string
+	attempts    []*attempt
+	// owed has the owners of the pods that have not worked since a reboot, and its permit.
+	owed   map[string]*permit
+	outage memberOutage
+	// failedUntil has when each owner's pod was last shown as not Ready; zero while it is.
+	failedUntil   map[string]time.Time
+	podsChangedAt time.Time
 
 	mark *mark
 	// recorded has the ID of every slot that a ledger has held, and ended those that were revoked or unmarked.
@@ -45,6 +52,7 @@ type mark struct {
 	Digest      string                `json:"digest"`
 	Action      v1alpha1.PermitAction `json:"action"`
 	WasCordoned bool                  `json:"wasCordoned"`
+	GrantedAt   time.Time             `json:"grantedAt"`
 	CordonedAt  time.Time             `json:"cordonedAt"`
 	// late means that a deposed leader made it after the slot had ended.
 	late bool
@@ -69,7 +77,10 @@ func (n *node) subject() string { return n.name }
 
 func (c *Checker) node(name string) *node {
 	return record(&c.nodes, name, func() *node {
-		return &node{name: name, heartbeats: map[string]time.Time{}, drained: map[string]bool{}, recorded: map[string]bool{}, ended: map[string]bool{}}
+		return &node{
+			name: name, heartbeats: map[string]time.Time{}, owed: map[string]*permit{}, failedUntil: map[string]time.Time{},
+			drained: map[string]bool{}, recorded: map[string]bool{}, ended: map[string]bool{},
+		}
 	})
 }
 
@@ -79,6 +90,9 @@ func (c *Checker) applyNode(object *corev1.Node) {
 	if c.change.Deleted {
 		c.setMark(n, nil)
 		n.object, n.foreign, n.outOfReach = nil, nil, true
+		if len(n.attempts) > 0 {
+			n.attempts[len(n.attempts)-1].vanished = true
+		}
 		return
 	}
 	n.object = object

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -29,6 +30,9 @@ type permit struct {
 	pool, platformDigest string
 	// heartbeat is the last Ready one before it.
 	heartbeat time.Time
+	// working are the static and DaemonSet pods that worked before it, and gated is whether its pool waits for them.
+	working []*corev1.Pod
+	gated   bool
 	// spent means that the daemon has confirmed its revocation, or finished the kubelet's restart.
 	spent bool
 	// erased means that its BootcNode was deleted, which revokes it too.
@@ -95,6 +99,7 @@ func (c *Checker) addPermit(n *node, given *v1alpha1.Permit, kind purpose) {
 	p := &permit{
 		Permit: *given, purpose: kind, pool: n.bootc.Spec.Pool, platformDigest: n.bootc.Spec.PlatformDigest,
 		heartbeat: n.heartbeats[given.Boot.ID], laterBoots: map[v1alpha1.Boot]time.Time{},
+		working: c.workingPods(n), gated: gatesPods(c.pool(n.bootc.Spec.Pool).object),
 	}
 	switch {
 	case c.allowed.Races && n.replaced(): // No write spans two objects, so a permit can cross its Node's deletion.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -18,23 +19,34 @@ import (
 type evicted struct {
 	*node
 	pod *corev1.Pod
+	// again means that a pod of its owner has left under the same mark.
+	again bool
 }
 
 func (c *Checker) applyPod(pod *corev1.Pod) {
 	before := c.pods[keyOf(pod)]
-	store(c.pods, pod, c.change.Deleted)
-	if before == nil || pod.Spec.NodeName == "" || !c.change.Deleted && pod.DeletionTimestamp == nil {
+	if store(c.pods, pod, c.change.Deleted); pod.Spec.NodeName == "" {
 		return
 	}
-	if n := c.node(pod.Spec.NodeName); n.mark != nil {
-		if n.drained[ownerKey(pod)] = true; healthy(before) {
-			c.emit(evicted{n, pod})
+	n, leaves := c.node(pod.Spec.NodeName), c.change.Deleted || pod.DeletionTimestamp != nil
+	if staysOnNode(pod) {
+		n.noteReadiness(pod, c.change.Seen)
+	} else if leaves {
+		n.podsChangedAt = c.change.Seen
+	}
+	if leaves && before != nil && n.mark != nil {
+		if healthy(before) {
+			c.emit(evicted{n, pod, n.drained[ownerKey(pod)]})
 		}
+		n.drained[ownerKey(pod)] = true
 	}
 }
 
 // ownerKey is the pod's own if it has no controller.
 func ownerKey(pod *corev1.Pod) string {
+	if isStatic(pod) {
+		return strings.TrimSuffix(keyOf(pod), "-"+pod.Spec.NodeName)
+	}
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
 		return pod.Namespace + "/" + owner.Kind + "/" + owner.Name
 	}
@@ -109,16 +121,16 @@ func (n *node) cannotBeRidOf(pod *corev1.Pod) bool {
 	if pod.DeletionTimestamp != nil {
 		return n.object != nil && !isReady(n.object)
 	}
-	tolerant := slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
+	return n.mark != nil && !pod.CreationTimestamp.Time.Before(n.mark.CordonedAt) && (tolerant(pod) || n.drained[ownerKey(pod)])
+}
+
+func tolerant(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Tolerations, func(t corev1.Toleration) bool {
 		return (t.Key == "" || t.Key == corev1.TaintNodeUnschedulable) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
 	})
-	return n.mark != nil && !pod.CreationTimestamp.Time.Before(n.mark.CordonedAt) && (tolerant || n.drained[ownerKey(pod)])
 }
 
 func staysInDrain(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
-	return owner != nil && owner.Kind == "DaemonSet" ||
-		metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) ||
-		pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
+	return staysOnNode(pod) || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed ||
 		pod.Labels[v1alpha1.ComponentLabel] == v1alpha1.ComponentController
 }

@@ -27,19 +27,27 @@ const (
 	FalseStatus        Kind = "false status"
 	NotRestored        Kind = "not as it was"
 	UnexplainedWait    Kind = "unexplained wait"
+	NotBack            Kind = "slot freed before its node is back"
+	OutageIgnored      Kind = "a node that is out was not counted"
+	QuorumRisked       Kind = "quorum risked"
+	EndlessDrain       Kind = "a drain with no end"
+	UnjustRejection    Kind = "rejection without evidence"
 )
 
 // rules has every check. The type of a function's argument says when it runs, and it returns
 // what is wrong, or "". A rule under withTruth needs a Truth, so only the simulation runs it.
 var rules = []rule{
 	on("P1", TooManyCordoned, (*Checker).marksFitBudget),
-	on("P1", TooManyCordoned, (*Checker).grantFitsBudget),
+	on("P1", OutageIgnored, (*Checker).grantFitsBudget),
 	on("P1", TooManyDown, (*Checker).outagesFitBudget),
 	on("P1", "slot freed while its host is down", (*Checker).downHostKeepsSlot),
 	on("P1", UnrecordedSlot, (*Checker).markWasRecorded),
 	on("P1", UnrecordedSlot, (*Checker).ledgerKeepsMarkedSlots),
 	on("P1", UnrecordedSlot, (*Checker).permitHasSlot),
-	on("P1", ClosedGate, (*Checker).oneControlPlaneNodeIsOut),
+	on("P1", OutageIgnored, (*Checker).grantSparesOthersNodes),
+	on("P1", QuorumRisked, (*Checker).oneMemberHasASlot),
+	on("P1", QuorumRisked, (*Checker).otherMembersWork),
+	withTruth("P1", QuorumRisked, (*Checker).oneMemberIsOutByOurDoing),
 	on("P1", ClosedGate, (*Checker).grantIsInWindow),
 	on("P1", ClosedGate, (*Checker).earlierPoolsAreDone),
 	on("P1", DisruptionBudget, (*Checker).evictionFitsDisruptionBudget),
@@ -48,6 +56,7 @@ var rules = []rule{
 	on("P2", PermitBeforeStage, (*Checker).permitFollowsDownload),
 	on("P2", PermitBeforeDrain, (*Checker).permitFollowsDrain),
 	on("P2", ClosedGate, (*Checker).permitIsInWindow),
+	on("P2", ClosedGate, (*Checker).pauseGivesNoPermit),
 	on("P2", UnpermittedReboot, (*Checker).rebootHasPermit),
 	withTruth("P2", UnpermittedReboot, (*Checker).rebootMatchesPermit),
 	on("P2", RestartOutsideSlot, (*Checker).restartPermitHasSlot),
@@ -60,6 +69,7 @@ var rules = []rule{
 	withTruth("P3", FalseStatus, (*Checker).lockIsReported),
 
 	on("P4", EarlyUncordon, (*Checker).uncordonFollowsProof),
+	withTruth("P4", NotBack, (*Checker).nodeIsBackBeforeItsSlotEnds),
 	on("P4", NeedlessUpdate, (*Checker).permitIsForAnotherImage),
 	withTruth("P4", NeedlessUpdate, (*Checker).cordonIsForAnotherImage),
 	withTruth("P4", FalseStatus, (*Checker).updatedCountIsProven),
@@ -71,8 +81,14 @@ var rules = []rule{
 
 	on("P7", UnexplainedWait, (*Checker).planExplainsWaits),
 	withTruth("P7", UnexplainedWait, (*Checker).reasonHasCause),
+	withTruth("P7", EndlessDrain, (*Checker).drainCouldEnd),
+	withTruth("P7", EndlessDrain, (*Checker).podIsEvictedOnce),
+	withTruth("P7", EndlessDrain, (*Checker).stuckDrainStallsItsPool),
 
 	on("P9", WrongTarget, (*Checker).targetIsKept),
+
+	withTruth("P12", UnjustRejection, (*Checker).rejectionHasEvidence),
+	withTruth("P12", FalseStatus, (*Checker).rolledBackIsTrue),
 }
 
 // event is something that a rule may check. Its subject is the node or pool that a violation names.
