@@ -32,12 +32,17 @@ func (n *node) takeBaseline(pods []Pod) {
 	}
 	for i := range pods {
 		pod := &pods[i]
-		gated := pod.Kind == v1alpha1.KindStaticPod || pod.Kind == v1alpha1.KindDaemonSet
+		gated := pod.Kind == v1alpha1.KindStaticPod || pod.Kind == v1alpha1.KindDaemonSet && !n.betweenCrashes(pod)
 		if gated && pod.Trouble == "" && !pod.Ignored && len(taken.Pods) < v1alpha1.MaxBaselinePods {
 			taken.Pods = append(taken.Pods, pod.BaselinePod)
 		}
 	}
 	n.spec.Baseline = taken
+}
+
+// betweenCrashes reports whether the pod may be Ready only because it has just been started again, and has no probe.
+func (n *node) betweenCrashes(pod *Pod) bool {
+	return pod.Restarted && !pod.Probed && n.pass.snapshot.Now.Before(pod.ReadyChangedAt.Add(n.pool.podsReadyTime()))
 }
 
 // successor returns the pod that now stands for one of a baseline: a Ready one, if there are several.

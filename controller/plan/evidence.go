@@ -23,13 +23,13 @@ func (n *node) detectFailure() *Failure {
 	point, hookFailed := n.failedHook()
 	trying := n.slot != nil && pool.stillTries(n.slot.Digest, pool.retry)
 	switch sick := n.failedHealthGate(); {
-	case trying && hookFailed:
+	case trying && hookFailed && (point == PreDrain || !n.wentSilent() && !n.replaced()):
 		return n.newFailure(hookCause(point, n.Hook.NeverRan), n.slot.Digest, n.Hook.Detail)
 	case trying && sick.blameless:
 		return n.newFailure(PodsHeldUp, n.slot.Digest, sick.detail)
 	case trying && sick.detail != "":
 		return n.newFailure(Unhealthy, n.slot.Digest, sick.detail)
-	case n.soaking() && n.wentSilent():
+	case n.soaking() && (n.wentSilent() || n.leftBoot(n.canary.Ready.Boot)):
 		return n.newFailure(WentSilent, n.canary.Digest, "")
 	case n.soaking() && (!n.stillReady(n.canary.Ready) || n.networkDown()):
 		return n.newFailure(LostReady, n.canary.Digest, "")
@@ -63,9 +63,9 @@ func (n *node) permitFailure(permit *v1alpha1.Permit) *Failure {
 		return n.newFailure(FellBack, digest, n.host.FallbackCause)
 	case !inSlot, n.slot.Removed, n.replaced() && !n.slot.Ready.Since.IsZero():
 		return nil
-	case n.replaced():
+	case n.replaced() && n.attempted(permit):
 		return n.newFailure(Vanished, digest, "")
-	case n.returned(permit), n.revocationConfirmed(permit), !n.pass.reached(permit.Deadline.Time):
+	case n.replaced(), n.returned(permit), n.revocationConfirmed(permit), !n.pass.reached(permit.Deadline.Time), n.mayBeVanishing():
 		return nil
 	case n.lostOnTheWay(permit):
 		return n.newFailure(TimedOut, digest, n.bootDoubt())
@@ -123,10 +123,25 @@ func (n *node) wentSilent() bool {
 	return ready.Status == corev1.ConditionUnknown || strings.Contains(ready.Message, "node is shutting down")
 }
 
+// mayBeVanishing reports whether a node that was back in service has only just gone silent. Its reboot's deadline may be long past.
+func (n *node) mayBeVanishing() bool {
+	return !n.marked() && n.wentSilent() && !n.pass.reached(n.readyCondition().LastTransitionTime.Add(vanishingTime))
+}
+
+// leftBoot reports whether the kubelet or the daemon has reported another boot.
+func (n *node) leftBoot(boot v1alpha1.Boot) bool {
+	return n.host.Boot != boot || n.Object.Status.NodeInfo.BootID != boot.ID
+}
+
+// neverUpdated reports whether the host has no trace of a second image. If it once had, it has been installed anew.
+func (n *node) neverUpdated() bool {
+	return n.host.Booted != nil && n.host.Rollback == nil && n.host.FallbackCause == ""
+}
+
 // wentBack reports whether a node that counted as updated runs its earlier image again, while the rollout lasts.
 func (n *node) wentBack() bool {
 	target, previous := n.pool.Target.Digest, &n.spec.Previous
-	if n.updating() || !n.takesPart() || n.spec.Permit != nil && n.revoked(n.spec.Permit.ID) {
+	if n.updating() || !n.takesPart() || n.neverUpdated() || n.spec.Permit != nil && n.revoked(n.spec.Permit.ID) {
 		return false
 	}
 	return n.askedFor(target) && n.spec.DesiredImageState == v1alpha1.ImageBooted && previous.ReplacedBy == target &&
@@ -153,9 +168,9 @@ func (p *pass) revise(failure Failure) (Failure, bool) {
 	case failure.Cause != WentSilent:
 	case gone:
 		failure.Cause = Vanished
-	case n.beingRemoved():
+	case n.beingRemoved(), n.neverUpdated() && n.otherMachine(failure.MachineID):
 		return failure, false
-	case n.ready() || p.reached(failure.At.Add(vanishingTime)):
+	case n.readyInThisBoot() || p.reached(failure.At.Add(vanishingTime)):
 		failure.Cause = LostReady
 	}
 	return failure, true

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -215,4 +216,79 @@ func TestADigestThatThePoolOnceCompletedIsNotRejected(t *testing.T) {
 	w.update("n1", oldDigest)
 	assert.True(t, w.last.Pools[0].Halted)
 	assert.Empty(t, w.rejectedDigests())
+}
+
+// installAnew has another machine, with no earlier deployment, take over n1's Node.
+func (w *world) installAnew(kubeletFirst bool) {
+	w.settle()
+	steps := []func(){
+		func() {
+			w.report("n1", v1alpha1.ReasonIdle, func(status *v1alpha1.BootcNodeStatus) {
+				status.Boot, status.Booted, status.Rollback = v1alpha1.Boot{ID: "fresh"}, deployment(oldDigest), nil
+			})
+		},
+		func() {
+			w.editNode("n1", func(node *corev1.Node) {
+				node.Status.NodeInfo.BootID, node.Status.NodeInfo.MachineID = "fresh", "another"
+			})
+		},
+	}
+	if kubeletFirst {
+		slices.Reverse(steps)
+	}
+	for _, step := range steps {
+		step()
+		w.settle()
+	}
+}
+
+func TestAnUpdatedMachineThatIsInstalledAnewIsUpdatedAgain(t *testing.T) {
+	for _, kubeletFirst := range []bool{true, false} {
+		updated := draining(t, 3)
+		updated.update("n1", newDigest)
+		for name, w := range map[string]*world{"during the rollout": updated, "during its soak": soaking(t)} {
+			w.rollout().OnFailure = v1alpha1.RollBack
+			w.installAnew(kubeletFirst)
+			assert.Empty(t, w.failures(), name)
+			assert.Empty(t, w.rejectedDigests(), name)
+			assert.Equal(t, plan.WaitDownload, w.state("n1").Wait, name)
+		}
+	}
+}
+
+func TestANodeThatIsDeletedBeforeItTriesTheImageIsNoFailure(t *testing.T) {
+	w := draining(t, 2)
+	w.reportDrain("n1", plan.DrainReport{})
+	w.deleteNode("n1")
+	assert.Empty(t, w.failures())
+	assert.Equal(t, []string{"n2"}, w.cordoned())
+}
+
+func TestANodeThatVanishesLateInItsSlotHasNotTimedOut(t *testing.T) {
+	for cause, end := range map[plan.FailureCause]func(*world){
+		plan.Vanished: func(w *world) { w.deleteNode("n1") },
+		plan.TimedOut: func(w *world) { w.elapse(time.Minute) },
+	} {
+		w := draining(t, 2)
+		w.rollout().MinReadySeconds = 3600
+		w.update("n1", newDigest)
+		w.elapse(45 * time.Minute)
+		w.setReady("n1", false)
+		w.elapse(time.Minute)
+		assert.Empty(t, w.failures())
+		end(w)
+		assert.Equal(t, []plan.FailureCause{cause}, w.failures())
+	}
+}
+
+func TestAHookThatFailsWithItsNodeGoneSilentIsRunAgain(t *testing.T) {
+	w := checking(t)
+	w.rollout().OnFailure = v1alpha1.RollBack
+	w.settle()
+	w.setReady("n1", false)
+	first := w.endHook(plan.HookFailed)
+	assert.Empty(t, w.failures())
+	w.setReady("n1", true)
+	assert.Equal(t, first.Attempt+1, w.endHook(plan.HookSucceeded).Attempt)
+	assert.True(t, w.state("n1").Updated)
 }

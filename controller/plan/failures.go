@@ -53,7 +53,7 @@ func (n *node) newFailure(cause FailureCause, digest, detail string) *Failure {
 		Node: n.Name, NodeUID: n.spec.NodeUID, MachineID: n.machineID(),
 		Pool: n.pool.name, Digest: digest, Retry: n.pool.retry, Cause: cause, At: n.pass.now, Detail: clip(detail),
 	}
-	if n.replaced() && n.spec.Permit != nil {
+	if (n.replaced() || cause == WentSilent) && n.spec.Permit != nil {
 		failure.MachineID = n.spec.Permit.MachineID
 	}
 	return failure

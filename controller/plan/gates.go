@@ -48,7 +48,7 @@ var DownloadGates = []Gate{
 var SlotGates = []Gate{
 	{"Its kubelet and its daemon report the same boot", "", WaitNotReady, drains, Once, bootsDiffer},
 	{"The pool is neither halted nor invalid, or the node goes back", "", WaitPool, drains, Once, poolStopped},
-	{"The pool is not paused", "rollout.paused", WaitPaused, drains | KubeletRestart, UntilReboot, poolPaused},
+	{"The pool is not paused", "rollout.paused", WaitPaused, anyKind, UntilReboot, poolPaused},
 	{"Nobody else has cordoned it, or is removing it", "", WaitOthers, anyKind, UntilReboot, takenByOthers},
 	{"It can take work, or our last update may be why not", "", WaitNotReady, drains, Once, ailing},
 	{"A drain that was skipped is due again", "disruption.drain.onBlocked", WaitSkipped, drains, Once, drainSkipped},

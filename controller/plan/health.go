@@ -150,7 +150,7 @@ func (c *checkup) add(next ailment) {
 func (n *node) examinePod(found *checkup, before *v1alpha1.BaselinePod, report *PodReport) {
 	pod := successor(before, report.Pods)
 	switch {
-	case pod == nil && before.Kind == v1alpha1.KindDaemonSet:
+	case pod == nil && !isStatic(*before):
 		found.absent = true
 	case pod == nil:
 		found.add(ailment{detail: "its static pod " + before.Namespace + "/" + before.Name + " is gone"})

@@ -315,3 +315,27 @@ func TestRollingKeepsTheSlotUntilProbedPodsAreReady(t *testing.T) {
 	w.elapse(11 * time.Second)
 	assert.Equal(t, []string{"n2"}, w.slots())
 }
+
+func TestAPodThatIsReadyBetweenTwoCrashesIsNotWaitedFor(t *testing.T) {
+	for readyFor, waited := range map[time.Duration]bool{time.Second: false, time.Minute: true} {
+		w := staged(t, 1, func(w *world) {
+			w.addPod(v1alpha1.KindDaemonSet, "csi", "n1").Status.ContainerStatuses[0].RestartCount = 7
+		})
+		w.elapse(readyFor)
+		w.update("n1", newDigest)
+		assert.Equal(t, waited, w.state("n1").Wait == plan.WaitHealth)
+	}
+}
+
+func TestAPauseGivesNoPermitToANodeThatIsOutAlready(t *testing.T) {
+	w := gated(t)
+	w.elapse(healthTimeout)
+	w.readyRollback()
+	w.startPods("csi-n1")
+	w.comeBack("n1", newDigest) // This boot has failed no check.
+	w.report("n1", v1alpha1.ReasonStaged, nil)
+	w.reportDrain("n1", plan.DrainReport{})
+	w.steps, w.rollout().Paused = nil, true
+	assert.NotContains(t, w.takeSteps(), "n1 Permit")
+	assert.Empty(t, w.cordoned())
+}

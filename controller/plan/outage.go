@@ -15,6 +15,9 @@ var removalTaints = []string{
 // pressureTaints keep every new pod from a node.
 var pressureTaints = []string{corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure}
 
+// outageTaints only mirror a Node's cordon and its Ready condition.
+var outageTaints = []string{corev1.TaintNodeUnschedulable, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable}
+
 // outage says why the node cannot take work, our own cordon aside; empty if it can.
 func (n *node) outage() string {
 	switch {

@@ -79,6 +79,8 @@ type Pod struct {
 	Blameless bool
 	// ReadyChangedAt is by its host's clock.
 	ReadyChangedAt time.Time
+	// Restarted means that one of its containers has ended before.
+	Restarted bool
 	// Probed means that it has a readiness or a startup probe.
 	Probed bool
 	// Ignored means that it has opted out of the health gate.

@@ -36,17 +36,27 @@ func drainCannotEnd(n *node) (explanation, bool) {
 	if report == nil || n.pool.spec.Disruption.Drain.OnBlocked == v1alpha1.BlockedForce {
 		return explanation{}, false
 	}
-	cause := report.Drain.Immovable
 	// A budget of zero is no cause by itself, since some operators relax theirs only after the cordon.
-	if i := slices.IndexFunc(report.Drain.Protected, func(pod Placement) bool { return !n.fitsElsewhere(&pod) }); i >= 0 && cause == "" {
-		cause = report.Drain.Protected[i].Detail + ", and no other node can take it; disruption.drain.mode None reboots without a drain"
-	}
-	if cause == "" {
+	homeless := slices.IndexFunc(report.Drain.Protected, func(pod Placement) bool { return !n.fitsElsewhere(&pod) })
+	if report.Drain.Immovable == "" && homeless < 0 {
 		return explanation{}, false
 	}
 	n.previewDrain()
-	return explanation{detail: "but its drain could not end: " + cause, problem: "its drain could not end: " + cause}, true
+	if report.Drain.Immovable != "" {
+		return undrainable(report.Drain.Immovable), true
+	}
+	pod := &report.Drain.Protected[homeless]
+	if host := n.hostFor(pod, (*node).returnsSoon); host != nil {
+		return because("but " + pod.Detail + ", and needs " + host.Name + " to be back"), true
+	}
+	return undrainable(pod.Detail + ", and no other node can take it; disruption.drain.mode None reboots without a drain"), true
 }
+
+func undrainable(cause string) explanation {
+	return explanation{detail: "but its drain could not end: " + cause, problem: "its drain could not end: " + cause}
+}
+
+func (n *node) returnsSoon() bool { return n.slot != nil && n.Object != nil && n.problem() == "" }
 
 func podsToFinish(n *node) (explanation, bool) {
 	report := n.podReport(drainPreview)
@@ -57,16 +67,25 @@ func podsToFinish(n *node) (explanation, bool) {
 	return because("and lets others go first: " + report.Drain.Awaited), true
 }
 
-// fitsElsewhere reports whether another node could run a pod of this one.
+// fitsElsewhere reports whether another node could run a pod of this one now.
 func (n *node) fitsElsewhere(pod *Placement) bool {
+	return n.hostFor(pod, func(other *node) bool { return other.slot == nil && other.outage() == "" }) != nil
+}
+
+// hostFor returns another node, among the candidates, that the pod may run on. Taints that only say that a node is out do not count.
+func (n *node) hostFor(pod *Placement, candidate func(*node) bool) *node {
 	required := nodeaffinity.NewRequiredNodeAffinity(pod.NodeSelector, pod.Affinity)
-	repels := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
-	return slices.ContainsFunc(n.pass.nodes, func(other *node) bool {
-		if other == n || other.slot != nil || other.outage() != "" {
-			return false
+	repels := func(taint *corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !slices.Contains(outageTaints, taint.Key)
+	}
+	for _, other := range n.pass.nodes {
+		if other == n || !candidate(other) {
+			continue
 		}
 		_, repelled := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Logger{}, other.Object.Spec.Taints, pod.Tolerations, repels, true)
-		matches, _ := required.Match(other.Object) // An affinity that does not parse matches nothing.
-		return matches && !repelled
-	})
+		if matches, _ := required.Match(other.Object); matches && !repelled { // An affinity that does not parse matches nothing.
+			return other
+		}
+	}
+	return nil
 }

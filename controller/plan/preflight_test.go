@@ -233,3 +233,36 @@ func TestTheControllerMovesOnlyIfAnotherNodeCanRunIt(t *testing.T) {
 		assert.Equal(t, test.evicted, w.evicted, name)
 	}
 }
+
+func TestAPodThatNeedsARebootingNodeIsNoProblem(t *testing.T) {
+	w := staged(t, 2, func(w *world) {
+		w.rollout().Canary = noCanary
+		w.addPod("StatefulSet", "db", "n2")
+		w.protect("db")
+	})
+	w.permit("n1")
+	w.taint("n1", corev1.TaintNodeUnschedulable)
+	w.rollout().MaxUnavailable = new(intstr.FromInt32(2))
+	assert.Equal(t, []string{"n1"}, w.cordoned())
+	assert.Contains(t, w.state("n2").Detail, "needs n1 to be back")
+	assert.Empty(t, w.state("n2").Problem)
+}
+
+func TestADrainWhoseCordonIsAlwaysLiftedStallsThePool(t *testing.T) {
+	w := draining(t, 1)
+	for range 10 {
+		w.setCordon("n1", false)
+		w.elapse(time.Minute)
+	}
+	assert.Contains(t, w.stalledBy(), "its drain makes no progress")
+}
+
+func TestAPodThatRunsNothingAndCannotBeTornDownIsLeft(t *testing.T) {
+	w := staged(t, 1, func(w *world) {
+		pod := w.addPod("ReplicaSet", "web", "n1")
+		pod.DeletionTimestamp = new(metav1.NewTime(w.now.Add(-time.Hour)))
+		pod.Status = corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReadyToStartContainers, Status: corev1.ConditionFalse}}}
+	})
+	w.update("n1", newDigest)
+	assert.True(t, w.state("n1").Updated)
+}

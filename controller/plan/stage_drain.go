@@ -57,7 +57,7 @@ func handleDrain(n *node) outcome {
 	}
 	if !n.cordoned() {
 		n.cordon()
-		return waitFor(WaitDrain, "draining")
+		return n.watchProgress(waitFor(WaitDrain, "draining"), slot.Progress.Remaining)
 	}
 
 	timeout, onBlocked := seconds(n.pool.spec.Rollout.DrainTimeoutSeconds), n.pool.spec.Disruption.Drain.OnBlocked
@@ -71,7 +71,7 @@ func handleDrain(n *node) outcome {
 	}
 	switch report := n.ask(PodTask{ID: slot.ID, Drain: &drain, ControlPlane: n.otherMembers()}); {
 	case report == nil && n.unseen().problem == "":
-		return waitFor(WaitDrain, "draining")
+		return n.watchProgress(waitFor(WaitDrain, "draining"), slot.Progress.Remaining)
 	case report == nil:
 		return n.watchProgress(n.awaitPods(&DrainReport{Blocked: true, Detail: n.Pods.Problem}, overdue, timeout), 0)
 	case report.Drain.Remaining == 0 && !drain.MoveController:

@@ -44,5 +44,6 @@ func (n *node) targetRejected() bool { return n.pool.rejected() && !n.desired.ba
 
 // movedByHand reports whether a node that ran its desired image has booted another.
 func (n *node) movedByHand() bool {
-	return n.askedFor(n.desired.digest) && n.spec.DesiredImageState == v1alpha1.ImageBooted && n.host.Booted != nil && !n.desired.back
+	ranIt := n.askedFor(n.desired.digest) && n.spec.DesiredImageState == v1alpha1.ImageBooted
+	return ranIt && n.host.Booted != nil && !n.neverUpdated() && !n.desired.back
 }

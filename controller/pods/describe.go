@@ -51,6 +51,7 @@ func describe(pod *corev1.Pod) plan.Pod {
 		BaselinePod: v1alpha1.BaselinePod{PodOwner: ownerOf(pod), Containers: containersOf(pod)},
 		PodName:     pod.Name, Node: pod.Spec.NodeName, ReadyChangedAt: condition(pod, corev1.PodReady).LastTransitionTime.Time,
 		Probed: probed(pod), Ignored: pod.Annotations[v1alpha1.HealthGateAnnotation] == v1alpha1.HealthGateIgnore,
+		Restarted: slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 }),
 	}
 	// A static pod has no revision to excuse it, since the image may be what changed its manifest.
 	if described.Kind == v1alpha1.KindDaemonSet {

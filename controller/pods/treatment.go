@@ -85,9 +85,18 @@ func (r *run) treatTerminating(pod *corev1.Pod) (treatment, string) {
 		return leave, ""
 	case len(pod.Finalizers) > 0:
 		return stuck, "is past its grace period, and held by the finalizer " + pod.Finalizers[0]
+	case runsNothing(pod):
+		return leave, "" // A host that has lost its network plugin cannot tear a pod down, and the reboot is the cure.
 	default:
 		return stuck, "is past its grace period, and its kubelet has not confirmed that it has stopped"
 	}
+}
+
+// runsNothing reports whether the kubelet says that the pod has neither a sandbox nor a running container.
+func runsNothing(pod *corev1.Pod) bool {
+	running := func(container corev1.ContainerStatus) bool { return container.State.Running != nil }
+	return condition(pod, corev1.PodReadyToStartContainers).Status == corev1.ConditionFalse &&
+		!slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), running)
 }
 
 func (r *run) isController(pod *corev1.Pod) bool {
