@@ -202,7 +202,12 @@ func (m *machine) unfit() bool {
 }
 
 func (m *machine) drainBlocked() bool {
-	return m.hasPod(func(p *pod) bool { return !p.app.bound() && (p.app.kind == "" || m.holdsPods || p.protected()) })
+	return m.hasPod(func(p *pod) bool {
+		elsewhere := slices.ContainsFunc(m.w.pods, func(other *pod) bool {
+			return other.app == p.app && other.on != m && other.shown.works && other.on != nil
+		})
+		return !p.app.bound() && (p.app.kind == "" || m.holdsPods || p.app.minAvailable > 0 && !elsewhere)
+	})
 }
 
 func (m *machine) noteMishap() { m.lastMishap = time.Now() }
@@ -247,7 +252,7 @@ func (w *world) Host(name string) invariants.HostState {
 	m.noteAilments()
 	return invariants.HostState{
 		Running: m.running(), HasDaemon: m.daemon != nil, CanLock: m.release != fakebootc.ReleaseNoLock, Faulty: m.faulty(), DrainBlocked: m.drainBlocked(),
-		Unfit: m.unfit(), Votes: m.serves() && !m.hasPod(func(p *pod) bool { return p.app.static() && !p.works }), LastMishap: m.lastMishap,
+		Unfit: m.unfit(), Member: m.role != "", Votes: m.serves() && !m.hasPod(func(p *pod) bool { return p.app.static() && !p.works }), LastMishap: m.lastMishap,
 		Staged: digestOf(state.Staged), Rollback: digestOf(state.Rollback()), Next: digestOf(m.host.NextBoot()), StagedAtShutdown: m.stagedAtShutdown,
 	}
 }

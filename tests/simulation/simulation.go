@@ -150,7 +150,11 @@ func (w *world) openGates() {
 func (w *world) tryAgain() {
 	w.heading("Pools that are not up to date are told to go on")
 	w.faults.Harmed = false
+	memberIsGone := slices.ContainsFunc(w.machines, func(m *machine) bool { return m.role != "" && m.node() == nil })
 	for _, pool := range w.pools.list() {
+		if memberIsGone {
+			w.retry(pool.Name)
+		}
 		switch {
 		case upToDate(pool):
 		case w.checker.MovedByHand(pool.Name) || w.chance(2):

@@ -9,7 +9,7 @@ import (
 
 // The rule of this file: a digest is rejected only on evidence from a host that tried to boot it.
 
-// attempt is a host's going down to boot a digest.
+// attempt is a host's setting out to boot a digest. It begins with the daemon's word, since a host cannot say so once it is down.
 type attempt struct {
 	digest string
 	at     time.Time

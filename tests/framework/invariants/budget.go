@@ -32,7 +32,7 @@ func (c *Checker) applyLedger(object *corev1.ConfigMap) {
 	before := c.ledger
 	stored, err := ledger.Decode(object)
 	if err != nil || c.change.Deleted {
-		c.ledger = nil
+		c.ledger, c.ledgerLostAt = nil, c.change.Seen
 		return
 	}
 	c.ledger, c.hadFailures = &stored, len(stored.Failures) > 0

@@ -68,8 +68,10 @@ type HostState struct {
 	Running, HasDaemon, CanLock bool
 	// Faulty means that something about it may keep a rollout waiting, such as DrainBlocked.
 	Faulty, DrainBlocked bool
-	// Unfit means that its kubelet or a pod that stays on it does not work, and Votes that its kubelet and its static pods do.
-	Unfit, Votes bool
+	// Unfit means that its kubelet or a pod that stays on it does not work.
+	Unfit bool
+	// Member means that it is part of the control plane, and Votes that its kubelet and its static pods work.
+	Member, Votes bool
 	// LastMishap is when something was last wrong with it that an image could be the cause of.
 	LastMishap time.Time
 	// Next is what an orderly reboot would enter. StagedAtShutdown is set until the next boot has begun.
@@ -107,7 +109,8 @@ type Checker struct {
 	// ledger is nil while it is lost, and in a cluster whose ledger is not watched.
 	ledger *plan.Ledger
 	// hadFailures is whether the last ledger that could be read had failed nodes.
-	hadFailures bool
+	hadFailures  bool
+	ledgerLostAt time.Time
 	// hadRivals is whether two leaders have run at once.
 	hadRivals bool
 }

@@ -38,9 +38,6 @@ func (c *Checker) RebootRequested(name string, at time.Time, soft, ignored bool)
 		c.emit(wentDown{n, p})
 		n.noteLosses(p)
 	}
-	if p != nil {
-		n.attempts = append(n.attempts, &attempt{digest: p.ImageDigest, at: at})
-	}
 }
 
 // Reinstalled takes the journal of a name whose last boot is that of a new machine.

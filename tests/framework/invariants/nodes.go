@@ -30,6 +30,8 @@ type node struct {
 	// owed has the owners of the pods that have not worked since a reboot, and its permit.
 	owed   map[string]*permit
 	outage memberOutage
+	// lostInSlot means that its last Node was deleted under a slot, with no notice.
+	lostInSlot bool
 	// failedUntil has when each owner's pod was last shown as not Ready; zero while it is.
 	failedUntil   map[string]time.Time
 	podsChangedAt time.Time
@@ -89,6 +91,7 @@ func (c *Checker) applyNode(object *corev1.Node) {
 	before := n.object
 	if c.change.Deleted {
 		c.setMark(n, nil)
+		n.lostInSlot = c.slotOf(n.name) != nil && !beingRemoved(object)
 		n.object, n.foreign, n.outOfReach = nil, nil, true
 		if len(n.attempts) > 0 {
 			n.attempts[len(n.attempts)-1].vanished = true

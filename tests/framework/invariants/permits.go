@@ -28,6 +28,7 @@ type permit struct {
 	v1alpha1.Permit
 	purpose              purpose
 	pool, platformDigest string
+	givenAt              time.Time
 	// heartbeat is the last Ready one before it.
 	heartbeat time.Time
 	// working are the static and DaemonSet pods that worked before it, and gated is whether its pool waits for them.
@@ -77,7 +78,9 @@ func (c *Checker) applyBootcNode(object *v1alpha1.BootcNode) {
 	c.addPermit(n, object.Spec.Permit, forReboot)
 	c.addPermit(n, object.Spec.RestartPermit, forRestart)
 	for _, p := range n.permits {
-		p.observe(object)
+		if p.observe(object); before != nil && before.Status.AttemptedPermit != p.ID && object.Status.AttemptedPermit == p.ID {
+			n.attempts = append(n.attempts, &attempt{digest: p.ImageDigest, at: c.change.Seen})
+		}
 	}
 	if before != nil {
 		if !n.replaced() && managed(n.object) && before.Status.ObservedGeneration == 0 && object.Status.ObservedGeneration > 0 {
@@ -99,7 +102,7 @@ func (c *Checker) addPermit(n *node, given *v1alpha1.Permit, kind purpose) {
 	p := &permit{
 		Permit: *given, purpose: kind, pool: n.bootc.Spec.Pool, platformDigest: n.bootc.Spec.PlatformDigest,
 		heartbeat: n.heartbeats[given.Boot.ID], laterBoots: map[v1alpha1.Boot]time.Time{},
-		working: c.workingPods(n), gated: gatesPods(c.pool(n.bootc.Spec.Pool).object),
+		givenAt: c.change.Seen, working: c.workingPods(n), gated: gatesPods(c.pool(n.bootc.Spec.Pool).object),
 	}
 	switch {
 	case c.allowed.Races && n.replaced(): // No write spans two objects, so a permit can cross its Node's deletion.

@@ -116,10 +116,12 @@ func (c *Checker) evictablePods(n *node) []string {
 }
 
 // cannotBeRidOf reports whether the pod has got past the cordon, as its replacement
-// would, or has been evicted from a node whose kubelet may never confirm that.
+// would, or has been evicted and may never be confirmed gone: its kubelet is down, or it has no sandbox.
 func (n *node) cannotBeRidOf(pod *corev1.Pod) bool {
 	if pod.DeletionTimestamp != nil {
-		return n.object != nil && !isReady(n.object)
+		return n.object != nil && !isReady(n.object) || slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReadyToStartContainers && c.Status == corev1.ConditionFalse
+		})
 	}
 	return n.mark != nil && !pod.CreationTimestamp.Time.Before(n.mark.CordonedAt) && (tolerant(pod) || n.drained[ownerKey(pod)])
 }

@@ -6,12 +6,26 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"bootlace/controller/api/v1alpha1"
 )
 
 // The rule of this file: quorum is never risked.
 
 // memberOutage is what a control-plane node has not got back since Bootlace rebooted it.
 type memberOutage struct{ kubelet, staticPod bool }
+
+// writtenOff reports whether a member whose Node is gone is no longer Bootlace's to wait for: someone
+// else removed it, or has answered for it since, or the only record of it is lost.
+func (c *Checker) writtenOff(n *node) bool {
+	if n.object != nil {
+		return false
+	}
+	last := n.permits[len(n.permits)-1]
+	pool := c.pool(last.pool)
+	answered := !pool.exists() || pool.object.CreationTimestamp.After(last.downFrom) || pool.object.Annotations[v1alpha1.RetryAnnotation] != last.Retry
+	return answered || !n.lostInSlot || c.ledgerLostAt.After(last.givenAt)
+}
 
 func controlPlane(object *corev1.Node) bool {
 	return object != nil && slices.ContainsFunc([]string{"control-plane", "controlplane", "master", "etcd"}, func(role string) bool {
@@ -54,7 +68,7 @@ func (c *Checker) oneMemberIsOutByOurDoing(e wentDown) string {
 		return ""
 	}
 	for _, other := range c.nodes {
-		if other != e.node && other.outage != (memberOutage{}) {
+		if other != e.node && other.outage != (memberOutage{}) && !c.writtenOff(other) {
 			return fmt.Sprintf("it reboots while %s has not recovered from its own reboot: %+v", other.name, other.outage)
 		}
 	}

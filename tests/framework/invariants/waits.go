@@ -128,6 +128,11 @@ func (c *Checker) hasCause(e atRest) bool {
 		return slices.ContainsFunc(rollout.After, func(name string) bool {
 			return faults.RegistryDown || c.pool(name).upToDate().Status != metav1.ConditionTrue
 		})
+	case v1alpha1.ReasonWaitingForQuorum:
+		return slices.ContainsFunc(c.nodes, func(n *node) bool {
+			host := c.truth.Host(n.name)
+			return host.Member && (host.Faulty || n.object == nil)
+		})
 	case v1alpha1.ReasonDrainBlocked:
 		return slices.ContainsFunc(c.nodes, func(n *node) bool { return c.truth.Host(n.name).DrainBlocked })
 	default:
