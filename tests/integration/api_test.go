@@ -36,21 +36,23 @@ func (f *fixture) tryPool(spec string) (v1alpha1.BootcNodePool, error) {
 func TestTheAPIServerRefusesNonsense(t *testing.T) {
 	f := newFixture(t)
 	nonsense := map[string][]string{
-		"rollout.maxUnavailable":       {`0`, `-1`, `"abc"`, `"150%"`, `"0%"`, `"-5%"`, `"2"`, `""`, `1.5`, `4294967297`},
-		"rollout.maxStaging":           {`0`, `-1`},
-		"rollout.drainTimeoutSeconds":  {`-1`, `"5m"`},
-		"rollout.rebootTimeoutSeconds": {`0`, `-1`},
-		"rollout.minReadySeconds":      {`-1`},
-		"rollout.maxFailures":          {`0`, `101`},
-		"rollout.onFailure":            {`Rollback`},
-		"rollout.canary":               {`{nodes: 0}`, `{soakSeconds: -1}`},
-		"rollout.topologyKey":          {`"a zone"`},
-		"rollout.after":                {`[""]`, `[a, a]`},
-		"rollout.windows":              {`[{start: "22:00"}]`, `[{start: "10pm", end: "04:00"}]`, `[{start: "22:00", end: "22:00"}]`, `[{days: [Friday], start: "22:00", end: "04:00"}]`},
-		"rollout.freezes":              {`[{from: "2028-01-03T00:00:00Z", until: "2027-12-20T00:00:00Z"}]`, `[{from: "soon", until: "later"}]`},
-		"disruption.drain":             {`{onBlocked: Ignore}`},
-		"disruption.rebootPolicy":      {`Never`, `""`},
-		"image.ref":                    {`""`, `"https://registry.example/os"`, `"registry.example/os stable"`, `"--apply"`, `"registry.example/os@sha256:abc"`},
+		"rollout.maxUnavailable":          {`0`, `-1`, `"abc"`, `"150%"`, `"0%"`, `"-5%"`, `"2"`, `""`, `1.5`, `4294967297`},
+		"rollout.maxStaging":              {`0`, `-1`},
+		"rollout.drainTimeoutSeconds":     {`-1`, `"5m"`},
+		"rollout.rebootTimeoutSeconds":    {`0`, `-1`},
+		"rollout.minReadySeconds":         {`-1`},
+		"rollout.maxFailures":             {`0`, `101`},
+		"rollout.onFailure":               {`Rollback`},
+		"rollout.canary":                  {`{nodes: -1}`, `{nodes: 101}`, `{nodes: 0, soakSeconds: 60}`, `{soakSeconds: -1}`},
+		"rollout.healthGate":              {`{mode: Off}`, `{readySeconds: -1}`, `{readySeconds: 86401}`, `{timeoutSeconds: 0}`, `{timeoutSeconds: "10m"}`},
+		"globalPullSecret.kubeletRestart": {`Always`},
+		"rollout.topologyKey":             {`"a zone"`},
+		"rollout.after":                   {`[""]`, `[a, a]`},
+		"rollout.windows":                 {`[{start: "22:00"}]`, `[{start: "10pm", end: "04:00"}]`, `[{start: "22:00", end: "22:00"}]`, `[{days: [Friday], start: "22:00", end: "04:00"}]`},
+		"rollout.freezes":                 {`[{from: "2028-01-03T00:00:00Z", until: "2027-12-20T00:00:00Z"}]`, `[{from: "soon", until: "later"}]`},
+		"disruption.drain":                {`{onBlocked: Ignore}`, `{mode: Skip}`, `{waitFor: "app=batch"}`},
+		"disruption.rebootPolicy":         {`Never`, `""`},
+		"image.ref":                       {`""`, `"https://registry.example/os"`, `"registry.example/os stable"`, `"--apply"`, `"registry.example/os@sha256:abc"`},
 	}
 	refuses := func(field, spec string) {
 		_, err := f.tryPool(spec)
@@ -80,6 +82,8 @@ func TestTheAPIServerAcceptsEveryFormThatMakesSense(t *testing.T) {
 	for _, field := range []string{
 		`rollout: {maxUnavailable: 3}`, `rollout: {maxUnavailable: "1%"}`, `rollout: {maxUnavailable: "100%"}`,
 		`rollout: {drainTimeoutSeconds: 0}`, `disruption: {rebootPolicy: AllowSoftReboot}`,
+		`rollout: {canary: {nodes: 0}}`, `rollout: {canary: {soakSeconds: 60}}`, `rollout: {healthGate: {mode: NodeReady}}`, `rollout: {healthGate: {readySeconds: 0}}`,
+		`disruption: {drain: {mode: None}}`, `disruption: {drain: {waitFor: {matchLabels: {app: batch}}}}`,
 		`image: {ref: "registry.example:5000/team/os:v1.2_rc-1"}`, `image: {ref: "[2001:db8::1]:5000/os:stable"}`,
 		`image: {ref: "registry.example/os` + digest + `"}`, `image: {ref: "registry.example/os:stable` + digest + `"}`,
 	} {
@@ -93,14 +97,56 @@ func TestAPoolsDefaults(t *testing.T) {
 	stored, err := f.tryPool("nodeSelector: {}")
 	require.NoError(t, err)
 	assert.Equal(t, v1alpha1.BootcNodePoolSpec{
-		GlobalPullSecret: v1alpha1.GlobalPullSecretSpec{KubeletRestart: v1alpha1.KubeletRestartRolling},
-		Rollout:          v1alpha1.RolloutSpec{MaxUnavailable: new(intstr.FromInt32(1)), RebootTimeoutSeconds: 1800, MaxFailures: 1, OnFailure: v1alpha1.Halt},
+		GlobalPullSecret: v1alpha1.GlobalPullSecretSpec{KubeletRestart: v1alpha1.KubeletRestartAuto},
+		Rollout: v1alpha1.RolloutSpec{
+			MaxUnavailable: new(intstr.FromInt32(1)), RebootTimeoutSeconds: 1800, MaxFailures: 1, OnFailure: v1alpha1.Halt,
+			Canary:     &v1alpha1.Canary{Nodes: 1},
+			HealthGate: v1alpha1.HealthGate{Mode: v1alpha1.HealthGatePods, ReadySeconds: new(int32(30)), TimeoutSeconds: 600},
+		},
 		Disruption: v1alpha1.DisruptionSpec{
 			RebootPolicy: v1alpha1.RebootOnly,
-			Drain:        v1alpha1.DrainSpec{OnBlocked: v1alpha1.BlockedWait, DeleteEmptyDirData: new(true)},
+			Drain:        v1alpha1.DrainSpec{Mode: v1alpha1.DrainEvict, OnBlocked: v1alpha1.BlockedWait, DeleteEmptyDirData: new(true)},
 		},
 	}, stored.Spec)
 	assert.EqualValues(t, -1, stored.Status.ObservedGeneration, "a new pool must not look finished")
+}
+
+func TestAZeroThatDiffersFromItsDefaultOutlivesAnUpdateFromGo(t *testing.T) {
+	pool := newFixture(t).createPool(withoutImage, noCanary, podsReadyFor(0))
+	pool.set(paused)
+	rollout := pool.object().Spec.Rollout
+	assert.Zero(t, rollout.Canary.Nodes)
+	assert.Zero(t, *rollout.HealthGate.ReadySeconds)
+}
+
+// specBeforeTheHealthGate is a pool's spec with all the defaults that commit ebe7c9f stored.
+const specBeforeTheHealthGate = `{
+  "nodeSelector": {"matchLabels": {%q: %q}},
+  "image": {"ref": %q, "approval": "Automatic"},
+  "pullSecretRef": {"namespace": %q, "name": %q},
+  "globalPullSecret": {"enabled": false, "kubeletRestart": "Rolling"},
+  "rollout": {"maxUnavailable": 2, "drainTimeoutSeconds": 0, "rebootTimeoutSeconds": 1800, "minReadySeconds": 0, "maxFailures": 1, "onFailure": "Halt"},
+  "disruption": {"rebootPolicy": "RebootOnly", "drain": {"onBlocked": "Wait", "deleteEmptyDirData": true, "deleteUnmanagedPods": false}}
+}`
+
+// The lab's upgrade test has a pool that the last release itself has stored.
+func TestAPoolFromBeforeTheHealthGateGetsItAndKeepsItsOwnSettings(t *testing.T) {
+	f := newFixture(t)
+	f.addNodes(2)
+	f.rules.MaxUnavailable = 2
+	release := f.holdShutdowns()
+	image := f.push("2.0")
+	pool := f.applyPool(f.name+"-old", f.saveFile(fmt.Sprintf("apiVersion: %s\nkind: BootcNodePool\nmetadata: {name: %s-old}\nspec: "+specBeforeTheHealthGate,
+		v1alpha1.GroupVersion, f.name, fixtureLabel, f.name, f.repository.Name+":stable", f.secret.Namespace, f.secret.Name)))
+
+	spec := pool.object().Spec
+	assert.Equal(t, v1alpha1.KubeletRestartRolling, spec.GlobalPullSecret.KubeletRestart)
+	assert.Equal(t, v1alpha1.HealthGatePods, spec.Rollout.HealthGate.Mode)
+	assert.Equal(t, v1alpha1.DrainEvict, spec.Disruption.Drain.Mode)
+	pool.awaitState(v1alpha1.ReasonRolloutInProgress, "rebooting", "waiting for the canaries")
+	release()
+	pool.awaitDeployed(image)
+	f.requireOneRebootEach("2.0")
 }
 
 func TestEverySampleApplies(t *testing.T) {

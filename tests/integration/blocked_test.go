@@ -29,10 +29,14 @@ func TestTwoBudgetsOnOnePodAreBothNamedAndForceGoesPastThem(t *testing.T) {
 	image := f.push("2.0")
 	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, "more than one PodDisruptionBudget", "default/"+first.Name+" and default/"+second.Name)
-	assert.Equal(t, "true", n.object().Labels[corev1.LabelNodeExcludeBalancers])
+	assert.True(t, f.undisturbed())
 
 	f.rules.Excused[n.Name] = []invariants.Kind{invariants.DisruptionBudget}
+	release := f.holdShutdowns()
 	pool.set(onBlocked(v1alpha1.BlockedForce))
+	n.awaitShutdown()
+	assert.Equal(t, "true", n.object().Labels[corev1.LabelNodeExcludeBalancers])
+	release()
 	pool.awaitDeployed(image)
 	assert.NotContains(t, n.object().Labels, corev1.LabelNodeExcludeBalancers)
 }
@@ -40,6 +44,7 @@ func TestTwoBudgetsOnOnePodAreBothNamedAndForceGoesPastThem(t *testing.T) {
 func TestSkipUpdatesTheOtherNodesAndComesBack(t *testing.T) {
 	f := newFixture(t)
 	blocked := f.addNode()
+	budget := blocked.blockDrain()
 	pod := f.runPod(blocked, func(pod *corev1.Pod) {
 		pod.OwnerReferences = nil
 		pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
@@ -49,6 +54,9 @@ func TestSkipUpdatesTheOtherNodesAndComesBack(t *testing.T) {
 		spec.Disruption.Drain = v1alpha1.DrainSpec{DeleteEmptyDirData: new(false), DeleteUnmanagedPods: true}
 	})
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, "pod default/"+pod.Name+" has an emptyDir")
+	assert.True(t, f.undisturbed())
+	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) { spec.Disruption.Drain.DeleteEmptyDirData = nil })
+	f.eventually("the drain has begun", func() bool { return f.pod(pod) == nil })
 
 	other := f.addNode()
 	other.awaitActivity(v1alpha1.ReasonStaged)
@@ -56,11 +64,9 @@ func TestSkipUpdatesTheOtherNodesAndComesBack(t *testing.T) {
 	f.eventually("the other node is updated", func() bool { return other.reboots() == 1 })
 	assert.Zero(t, blocked.reboots())
 
-	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) {
-		spec.Rollout.DrainTimeoutSeconds, spec.Disruption.Drain.DeleteEmptyDirData = 60, nil
-	})
+	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.DrainTimeoutSeconds = 60 })
+	f.remove(budget)
 	pool.awaitDeployed(image)
-	assert.Nil(t, f.pod(pod))
 }
 
 func TestAForbiddenEvictionIsNamedAndLeadsToNoReboot(t *testing.T) {

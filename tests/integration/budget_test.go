@@ -23,7 +23,7 @@ func TestTheBudgetIsUsedAndNotExceeded(t *testing.T) {
 	f.rules.MaxUnavailable = 2
 	release := f.holdShutdowns()
 	image := f.push("2.0")
-	pool := f.createPool(maxUnavailable("74%"))
+	pool := f.createPool(maxUnavailable("74%"), noCanary)
 
 	for _, n := range f.nodes {
 		f.eventually(n.Name+" has the image", func() bool { return n.staged() != nil })
@@ -90,13 +90,13 @@ func TestAPausedPoolDownloadsButDrainsNothing(t *testing.T) {
 	f.requireOneRebootEach("2.0")
 }
 
-func TestPausingLetsTheNodeInFlightFinish(t *testing.T) {
+func TestPausingLetsARebootThatHasBegunFinish(t *testing.T) {
 	f := newFixture(t)
 	f.addNodes(2)
 	release := f.holdShutdowns()
 	f.push("2.0")
 	pool := f.createPool()
-	f.awaitCordoned(1)
+	f.awaitCordoned(1)[0].awaitShutdown()
 
 	pool.set(paused)
 	pool.awaitState(v1alpha1.ReasonPaused)
@@ -126,7 +126,7 @@ func TestAHeldNodeIsLeftAloneAndUsesNoBudget(t *testing.T) {
 func TestAHoldUndoesADrain(t *testing.T) {
 	f := newFixture(t)
 	blocked := f.addNode()
-	f.runWorkload(1, 1)
+	blocked.blockDrain()
 	image := f.push("2.0")
 	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
@@ -143,13 +143,8 @@ func TestAHoldUndoesADrain(t *testing.T) {
 func TestAHoldCallsOffARebootThatHasNotBegun(t *testing.T) {
 	f := newFixture(t)
 	n := f.addNode()
-	pod := f.runUnownedPod(n)
 	f.push("2.0")
-	pool := f.createPool()
-	pool.awaitState(v1alpha1.ReasonDrainBlocked)
-	n.Daemon.Suspend()
-	f.remove(pod)
-	f.eventually("the permit is given", func() bool { return n.bootcNode().Spec.Permit != nil })
+	pool := n.permitWithoutDaemon()
 
 	n.setHold("true")
 	f.eventually("the permit is revoked", func() bool { return n.bootcNode().Spec.RevokedPermit != "" })
@@ -160,18 +155,54 @@ func TestAHoldCallsOffARebootThatHasNotBegun(t *testing.T) {
 	f.consistently("the permit is not used", f.undisturbed)
 }
 
-func TestSomeoneElsesCordonStays(t *testing.T) {
+func TestSomeoneElsesCordonUsesTheBudgetGetsNoSlotAndStays(t *testing.T) {
 	f := newFixture(t)
-	theirs := f.addNodes(2)[0]
-	theirs.edit(func(object *corev1.Node) { object.Spec.Unschedulable = true })
-	image := f.push("2.0")
+	theirs, other := f.addNode(), f.addNode()
+	theirs.setCordon(true)
+	f.push("2.0")
 	pool := f.createPool()
 
-	pool.awaitDeployed(image)
-	assert.Equal(t, []string{oldVersion, "2.0"}, theirs.versions())
-	require.True(t, theirs.cordoned())
+	pool.awaitState(v1alpha1.ReasonWaitingForBudget, "used up by "+theirs.Name, "someone else has cordoned it")
+	pool.holdsThroughPasses("no second node is taken out", func() bool { return !other.cordoned() && f.reboots() == 0 })
+
+	f.rules.MaxUnavailable = 2
+	pool.set(maxUnavailable("2"))
+	pool.awaitState(v1alpha1.ReasonWaitingForNodes, "1 of 2 nodes", "someone else has cordoned it")
+	pool.holdsThroughPasses("their node gets no slot", func() bool { return theirs.object().Annotations[v1alpha1.SlotAnnotation] == "" })
+	assert.Equal(t, []int{0, 1}, []int{theirs.reboots(), other.reboots()})
 
 	pool.delete()
 	pool.awaitGone()
+	require.True(t, theirs.cordoned())
 	assert.Empty(t, invariants.Marks(f.nodeObjects(), theirs.Name))
+}
+
+func TestAnUncordonAfterThePermitLeadsToAnotherDrain(t *testing.T) {
+	f := newFixture(t)
+	n := f.addNode()
+	image := f.push("2.0")
+	pool := n.permitWithoutDaemon()
+	permit := n.bootcNode().Spec.Permit.ID
+
+	n.setCordon(false)
+	arrival := f.runPod(n, func(*corev1.Pod) {})
+	f.eventually("the permit is revoked, and the node cordoned again", func() bool { return n.bootcNode().Spec.RevokedPermit == permit && n.cordoned() })
+
+	n.Daemon.Resume()
+	pool.awaitDeployed(image)
+	assert.Nil(t, f.pod(arrival), "the host rebooted under this pod")
+	f.requireOneRebootEach("2.0")
+}
+
+// permitWithoutDaemon creates a pool, and returns once the node has a permit that its suspended daemon has not seen.
+func (n *node) permitWithoutDaemon() *pool {
+	f := n.f
+	f.t.Helper()
+	budget := n.blockDrain()
+	pool := f.createPool()
+	pool.awaitState(v1alpha1.ReasonDrainBlocked)
+	n.Daemon.Suspend()
+	f.remove(budget)
+	f.eventually("the permit is given", func() bool { return n.bootcNode().Spec.Permit != nil })
+	return pool
 }

@@ -27,16 +27,14 @@ func TestCleanupAfterAnUninstallDuringADrain(t *testing.T) {
 	f := newPrivateFixture(t)
 	f.rules.MaxUnavailable = 2
 	ours, theirs := f.addNode(), f.addNode()
-	f.runUnownedPod(ours)
-	f.runUnownedPod(theirs)
-	theirs.edit(func(node *corev1.Node) { node.Spec.Unschedulable = true })
+	ours.blockDrain()
+	theirs.setCordon(true)
 	f.push("2.0")
 	pool := f.createPool(maxUnavailable("2"))
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, ours.Name, theirs.Name)
 	leftovers := func() []string { return invariants.Marks(f.nodeObjects(), theirs.Name) }
-	f.eventually("both have a slot's labels and annotations", func() bool {
-		return ours.cordoned() && theirs.object().Annotations[v1alpha1.SlotAnnotation] != ""
-	})
+	theirs.awaitActivity(v1alpha1.ReasonStaged)
+	require.True(t, ours.cordoned())
 	before := leftovers()
 
 	_, stderr, exit := f.plugin("cleanup")
@@ -80,7 +78,7 @@ func TestCleanupAfterAnUninstallDuringADrain(t *testing.T) {
 	// A later install still finds the hosts, and cleans them.
 	require.NotNil(t, ours.staged())
 	reinstall()
-	theirs.edit(func(node *corev1.Node) { node.Spec.Unschedulable = false })
+	theirs.setCordon(false)
 	ours.requireNoMarks()
 	theirs.requireNoMarks()
 	assert.Zero(t, f.reboots())

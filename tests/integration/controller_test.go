@@ -28,7 +28,7 @@ func TestALostLedgerIsRebuiltFromTheNodes(t *testing.T) {
 			f.addNodes(2)
 			release := f.holdShutdowns()
 			image := f.push("2.0")
-			pool := f.createPool()
+			pool := f.createPool(noCanary)
 			out := f.awaitCordoned(1)[0]
 			pool.awaitState(v1alpha1.ReasonRolloutInProgress, "rebooting", "waiting for room in maxUnavailable")
 

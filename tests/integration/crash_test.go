@@ -97,7 +97,7 @@ func sweepDaemons(t *testing.T, plan func(n *node, killAfter int) (steps func() 
 			for i, n := range f.addNodes(count) {
 				steps = append(steps, plan(n, first+i))
 			}
-			wholeLife(f, append([]setting{maxUnavailable("100%")}, settings...)...)
+			wholeLife(f, append([]setting{maxUnavailable("100%"), noCanary}, settings...)...)
 			for i, n := range f.nodes {
 				assert.True(t, n.Daemon.Kills() == 1 || steps[i]() < first+i, "the daemon on %s was not killed", n.Name)
 			}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,24 +24,38 @@ const workloadNamespace = metav1.NamespaceDefault
 // runWorkload starts a Deployment on the fixture's nodes, and returns its disruption budget.
 func (f *fixture) runWorkload(replicas, minAvailable int32) *policyv1.PodDisruptionBudget {
 	f.t.Helper()
-	workload := fixtures.Workload(workloadNamespace, f.name+"-web", replicas, f.labels())
+	return f.runUnderBudget(fixtures.Workload(workloadNamespace, f.name+"-web", replicas, f.labels()), minAvailable)
+}
+
+func (f *fixture) runUnderBudget(workload *appsv1.Deployment, minAvailable int32) *policyv1.PodDisruptionBudget {
+	f.t.Helper()
 	budget := fixtures.DisruptionBudget(workload, minAvailable)
 	f.create(workload)
 	f.create(budget)
 	f.eventually("the workload is up", func() bool {
-		return read[policyv1.PodDisruptionBudget](f, budget.Namespace, budget.Name).Status.CurrentHealthy == replicas
+		return read[policyv1.PodDisruptionBudget](f, budget.Namespace, budget.Name).Status.CurrentHealthy == *workload.Spec.Replicas
 	})
 	return budget
 }
 
-// runPod starts a pod on a node, with an owner that does not replace it.
+// blockDrain lets the node's drain begin, but not end until the budget is removed. Its pod's label
+// app has the budget's name. It adds a node in no pool, since on a cluster's only one the drain would not begin.
+func (n *node) blockDrain() *policyv1.PodDisruptionBudget {
+	f := n.f
+	f.t.Helper()
+	spare := f.install(sandbox.NodeConfig{Name: n.Name + "-spare"})
+	f.t.Cleanup(func() { assert.NoError(f.t, f.RemoveNode(f.ctx, spare)) })
+	return f.runUnderBudget(fixtures.Workload(workloadNamespace, n.Name+"-web", 1, n.hostname()), 1)
+}
+
+// runPod starts a Job's pod on a node. Nothing replaces it, and no rollout waits for that.
 func (f *fixture) runPod(n *node, edit func(*corev1.Pod)) *corev1.Pod {
 	f.t.Helper()
-	owner := &appsv1.ReplicaSet{ObjectMeta: metav1.ObjectMeta{Name: f.name, UID: "1"}}
+	owner := &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: f.name, UID: "1"}}
 	pod := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: workloadNamespace, Name: fmt.Sprintf("%s-pod%d", f.name, len(f.objects)),
-			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, appsv1.SchemeGroupVersion.WithKind("ReplicaSet"))},
+			OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(owner, batchv1.SchemeGroupVersion.WithKind("Job"))},
 		},
 		Spec: corev1.PodSpec{NodeName: n.Name, Containers: []corev1.Container{{Name: "main", Image: "registry.example/app"}}},
 	}
@@ -50,7 +65,7 @@ func (f *fixture) runPod(n *node, edit func(*corev1.Pod)) *corev1.Pod {
 	return pod
 }
 
-// runUnownedPod starts a pod that blocks the node's drain until it is removed.
+// runUnownedPod starts a pod that keeps the node's drain from beginning until it is removed.
 func (f *fixture) runUnownedPod(n *node) *corev1.Pod {
 	f.t.Helper()
 	return f.runPod(n, func(pod *corev1.Pod) { pod.OwnerReferences = nil })
@@ -64,20 +79,20 @@ func (f *fixture) pod(pod *corev1.Pod) *corev1.Pod {
 func TestABlockedDrainNamesThePodAndItsBudget(t *testing.T) {
 	f := newFixture(t)
 	n := f.addNode()
-	budget := f.runWorkload(1, 1)
+	budget := n.blockDrain()
 	pod := n.pods()[0]
 	image := f.push("2.0")
 	pool := f.createPool()
 
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, n.Name, "pod default/"+pod.Name, "PodDisruptionBudget default/"+budget.Name)
-	f.consistently("the pod runs on", func() bool { return f.pod(&pod) != nil && n.reboots() == 0 })
+	f.consistently("the pod runs on", func() bool { return f.pod(&pod) != nil && n.cordoned() && n.reboots() == 0 })
 
 	f.remove(budget)
 	pool.awaitDeployed(image)
 	f.requireOneRebootEach("2.0")
 }
 
-func TestAPodWithoutAnOwnerBlocksTheDrain(t *testing.T) {
+func TestAPodWithoutAnOwnerKeepsTheDrainFromBeginning(t *testing.T) {
 	f := newFixture(t)
 	n := f.addNode()
 	pod := f.runUnownedPod(n)
@@ -85,7 +100,7 @@ func TestAPodWithoutAnOwnerBlocksTheDrain(t *testing.T) {
 	pool := f.createPool()
 
 	pool.awaitState(v1alpha1.ReasonDrainBlocked, "pod default/"+pod.Name, "no owner")
-	f.consistently("the pod runs on", func() bool { return f.pod(pod) != nil && n.reboots() == 0 })
+	f.consistently("the pod runs on", func() bool { return f.pod(pod) != nil && f.undisturbed() })
 
 	f.remove(pod)
 	pool.awaitDeployed(image)
@@ -98,7 +113,8 @@ func TestADrainEvictsEmptyDirPodsAndSkipsThoseThatStay(t *testing.T) {
 	scratch := f.runPod(n, func(pod *corev1.Pod) {
 		pod.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 	})
-	perNode := f.runPod(n, func(pod *corev1.Pod) { pod.OwnerReferences[0].Kind = "DaemonSet" })
+	f.createDaemonSet("agent")
+	perNode := n.awaitReadyPod("agent")
 	finished := f.pod(f.runUnownedPod(n))
 	finished.Status.Phase = corev1.PodSucceeded
 	require.NoError(t, f.Client.Status().Update(f.ctx, finished))
@@ -128,7 +144,7 @@ func TestADrainWaitsUntilPodsAreGone(t *testing.T) {
 func TestADrainPastItsTimeoutIsDegradedAndNeverReboots(t *testing.T) {
 	f := newFixture(t)
 	n := f.addNode()
-	budget := f.runWorkload(1, 1)
+	budget := n.blockDrain()
 	image := f.push("2.0")
 	pool := f.createPool(func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.DrainTimeoutSeconds = 1 })
 
@@ -144,7 +160,7 @@ func TestADrainPastItsTimeoutIsDegradedAndNeverReboots(t *testing.T) {
 func TestANewTargetEndsADrainForTheOldOne(t *testing.T) {
 	f := newFixture(t)
 	n := f.addNode()
-	pod := f.runUnownedPod(n)
+	budget := n.blockDrain()
 	f.push("2.0")
 	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
@@ -152,7 +168,7 @@ func TestANewTargetEndsADrainForTheOldOne(t *testing.T) {
 	n.setFaults(endlessDownload)
 	pool.set(imageRef(f.push("3.0").Reference))
 	f.awaitCordoned(0)
-	f.remove(pod)
+	f.remove(budget)
 	pool.holdsThroughPasses("the node serves while it downloads", f.undisturbed)
 	assert.True(t, slices.ContainsFunc(n.pods(), func(pod corev1.Pod) bool { return pod.Namespace == sandbox.Namespace }), "its daemon's pod stays")
 }

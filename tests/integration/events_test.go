@@ -33,9 +33,10 @@ func (f *fixture) awaitEvents(kind string, reasons ...string) {
 func TestEachStepEmitsOneEvent(t *testing.T) {
 	f := newPrivateFixture(t)
 	n := f.addNode()
-	budget := f.runWorkload(1, 1)
+	budget := n.blockDrain()
 	f.push("2.0")
-	pool := f.createPool()
+	// Without a timeout, DrainBlocked would take a minute.
+	pool := f.createPool(onBlocked(v1alpha1.BlockedWait))
 	story := []string{"JoinedPool", "Downloading", "Draining", "DrainBlocked"}
 	f.awaitEvents("Node", story...)
 	f.awaitEvents("BootcNodePool", "NewTarget", "CredentialsSynced")

@@ -68,7 +68,7 @@ func TestANewTargetResumesAHaltedPool(t *testing.T) {
 func TestAHostThatStaysDownKeepsItsSlot(t *testing.T) {
 	f := newFixture(t)
 	image := f.push("2.0")
-	pool, failed := haltOnFirstNode(f, fakebootc.Faults{FailsToBoot: true}, rebootTimeout(shortReboot))
+	pool, failed := haltOnFirstNode(f, fakebootc.Faults{FailsToBoot: true}, rebootTimeout(shortReboot), noCanary)
 
 	pool.set(rebootTimeout(1800))
 	pool.retry()

@@ -44,9 +44,11 @@ func newHookedFixture(t *testing.T) hooked {
 }
 
 // hook makes a CronJob whose pods run until pass or fail, and returns the setting that runs it at that point.
-func (h hooked) hook(point string) setting {
+func (h hooked) hook(point string, edits ...func(*corev1.PodTemplateSpec)) setting {
 	cronJob := fixtures.Hook(h.namespace, strings.ToLower(point), "registry.example/hook")
-	cronJob.Spec.JobTemplate.Spec.Template.Annotations = map[string]string{sandbox.ExitAnnotation: "never"}
+	for _, edit := range append(edits, annotated(sandbox.ExitAnnotation, "never")) {
+		edit(&cronJob.Spec.JobTemplate.Spec.Template)
+	}
 	require.NoError(h.t, h.Client.Create(h.ctx, cronJob))
 	return hookAt(point, h.namespace, cronJob.Name)
 }
@@ -179,6 +181,28 @@ func TestFailedHooksWaitForARetry(t *testing.T) {
 	pool.awaitDeployed(image)
 	h.requireOneRebootEach("2.0")
 	assert.Equal(t, 6, h.jobsMade())
+}
+
+func TestADrainWaitsForThePodOfAnotherNodesHook(t *testing.T) {
+	h := newHookedFixture(t)
+	first, second := h.addNode(), h.addNode()
+	h.rules.MaxUnavailable = 2
+	second.setHold("true")
+	image := h.push("2.0")
+	pool := h.createPool(h.hook(postReboot, pinnedTo(second)), maxUnavailable("2"), noCanary, rollingBack)
+	job, checked := h.awaitJob(postReboot)
+	require.Equal(t, first, checked)
+	pod := h.awaitJobPod(job)
+
+	second.setHold("false")
+	pool.awaitState(v1alpha1.ReasonRolloutInProgress, "draining: pod "+h.namespace+"/"+pod.Name+" runs a hook")
+	h.consistently("the hook runs on", func() bool { return isReady(h.pod(pod)) && second.reboots() == 0 })
+
+	h.pass(job)
+	job, _ = h.awaitJob(postReboot)
+	h.pass(job)
+	assert.Empty(t, pool.awaitDeployed(image).RejectedDigests)
+	assert.Equal(t, 2, h.jobsMade())
 }
 
 func TestAHookThatCannotRunSaysWhyAndDisturbsNothing(t *testing.T) {

@@ -39,7 +39,7 @@ var phases = map[string]phase{
 		return p
 	}},
 	"draining": {versions: []string{oldVersion}, reach: func(f *fixture, n *node) *pool {
-		f.runUnownedPod(n)
+		n.blockDrain()
 		p := f.createPool()
 		p.awaitState(v1alpha1.ReasonDrainBlocked)
 		return p
@@ -82,7 +82,7 @@ func TestDeletingThePoolInAnyPhaseLeavesNoMark(t *testing.T) {
 func TestANodeThatLosesItsLabelLeavesAndTheOthersStay(t *testing.T) {
 	f := newFixture(t)
 	leaver := f.addNode()
-	f.runUnownedPod(leaver)
+	leaver.blockDrain()
 	image := f.push("2.0")
 	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
@@ -153,7 +153,7 @@ func TestADeadNodeDoesNotHangThePoolsDeletion(t *testing.T) {
 func TestANodeDeletedWhileTheControllerIsDownFreesItsSlot(t *testing.T) {
 	f := newPrivateFixture(t)
 	doomed := f.addNode()
-	f.runUnownedPod(doomed)
+	doomed.blockDrain()
 	image := f.push("2.0")
 	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)

@@ -34,11 +34,16 @@ type node struct {
 func (f *fixture) addHost(host fakenode.Config, staticPods ...corev1.Pod) *node {
 	f.t.Helper()
 	name := fmt.Sprintf("%s-node%d", f.name, len(f.nodes)+1)
-	added, err := f.AddNode(f.ctx, sandbox.NodeConfig{Name: name, Labels: f.labels(), Host: host, StaticPods: staticPods})
-	require.NoError(f.t, err)
-	n := &node{Node: added, f: f}
+	n := &node{Node: f.install(sandbox.NodeConfig{Name: name, Labels: f.labels(), Host: host, StaticPods: staticPods}), f: f}
 	f.nodes = append(f.nodes, n)
 	return n
+}
+
+func (f *fixture) install(config sandbox.NodeConfig) *sandbox.Node {
+	f.t.Helper()
+	added, err := f.AddNode(f.ctx, config)
+	require.NoError(f.t, err)
+	return added
 }
 
 // addNode adds a sound node that runs oldVersion.
@@ -150,6 +155,14 @@ func (n *node) setHold(value string) {
 		metav1.SetMetaDataAnnotation(&object.ObjectMeta, v1alpha1.HoldAnnotation, value)
 	})
 }
+
+func (n *node) setCordon(cordoned bool) {
+	n.f.t.Helper()
+	n.edit(func(object *corev1.Node) { object.Spec.Unschedulable = cordoned })
+}
+
+// hostname is a label that this node alone has.
+func (n *node) hostname() map[string]string { return map[string]string{corev1.LabelHostname: n.Name} }
 
 func (n *node) cordoned() bool { return n.object().Spec.Unschedulable }
 

@@ -72,12 +72,12 @@ func TestTheChartsBudgetSpansPools(t *testing.T) {
 	f.upgrade(func(values *chart.Values) { values.MaxUnavailable = "1" })
 	image := f.push("2.0")
 	pools := twoPools(f, paused)
-	pod := f.runUnownedPod(f.nodes[0])
+	budget := f.nodes[0].blockDrain()
 	pools[0].set(resumed)
 	pools[0].awaitState(v1alpha1.ReasonDrainBlocked)
 
 	pools[1].set(resumed)
 	pools[1].awaitState(v1alpha1.ReasonWaitingForBudget, "all pools share")
-	f.remove(pod)
+	f.remove(budget)
 	pools[1].awaitDeployed(image)
 }

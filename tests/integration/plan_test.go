@@ -26,6 +26,16 @@ func (f *fixture) saveFile(text string) string {
 	return path
 }
 
+// applyPool makes the pool of that name from a file.
+func (f *fixture) applyPool(name, file string) *pool {
+	f.t.Helper()
+	output, err := f.kubectl("apply", "-f", file)
+	require.NoError(f.t, err, output)
+	p := &pool{name: name, f: f}
+	f.pools, f.objects = append(f.pools, p), append(f.objects, p.object())
+	return p
+}
+
 func TestTheRolloutGoesInTheOrderThatPlanPrinted(t *testing.T) {
 	f := newFixture(t)
 	nodes := f.addNodes(4)
@@ -59,10 +69,7 @@ spec:
 	require.False(t, slices.IsSorted(planned))
 
 	f.remove(pod)
-	output, err := f.kubectl("apply", "-f", file)
-	require.NoError(t, err, output)
-	f.pools, f.objects = append(f.pools, workers), append(f.objects, workers.object())
-	workers.awaitDeployed(image)
+	f.applyPool(workers.name, file).awaitDeployed(image)
 	f.requireOneRebootEach("2.0")
 	var rebooted []string
 	for _, n := range slices.SortedFunc(slices.Values(nodes), func(a, b *node) int { return a.boots()[0].Ended.Compare(b.boots()[0].Ended) }) {

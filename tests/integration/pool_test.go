@@ -34,6 +34,12 @@ func softReboots(spec *v1alpha1.BootcNodePoolSpec) {
 	spec.Disruption.RebootPolicy = v1alpha1.AllowSoftReboot
 }
 
+func noCanary(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Canary = &v1alpha1.Canary{} }
+
+func podsReadyFor(seconds int32) setting {
+	return func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.HealthGate.ReadySeconds = &seconds }
+}
+
 func imageRef(ref string) setting {
 	return func(spec *v1alpha1.BootcNodePoolSpec) { spec.Image = &v1alpha1.ImageSpec{Ref: ref} }
 }
@@ -57,11 +63,12 @@ func selecting(labels map[string]string) setting {
 }
 
 // createPool makes a pool that moves the fixture's nodes to its tag "stable", with its pull secret.
+// It has the defaults, but pods pass its health gate as soon as they are Ready.
 func (f *fixture) createPool(settings ...setting) *pool {
 	f.t.Helper()
 	p := &pool{name: fmt.Sprintf("%s-pool%d", f.name, len(f.pools)+1), f: f}
 	object := &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: p.name}}
-	usual := []setting{selecting(f.labels()), imageRef(f.repository.Name + ":stable"), secretRef(f.secret.Namespace, f.secret.Name)}
+	usual := []setting{selecting(f.labels()), imageRef(f.repository.Name + ":stable"), secretRef(f.secret.Namespace, f.secret.Name), podsReadyFor(0)}
 	for _, set := range append(usual, settings...) {
 		set(&object.Spec)
 	}

@@ -77,7 +77,7 @@ func TestEveryBootcReleaseIsUpdated(t *testing.T) {
 	}
 	f.rules.MaxUnavailable = len(f.nodes)
 	image := f.push("2.0")
-	pool := f.createPool(paused, maxUnavailable("100%"))
+	pool := f.createPool(paused, maxUnavailable("100%"), noCanary)
 
 	for i, release := range fakebootc.Releases() {
 		n, canLock := f.nodes[i], release != fakebootc.ReleaseNoLock

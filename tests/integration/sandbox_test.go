@@ -45,6 +45,10 @@ func annotated(key, value string) func(*corev1.PodTemplateSpec) {
 	return func(pod *corev1.PodTemplateSpec) { metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value) }
 }
 
+func pinnedTo(n *node) func(*corev1.PodTemplateSpec) {
+	return func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeSelector = n.hostname() }
+}
+
 func (f *fixture) named(app string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: workloadNamespace, Name: f.name + "-" + app}
 }
@@ -64,9 +68,10 @@ func (f *fixture) createDaemonSet(app string, edits ...func(*corev1.PodTemplateS
 }
 
 // createJob makes a Job that tries twice.
-func (f *fixture) createJob(app, exit string, deadline int64) *batchv1.Job {
+func (f *fixture) createJob(app, exit string, deadline int64, edits ...func(*corev1.PodTemplateSpec)) *batchv1.Job {
+	edits = append(edits, annotated(sandbox.ExitAnnotation, exit))
 	job := &batchv1.Job{ObjectMeta: f.named(app), Spec: batchv1.JobSpec{
-		Template: f.template(app, annotated(sandbox.ExitAnnotation, exit)), BackoffLimit: new(int32(1)), ActiveDeadlineSeconds: &deadline,
+		Template: f.template(app, edits...), BackoffLimit: new(int32(1)), ActiveDeadlineSeconds: &deadline,
 	}}
 	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	f.create(job)
@@ -158,14 +163,14 @@ func TestSandboxHonoursTaintsAndTolerations(t *testing.T) {
 func TestSandboxTakesACordonAndNotReadyForTaints(t *testing.T) {
 	f := newFixture(t)
 	n := f.addNode()
-	n.edit(func(object *corev1.Node) { object.Spec.Unschedulable = true })
+	n.setCordon(true)
 	n.taint(corev1.TaintEffectPreferNoSchedule) // Its probe tolerates the cordon.
 	plain := f.createPod("plain")
 	f.awaitUnschedulable(plain)
 	f.createDaemonSet("agent")
 	agent := n.awaitReadyPod("agent")
 
-	n.edit(func(object *corev1.Node) { object.Spec.Unschedulable = false })
+	n.setCordon(false)
 	hasty := f.createPod("hasty", tolerating(corev1.Toleration{
 		Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(0)),
 	}))
@@ -220,6 +225,8 @@ func TestSandboxRestartsDaemonSetAndStaticPodsAtAReboot(t *testing.T) {
 			mirror, agent, driver := n.awaitReadyPod("etcd"), n.awaitReadyPod("agent"), n.awaitReadyPod("driver")
 			assert.Equal(t, "etcd-"+n.Name, mirror.Name)
 			assert.True(t, metav1.IsControlledBy(mirror, n.object()))
+			machine := n.object().Status.NodeInfo.MachineID
+			require.NotEmpty(t, machine)
 
 			f.push("2.0")
 			f.createPool(settings...)
@@ -231,7 +238,9 @@ func TestSandboxRestartsDaemonSetAndStaticPodsAtAReboot(t *testing.T) {
 				assert.Equal(t, []string{"0 restarts, ready", "1 restarts, not ready", "1 restarts, ready"}, f.reportsSince(before), before.Name)
 				started := f.pod(before).Status.ContainerStatuses[0].State.Running.StartedAt
 				assert.False(t, started.Time.Before(n.boots()[1].Began.Truncate(time.Second)))
+				assert.NotEqual(t, before.Status.ContainerStatuses[0].ContainerID, f.pod(before).Status.ContainerStatuses[0].ContainerID)
 			}
+			assert.Equal(t, machine, n.object().Status.NodeInfo.MachineID)
 			f.eventually("the driver crashes on the new image", func() bool { return f.pod(driver).Status.ContainerStatuses[0].State.Waiting != nil })
 			assert.False(t, isReady(f.pod(driver)))
 

@@ -99,7 +99,7 @@ func (f *fixture) requireFailure(code int, args []string, phrases ...string) {
 func TestStatusAndWaitExplainEachWaitOfARollout(t *testing.T) {
 	f := newFixture(t)
 	n := f.addNode()
-	budget := f.runWorkload(1, 1)
+	budget := n.blockDrain()
 	pod := n.pods()[0] // The daemon's comes later.
 	f.push("2.0")
 	right := f.newPassword()

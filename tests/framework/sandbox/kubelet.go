@@ -3,11 +3,13 @@ package sandbox
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,12 +26,13 @@ const silenceTolerated = 4 * time.Second
 
 // kubelet simulates one node's kubelet and, while that is away, the node controller.
 type kubelet struct {
-	cluster      *Cluster
-	node         *Node
-	dir          string
-	architecture string
-	staticPods   []corev1.Pod
-	wake         process.Wakeup
+	cluster    *Cluster
+	node       *Node
+	dir        string
+	labels     map[string]string
+	machineID  string
+	staticPods []corev1.Pod
+	wake       process.Wakeup
 
 	mu sync.Mutex
 	// boot is nil while no kubelet runs, which has been so since silentSince.
@@ -141,8 +144,13 @@ func (k *kubelet) post(ctx context.Context, next report) error {
 	if k.delayed || next == k.posted {
 		return nil
 	}
-	var before corev1.Node
-	if err := k.cluster.Client.Get(ctx, client.ObjectKey{Name: k.node.Name}, &before); err != nil {
+	before := &corev1.Node{}
+	err := k.cluster.Client.Get(ctx, client.ObjectKey{Name: k.node.Name}, before)
+	// A kubelet registers only as it starts.
+	if starting := next.boot != nil && (next.boot != k.posted.boot || next.run != k.posted.run); starting && apierrors.IsNotFound(err) {
+		before, err = k.register(ctx)
+	}
+	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	node := before.DeepCopy()
@@ -156,15 +164,20 @@ func (k *kubelet) post(ctx context.Context, next report) error {
 	if next.boot != nil {
 		ready.LastHeartbeatTime = metav1.Now()
 		node.Status.NodeInfo = corev1.NodeSystemInfo{
-			BootID: next.boot.ID, OperatingSystem: "linux", Architecture: k.architecture,
+			MachineID: k.machineID, BootID: next.boot.ID, OperatingSystem: "linux", Architecture: k.labels[corev1.LabelArchStable],
 			OSImage: "Fake OS " + next.boot.Version, KubeletVersion: "v" + tools.KubernetesVersion,
 		}
 	}
-	if err := k.cluster.Client.Status().Patch(ctx, node, client.MergeFrom(&before)); err != nil {
+	if err := k.cluster.Client.Status().Patch(ctx, node, client.MergeFrom(before)); err != nil {
 		return err
 	}
 	k.posted = next
 	return nil
+}
+
+func (k *kubelet) register(ctx context.Context) (*corev1.Node, error) {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: k.node.Name, Labels: maps.Clone(k.labels)}}
+	return node, k.cluster.Client.Create(ctx, node)
 }
 
 func isLiveDaemon(pod *corev1.Pod) bool {

@@ -3,6 +3,8 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -41,18 +43,22 @@ type Node struct {
 	ended   chan struct{}
 }
 
-// AddNode boots a host, and returns once its Node is Ready.
+// AddNode installs and boots a host, and returns once its Node is Ready. After RemoveNode,
+// the same name is a machine that has been reinstalled, and has a new machine ID.
 func (c *Cluster) AddNode(ctx context.Context, config NodeConfig) (*Node, error) {
 	architecture := cmp.Or(config.Host.Setup.Architecture, runtime.GOARCH)
 	labels := map[string]string{corev1.LabelHostname: config.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: architecture}
 	maps.Copy(labels, config.Labels)
-	if err := c.Client.Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: config.Name, Labels: labels}}); err != nil {
-		return nil, err
-	}
 
 	dir := c.nodeDir(config.Name)
 	node := &Node{Name: config.Name, Daemon: &Program{Log: &Log{Path: filepath.Join(dir, "daemon.log")}}, ended: make(chan struct{})}
-	k := &kubelet{cluster: c, node: node, dir: dir, architecture: architecture, staticPods: config.StaticPods, runs: map[string]podRun{}, wake: process.NewWakeup()}
+	k := &kubelet{
+		cluster: c, node: node, dir: dir, labels: labels, machineID: randomID(16), staticPods: config.StaticPods,
+		runs: map[string]podRun{}, wake: process.NewWakeup(),
+	}
+	if _, err := k.register(ctx); err != nil {
+		return nil, err
+	}
 	node.kubelet = k
 	machine := config.Host
 	machine.Root, machine.Puller, machine.OnUp, machine.OnDown = filepath.Join(dir, "root"), fakebootc.RegistryPuller{}, k.hostUp, k.hostDown
@@ -90,6 +96,12 @@ func (c *Cluster) RemoveNode(ctx context.Context, node *Node) error {
 		client.IgnoreNotFound(c.Client.Delete(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}})),
 		os.RemoveAll(c.nodeDir(node.Name)),
 	)
+}
+
+func randomID(bytes int) string {
+	id := make([]byte, bytes)
+	rand.Read(id)
+	return hex.EncodeToString(id)
 }
 
 func (c *Cluster) nodeDir(name string) string { return filepath.Join(c.dir, "nodes", name) }

@@ -28,6 +28,7 @@ const (
 // podRun is the run of a pod's containers in one boot.
 type podRun struct {
 	boot    *fakebootc.Boot
+	id      string
 	started time.Time
 	reboots int32
 }
@@ -42,7 +43,7 @@ func (k *kubelet) runPod(ctx context.Context, cached *corev1.Pod) error {
 	key := cmp.Or(cached.Annotations[corev1.MirrorPodAnnotationKey], string(cached.UID))
 	run, known := k.runs[key]
 	if run.boot != k.boot {
-		if run.boot, run.started = k.boot, time.Now(); known {
+		if run.boot, run.id, run.started = k.boot, randomID(32), time.Now(); known {
 			run.reboots++
 		}
 		k.runs[key] = run
@@ -57,6 +58,7 @@ func (k *kubelet) runPod(ctx context.Context, cached *corev1.Pod) error {
 		delay := time.Duration(cmp.Or(spec.ReadinessProbe, &corev1.Probe{}).InitialDelaySeconds) * time.Second
 		ready = ready && k.reached(run.started.Add(delay))
 		container.Name, container.Image, container.Ready = spec.Name, spec.Image, ready
+		container.ContainerID = "sandbox://" + run.id + "-" + spec.Name
 		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, container)
 	}
 	return k.reportPod(ctx, cached, pod, ready)
