@@ -23,6 +23,55 @@ import (
 	"bootlace/tests/framework/lab/labtest"
 )
 
+func TestARotationLeavesAProbedPairAReadyPod(t *testing.T) {
+	c := labtest.Use(t)
+	busy, idle := c.Nodes[:2], c.Nodes[2]
+	login := c.NewLogin(newHost(c), "platform")
+	source := c.CreateSource(platformSecret, login)
+	useGlobalSecret(c, chart.GlobalPullSecret{SecretRef: &platformSecret})
+	watcher := c.KeepPromises(invariants.Rules{})
+	pair := runPair(c, busy...)
+	runs := kubeletRuns(c)
+
+	t.Log("With the default, Auto")
+	pool := c.CreatePool("workers", credentialsPool("", c.Nodes...))
+	awaitIdleKubeletAlone := func() {
+		t.Helper()
+		c.Await("all files have the login, and one kubelet has restarted", func(t *assert.CollectT) {
+			for _, node := range c.Nodes {
+				labtest.AssertLogins(t, node.KubeletCredentials(), login)
+			}
+			assert.NotEqual(t, runs[idle.Name], kubeletRuns(c)[idle.Name])
+			assert.Contains(t, labtest.RequireReason(t, pool.Get(t).Status.Conditions, v1alpha1.ConditionCredentialsSynced, v1alpha1.ReasonSyncing), "1 of 3")
+		})
+		runs[idle.Name] = kubeletRuns(c)[idle.Name]
+	}
+	awaitIdleKubeletAlone()
+	login = c.NewLogin(login.Key, login.User)
+	source.Set(login)
+	awaitIdleKubeletAlone()
+	time.Sleep(5 * time.Second) // to show that no other node takes the slot
+	assert.Equal(t, runs, kubeletRuns(c), "a kubelet with a probed pod was restarted")
+	assert.Equal(t, 2, pair.fewestReady(t, watcher))
+
+	t.Log("With Rolling")
+	pool.Edit(func(pool *v1alpha1.BootcNodePool) {
+		pool.Spec.GlobalPullSecret.KubeletRestart = v1alpha1.KubeletRestartRolling
+	})
+	pool.AwaitSynced("platform", source)
+	c.Await("no node has a slot", func(t *assert.CollectT) { assertNoSlots(t, c) })
+	for _, node := range busy {
+		assert.NotEqual(t, runs[node.Name], kubeletRuns(c)[node.Name], "%s's kubelet", node.Name)
+	}
+	assert.Equal(t, 1, pair.fewestReady(t, watcher), "each restart takes one pod out of service, and no more")
+}
+
+func assertNoSlots(t *assert.CollectT, c *labtest.Cluster) {
+	for _, node := range c.Nodes {
+		assert.NotContains(t, c.NodeObject(t, node).Annotations, v1alpha1.SlotAnnotation)
+	}
+}
+
 func TestRunbookRotatesCredentialsOneKubeletAtATime(t *testing.T) {
 	c := labtest.Use(t)
 	began := time.Now()
@@ -87,11 +136,7 @@ func requireFailureStopsTheRestarts(t *testing.T, c *labtest.Cluster, pool labte
 	source.Set(fatal)
 
 	message := pool.AwaitReason(v1alpha1.ConditionCredentialsSynced, v1alpha1.ReasonSyncFailed)
-	c.Await("the failed node has given up its slot", func(t *assert.CollectT) {
-		for _, node := range c.Nodes {
-			assert.NotContains(t, c.NodeObject(t, node).Annotations, v1alpha1.SlotAnnotation)
-		}
-	})
+	c.Await("the failed node has given up its slot", func(t *assert.CollectT) { assertNoSlots(t, c) })
 	time.Sleep(3 * time.Second) // to show that no other node takes it
 	now := kubeletRuns(c)
 	restarted := slices.DeleteFunc(slices.Clone(c.Nodes), func(node *lab.Node) bool { return now[node.Name] == runs[node.Name] })

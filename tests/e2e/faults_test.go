@@ -25,7 +25,7 @@ import (
 const noKubeletPool = "no-kubelet"
 
 // Each fault has its own pool and nodes, so the three nodes work side by side.
-// The controller's node gets those that reboot nothing.
+// The node on which the controller starts gets those that reboot nothing.
 func TestFaultsOfAHost(t *testing.T) {
 	c := use(t, defaults)
 	controllers, others := splitNodes(c)

@@ -27,6 +27,7 @@ func rollBackBadImage(t *testing.T, c *labtest.Cluster) (labtest.Pool, osimage.P
 
 	spec := pausedPool(t, c, c.Nodes...)
 	spec.Rollout.Canary, spec.Rollout.OnFailure = &v1alpha1.Canary{Nodes: 1, SoakSeconds: 3}, v1alpha1.RollBack
+	spec.Rollout.HealthGate.ReadySeconds = new(briefly)
 	spec.Hooks.PostReboot = c.CreateHook(checksNamespace, "check", c.WorkloadImage(), "-fail-if=BOOTLACE_NEW_DIGEST="+bad.Digest)
 	pool := c.CreatePool("workers", spec)
 	for _, node := range c.Nodes {

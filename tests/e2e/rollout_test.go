@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"maps"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/tests/framework/fixtures/osimage"
@@ -25,6 +28,8 @@ func TestPoolRollsBackThenRebootsThenSoftReboots(t *testing.T) {
 	c := use(t, defaults)
 	newLogin(t, c)
 	c.RunWorkload("web", 3, 2)
+	runDriver(c)
+	runFailingDaemonSet(c)
 	watcher := c.KeepPromises(invariants.Rules{MaxUnavailable: 1})
 
 	t.Log("A bad image")
@@ -32,6 +37,7 @@ func TestPoolRollsBackThenRebootsThenSoftReboots(t *testing.T) {
 
 	t.Log("A good one, for two architectures")
 	_, others := splitNodes(c)
+	pair := runPair(c, others...)
 	slowDownShutdown(c, others[0])
 	c.Output(others[1], "systemctl", "restart", "dbus") // which leaves its logind running, but off the bus
 	before, recovered := observe(t, c), time.Now()
@@ -41,6 +47,8 @@ func TestPoolRollsBackThenRebootsThenSoftReboots(t *testing.T) {
 	pool.Refresh()
 	pool.AwaitDeployed(first.Digest)
 
+	assert.Equal(t, 1, pair.fewestReady(t, watcher), "the Ready pods of a pair with no budget")
+	pair.remove(t)
 	assert.Equal(t, []string{bad.Digest}, pool.Get(t).Status.RejectedDigests)
 	rebooted := observe(t, c)
 	assertOneUpdate(t, before, rebooted, first.Platforms[runtime.GOARCH])
@@ -52,6 +60,7 @@ func TestPoolRollsBackThenRebootsThenSoftReboots(t *testing.T) {
 	t.Log("Another, with soft reboots")
 	pool.Edit(func(pool *v1alpha1.BootcNodePool) {
 		pool.Spec = followingPool(t, c, c.Nodes...)
+		pool.Spec.Rollout.HealthGate.ReadySeconds = new(briefly)
 		pool.Spec.Disruption.RebootPolicy = v1alpha1.AllowSoftReboot
 	})
 	second := newImage(t, c, "")
@@ -69,7 +78,28 @@ func TestPoolRollsBackThenRebootsThenSoftReboots(t *testing.T) {
 	assert.EqualValues(t, 3, status.UpdatedCount)
 	labtest.RequireReason(t, status.Conditions, v1alpha1.ConditionDegraded, v1alpha1.ReasonHealthy)
 	assertNoNodeWasDegraded(t, watcher, recovered)
+	assertNoRebootUnderTheController(t, watcher)
 	awaitSilence(c)
+}
+
+// assertNoRebootUnderTheController asserts that its pod had always left a node by the time of the permit.
+func assertNoRebootUnderTheController(t *testing.T, watcher *invariants.Watcher) {
+	t.Helper()
+	controllers, permits := map[types.UID]string{}, map[string]bool{}
+	for _, change := range changesInOrder(t, watcher) {
+		switch object := change.Object.(type) {
+		case *corev1.Pod:
+			if delete(controllers, object.UID); !change.Deleted && object.Labels[v1alpha1.ComponentLabel] == v1alpha1.ComponentController {
+				controllers[object.UID] = object.Spec.NodeName
+			}
+		case *v1alpha1.BootcNode:
+			if permit := object.Spec.Permit; permit != nil && !permits[permit.ID+object.Name] {
+				permits[permit.ID+object.Name] = true
+				assert.NotContains(t, slices.Collect(maps.Values(controllers)), object.Name, "the controller's node got a permit")
+			}
+		}
+	}
+	assert.NotEmpty(t, permits)
 }
 
 // slowDownShutdown has the node's next shutdown stop D-Bus well before the daemon's container. That is no fault of the host's.
@@ -93,9 +123,9 @@ func assertNoNodeWasDegraded(t *testing.T, watcher *invariants.Watcher, since ti
 
 // observation is what the machines and the API server say, with no word from Bootlace.
 type observation struct {
-	hosts              map[string]hostObservation
-	evictions          int
-	controllerRestarts int32
+	hosts      map[string]hostObservation
+	evictions  int
+	controller types.UID
 }
 
 type hostObservation struct {
@@ -128,7 +158,7 @@ func observe(t *testing.T, c *labtest.Cluster) observation {
 		require.Len(t, pods, 1)
 		require.Equal(t, corev1.PodRunning, pods[0].Status.Phase)
 		require.True(t, pods[0].Status.ContainerStatuses[0].Ready)
-		seen.controllerRestarts = pods[0].Status.ContainerStatuses[0].RestartCount
+		seen.controller = pods[0].UID
 	})
 	return seen
 }
@@ -141,7 +171,7 @@ func assertOneUpdate(t *testing.T, before, after observation, digest string) {
 		assert.False(t, host.cordoned, "%s is cordoned", name)
 	}
 	assert.GreaterOrEqual(t, after.evictions-before.evictions, 3, "every replica was in the way of a reboot")
-	assert.Greater(t, after.controllerRestarts, before.controllerRestarts, "the controller went down with its node")
+	assert.NotEqual(t, before.controller, after.controller, "the controller's pod has moved")
 }
 
 func writes(t require.TestingT, c *labtest.Cluster) []lab.Write {

@@ -3,18 +3,17 @@
 package e2e
 
 import (
-	"context"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/tests/framework/fakebootc"
+	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/lab"
 	"bootlace/tests/framework/lab/labtest"
@@ -37,8 +36,11 @@ func (u *user) startRollout(budget int32, nodes ...*lab.Node) *rollout {
 	newLogin(u.t, u.Cluster)
 	for _, node := range nodes {
 		r.bootsBefore[node] = len(boots(u.t, node))
-		u.Cleanup(func(context.Context) { r.letThrough(node) })
-		require.NoError(u.t, u.Client.Create(u.Context(), r.blocker(node)))
+		u.Create(r.blocker(node))
+		u.Create(fixtures.DisruptionBudget(r.blocker(node), 1))
+	}
+	for _, node := range nodes {
+		awaitReadyPods(u.Cluster, r.blocker(node).Name, 1)
 	}
 	u.KeepPromises(invariants.Rules{MaxUnavailable: int(budget), CRDsChange: true})
 
@@ -50,18 +52,17 @@ func (u *user) startRollout(budget int32, nodes ...*lab.Node) *rollout {
 	return r
 }
 
-// blocker is a pod with no owner, which a drain waits for.
-func (r *rollout) blocker(node *lab.Node) *corev1.Pod {
-	return &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "blocker-" + node.Name},
-		Spec:       corev1.PodSpec{NodeName: node.Name, Containers: []corev1.Container{{Name: "idle", Image: r.WorkloadImage()}}},
-	}
+// blocker has one pod, on that node. Its disruption budget holds the drain up.
+func (r *rollout) blocker(node *lab.Node) *appsv1.Deployment {
+	blocker := r.Server("blocker-"+node.Name, 1)
+	blocker.Spec.Template.Spec.NodeSelector = map[string]string{corev1.LabelHostname: node.Name}
+	return blocker
 }
 
 func (r *rollout) letThrough(nodes ...*lab.Node) {
 	r.t.Helper()
 	for _, node := range nodes {
-		require.NoError(r.t, client.IgnoreNotFound(r.Client.Delete(r.Context(), r.blocker(node), client.GracePeriodSeconds(0))))
+		require.NoError(r.t, client.IgnoreNotFound(r.Client.Delete(r.Context(), fixtures.DisruptionBudget(r.blocker(node), 1))))
 	}
 }
 

@@ -56,6 +56,7 @@ func TestUpgradeInTheMiddleOfARollout(t *testing.T) {
 
 	u.awaitRunning(localRelease.Image, u.Nodes...)
 	assert.Equal(t, "yes", u.Pods(t, v1alpha1.ComponentController)[0].Labels["upgraded"])
+	assert.Equal(t, v1alpha1.HealthGatePods, r.pool.Get(t).Spec.Rollout.HealthGate.Mode, "a stored pool gets the new defaults")
 	rotateLogin(t, u.Cluster, r.nodes...)
 	r.finish()
 }

@@ -196,7 +196,7 @@ func TestADrainWaitsForThePodOfAnotherNodesHook(t *testing.T) {
 
 	second.setHold("false")
 	pool.awaitState(v1alpha1.ReasonRolloutInProgress, "draining: pod "+h.namespace+"/"+pod.Name+" runs a hook")
-	h.consistently("the hook runs on", func() bool { return isReady(h.pod(pod)) && second.reboots() == 0 })
+	h.consistently("the hook runs on", func() bool { return fixtures.PodIsReady(h.pod(pod)) && second.reboots() == 0 })
 
 	h.pass(job)
 	job, _ = h.awaitJob(postReboot)

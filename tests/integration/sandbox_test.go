@@ -89,7 +89,7 @@ func (f *fixture) awaitJobPod(job *batchv1.Job) *corev1.Pod {
 	f.t.Helper()
 	var pods []corev1.Pod
 	f.eventually("a pod of "+job.Name+" runs", func() bool {
-		pods = slices.DeleteFunc(f.jobPods(job), func(pod corev1.Pod) bool { return !isReady(&pod) })
+		pods = slices.DeleteFunc(f.jobPods(job), func(pod corev1.Pod) bool { return !fixtures.PodIsReady(&pod) })
 		return len(pods) == 1
 	})
 	return &pods[0]
@@ -107,14 +107,8 @@ func (n *node) appPod(app string) *corev1.Pod {
 
 func (n *node) awaitReadyPod(app string) (pod *corev1.Pod) {
 	n.f.t.Helper()
-	n.f.eventually(app+" is ready on "+n.Name, func() bool { pod = n.appPod(app); return pod != nil && isReady(pod) })
+	n.f.eventually(app+" is ready on "+n.Name, func() bool { pod = n.appPod(app); return pod != nil && fixtures.PodIsReady(pod) })
 	return pod
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
-		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
-	})
 }
 
 func (f *fixture) awaitUnschedulable(pod *corev1.Pod) {
@@ -151,13 +145,13 @@ func TestSandboxHonoursTaintsAndTolerations(t *testing.T) {
 		tolerating(corev1.Toleration{Key: "gpu", Value: "big", Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(2))}))
 	tolerant, brief := n.awaitReadyPod("tolerant"), n.awaitReadyPod("brief")
 	assert.Nil(t, n.appPod("late"))
-	assert.True(t, isReady(f.pod(early)), "NoSchedule leaves a running pod alone")
+	assert.True(t, fixtures.PodIsReady(f.pod(early)), "NoSchedule leaves a running pod alone")
 
 	tainted := time.Now()
 	n.taint(corev1.TaintEffectNoExecute)
 	f.eventually("the pods without a lasting toleration are gone", func() bool { return n.appPod("early") == nil && f.pod(brief) == nil })
 	assert.GreaterOrEqual(t, time.Since(tainted), 2*time.Second)
-	assert.True(t, isReady(f.pod(tolerant)))
+	assert.True(t, fixtures.PodIsReady(f.pod(tolerant)))
 }
 
 func TestSandboxTakesACordonAndNotReadyForTaints(t *testing.T) {
@@ -179,7 +173,7 @@ func TestSandboxTakesACordonAndNotReadyForTaints(t *testing.T) {
 	n.setReady(false)
 	f.eventually("the pod that tolerates it for no time is gone", func() bool { return f.pod(hasty) == nil })
 	f.awaitUnschedulable(f.createPod("late"))
-	assert.True(t, isReady(f.pod(plain)) && isReady(f.pod(agent)))
+	assert.True(t, fixtures.PodIsReady(f.pod(plain)) && fixtures.PodIsReady(f.pod(agent)))
 }
 
 func TestSandboxRunsJobs(t *testing.T) {
@@ -233,7 +227,7 @@ func TestSandboxRestartsDaemonSetAndStaticPodsAtAReboot(t *testing.T) {
 			for _, before := range []*corev1.Pod{mirror, agent} {
 				f.eventually(before.Name+" is back", func() bool {
 					pod := f.pod(before)
-					return isReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1
+					return fixtures.PodIsReady(pod) && pod.Status.ContainerStatuses[0].RestartCount == 1
 				})
 				assert.Equal(t, []string{"0 restarts, ready", "1 restarts, not ready", "1 restarts, ready"}, f.reportsSince(before), before.Name)
 				started := f.pod(before).Status.ContainerStatuses[0].State.Running.StartedAt
@@ -242,7 +236,7 @@ func TestSandboxRestartsDaemonSetAndStaticPodsAtAReboot(t *testing.T) {
 			}
 			assert.Equal(t, machine, n.object().Status.NodeInfo.MachineID)
 			f.eventually("the driver crashes on the new image", func() bool { return f.pod(driver).Status.ContainerStatuses[0].State.Waiting != nil })
-			assert.False(t, isReady(f.pod(driver)))
+			assert.False(t, fixtures.PodIsReady(f.pod(driver)))
 
 			f.remove(mirror)
 			again := n.awaitReadyPod("etcd")
@@ -257,7 +251,7 @@ func (f *fixture) reportsSince(first *corev1.Pod) (reports []string) {
 	for _, change := range f.history().Changes {
 		pod, isPod := change.Object.(*corev1.Pod)
 		if isPod && pod.UID == first.UID && (reports != nil || pod.ResourceVersion == first.ResourceVersion) {
-			readiness := map[bool]string{true: "ready", false: "not ready"}[isReady(pod)]
+			readiness := map[bool]string{true: "ready", false: "not ready"}[fixtures.PodIsReady(pod)]
 			reports = append(reports, fmt.Sprintf("%d restarts, %s", pod.Status.ContainerStatuses[0].RestartCount, readiness))
 		}
 	}

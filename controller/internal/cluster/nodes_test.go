@@ -51,6 +51,31 @@ func TestEachNodePatchIsConflictCheckedAndKeepsOthersAnnotations(t *testing.T) {
 	assert.Equal(t, original.Spec, final.Spec)
 }
 
+func TestACachedNodeKeepsWhatThePlannerReads(t *testing.T) {
+	ready := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, Message: "node is shutting down"}
+	noNetwork := corev1.NodeCondition{Type: corev1.NodeNetworkUnavailable, Status: corev1.ConditionTrue}
+	want := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "n1", Labels: map[string]string{"role": ""}, DeletionTimestamp: new(metav1.Now())},
+		Spec:       corev1.NodeSpec{Unschedulable: true, Taints: []corev1.Taint{{Key: "ToBeDeletedByClusterAutoscaler"}}},
+		Status: corev1.NodeStatus{
+			Conditions: []corev1.NodeCondition{ready, noNetwork},
+			NodeInfo:   corev1.NodeSystemInfo{MachineID: "machine", BootID: "boot", KubeletVersion: "v1.34.3", Architecture: "arm64"},
+		},
+	}
+	node := want.DeepCopy()
+	node.Status.NodeInfo.OSImage, node.Status.Conditions[1].Message = "Example Linux", "no route"
+	node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionTrue})
+	strings := &new(Store).strings
+
+	trimmed := strings.trimNode(node)
+	assert.Equal(t, want.Spec, trimmed.Spec)
+	assert.Equal(t, want.Status, trimmed.Status)
+	assert.Equal(t, want.DeletionTimestamp, trimmed.DeletionTimestamp)
+
+	node.Status.Conditions[1].Status = corev1.ConditionFalse
+	assert.Equal(t, []corev1.NodeCondition{ready}, strings.trimNode(node).Status.Conditions, "a network that is up costs no memory")
+}
+
 func TestAMissingNodeIsNoError(t *testing.T) {
 	store := &Store{core: server.Tenant(t, "secrets", "unused").Admin.CoreV1()}
 	node, err := store.GetNode(t.Context(), "missing")

@@ -51,6 +51,8 @@ func (r *run) populate(ctx context.Context) (err error) {
 	r.pool.Spec.NodeSelector.MatchLabels = map[string]string{workerLabel: ""}
 	r.pool.Spec.PullSecretRef = &v1alpha1.SecretReference{Namespace: login.Namespace, Name: login.Name}
 	r.pool.Spec.Rollout.MaxUnavailable = new(intstr.FromString(fmt.Sprint(budgetPercent, "%")))
+	// The gate looks at each node's pods, but a wait would measure nothing.
+	r.pool.Spec.Rollout.HealthGate.ReadySeconds = new(int32(0))
 
 	if err := forEach(ctx, r.Nodes, 32, r.addNode); err != nil {
 		return err

@@ -46,6 +46,7 @@ func TestALabNodesLife(t *testing.T) {
 		{"bootc standin init", 1, "already installed"},
 		{"bootc standin boot", 0, ""},
 		{"bootc standin may-start-kubelet", 0, ""},
+		{"bootc standin defect", 0, "\n"},
 		{"/usr/bin/bootc --version", 0, "bootc 1.11.0"},
 		{"/usr/bin/ostree admin status", 0, "* default"},
 		{"bootc standin fault --fails-to-boot", 0, ""},

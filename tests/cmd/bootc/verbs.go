@@ -34,6 +34,13 @@ func labVerbs(host fakebootc.Host) *cobra.Command {
 		verb("finalize", "Finalize the staged deployment, at shutdown", func(c *cobra.Command) error { return host.Shutdown(c.Context()) }),
 		verb("boot", "Record a boot, before any service; fail if it is to hang", func(c *cobra.Command) error { return boot(c, host) }),
 		verb("may-start-kubelet", "Fail if this boot's kubelet is not to start", func(*cobra.Command) error { return mayStartKubelet(host) }),
+		verb("defect", "Print the booted image's defect, if it has one", func(c *cobra.Command) error {
+			state, err := host.State()
+			if err == nil {
+				_, err = fmt.Fprintln(c.OutOrStdout(), state.Booted().Defect)
+			}
+			return err
+		}),
 		verb("journal", "Print the boots so far, as JSON", func(c *cobra.Command) error {
 			journal, err := host.Journal()
 			if err != nil {

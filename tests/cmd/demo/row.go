@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -10,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -25,6 +25,10 @@ type row struct {
 func (s *story) readRow(ctx context.Context) (row, error) {
 	var r row
 	api := s.cluster.Client
+	var drivers corev1.PodList
+	if err := api.List(ctx, &drivers, client.MatchingLabels{"app": driverName}); err != nil {
+		return row{}, err
+	}
 	for i, worker := range s.cluster.Nodes() {
 		var node corev1.Node
 		var bootcNode v1alpha1.BootcNode
@@ -35,7 +39,7 @@ func (s *story) readRow(ctx context.Context) (row, error) {
 		if err := api.Get(ctx, key, &bootcNode); client.IgnoreNotFound(err) != nil {
 			return row{}, err
 		}
-		r.nodes[i] = describe(&node, &bootcNode)
+		r.nodes[i] = describe(&node, &bootcNode, crashesOn(worker.Name, drivers.Items))
 	}
 	var budget policyv1.PodDisruptionBudget
 	err := api.Get(ctx, client.ObjectKey{Namespace: sandbox.TeamNamespace, Name: "web"}, &budget)
@@ -43,7 +47,13 @@ func (s *story) readRow(ctx context.Context) (row, error) {
 	return r, err
 }
 
-func describe(node *corev1.Node, bootcNode *v1alpha1.BootcNode) string {
+func crashesOn(node string, pods []corev1.Pod) bool {
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return pod.Spec.NodeName == node && len(pod.Status.ContainerStatuses) > 0 && pod.Status.ContainerStatuses[0].State.Waiting != nil
+	})
+}
+
+func describe(node *corev1.Node, bootcNode *v1alpha1.BootcNode, driverCrashes bool) string {
 	status := bootcNode.Status
 	idle := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionIdle)
 	switch {
@@ -51,8 +61,8 @@ func describe(node *corev1.Node, bootcNode *v1alpha1.BootcNode) string {
 		return "-"
 	case node.Spec.Unschedulable && bootcNode.Spec.UseRollback:
 		return "rolling back"
-	case !fixtures.IsReady(node) && !node.Spec.Unschedulable:
-		return "runs " + status.Booted.Version + ", NotReady"
+	case driverCrashes:
+		return status.Booted.Version + ", driver crashes"
 	case node.Spec.Unschedulable && bootcNode.Spec.Permit != nil:
 		return rebooting
 	case node.Spec.Unschedulable:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -22,6 +23,11 @@ const (
 	poolName     = "workers"
 	pollInterval = 100 * time.Millisecond
 	timeout      = 3 * time.Minute
+
+	// shortGate ends the pool's manifest.
+	shortGate = `  rollout:
+    healthGate: {readySeconds: 2, timeoutSeconds: 10}   # for the demo; the defaults are 30 and 600
+`
 )
 
 // story is the demo's steps. All that they show is read from the cluster.
@@ -37,7 +43,7 @@ type story struct {
 func (s *story) tell(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for _, step := range []func(context.Context) error{s.install, s.applyPool, s.allowNamespace, s.followRollout, s.sumUp, s.pushBadImage} {
+	for _, step := range []func(context.Context) error{s.runDriver, s.install, s.applyPool, s.allowNamespace, s.followRollout, s.sumUp, s.pushBadImage} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -46,7 +52,7 @@ func (s *story) tell(ctx context.Context) error {
 }
 
 func (s *story) install(ctx context.Context) (err error) {
-	s.say("\nThree nodes run OS 1.0, and a web service of three pods, of which two must stay up.")
+	s.say("\nThree nodes run OS 1.0, a storage driver, and a web service of three pods, of which two must stay up.")
 	s.say("OS 2.0 is in a registry behind a password and a private CA.")
 
 	s.heading("Install Bootlace")
@@ -66,7 +72,11 @@ func (s *story) install(ctx context.Context) (err error) {
 func (s *story) applyPool(ctx context.Context) error {
 	s.heading("Write a pool, whose pull secret is in a namespace that Bootlace may not read")
 	s.command("kubectl apply -f - <<EOF")
-	s.say("%sEOF", s.cluster.PoolManifest())
+	manifest := s.cluster.PoolManifest() + shortGate
+	s.say("%sEOF", manifest)
+	if err := os.WriteFile(s.cluster.PoolFile, []byte(manifest), 0o644); err != nil {
+		return err
+	}
 	if output, err := s.cluster.Kubectl(ctx, "apply", "-f", s.cluster.PoolFile); err != nil {
 		return fmt.Errorf("kubectl apply: %w: %s", err, output)
 	}

@@ -17,11 +17,15 @@ import (
 func main() {
 	var job hook
 	address := flag.String("listen", "", "address to serve HTTP on, such as :8080")
+	required := flag.String("require", "", "fail at once unless this file exists")
 	isHook := flag.Bool("hook", false, "print the BOOTLACE_ variables, and end")
 	flag.StringVar(&job.url, "fetch", "", "as a hook, fail unless this URL answers 200")
 	flag.StringVar(&job.failIf, "fail-if", "", "as a hook, fail if the environment has this NAME=VALUE")
 	flag.DurationVar(&job.wait, "wait", 0, "as a hook, take this long")
 	flag.Parse()
+	if _, err := os.Stat(*required); *required != "" && err != nil {
+		log.Fatal(err)
+	}
 
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	if *isHook {

@@ -85,3 +85,12 @@ func (l *Lab) PushOS(ctx context.Context, tag string, specs ...osimage.Spec) (os
 	}
 	return osimage.PushIndex(ctx, l.OSImage(tag), specs, options...)
 }
+
+// PushPublicOS is PushOS for an image that needs no password. It also returns the tag's full name.
+func (l *Lab) PushPublicOS(ctx context.Context, tag string, spec osimage.Spec) (name string, _ osimage.Pushed, _ error) {
+	options, done := l.PublicRegistry.publish(ctx)
+	defer done()
+	name = l.PublicRegistry.Name("acme/os:" + tag)
+	pushed, err := osimage.Push(ctx, name, spec, options...)
+	return name, pushed, err
+}

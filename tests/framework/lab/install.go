@@ -31,7 +31,7 @@ var (
 	trustedCA = chart.TrustedCA{ConfigMap: "registry-ca", Key: "ca.crt"}
 )
 
-// Complete adds the image of this source tree and OSRegistry's CA to the values, and makes the namespaces that they list.
+// Complete adds the image of this source tree and the CAs of OS images to the values, and makes the namespaces that they list.
 func (l *Lab) Complete(ctx context.Context, values *chart.Values) (err error) {
 	fmt.Fprintln(l.progress, "Building the image")
 	if values.Image, err = l.PushBootlace(ctx, l.PublicRegistry); err != nil {
@@ -65,11 +65,11 @@ func (l *Lab) Apply(ctx context.Context, values chart.Values) error {
 	return err
 }
 
-// PutTrustedCA writes OSRegistry's present CA to the ConfigMap that Complete names.
+// PutTrustedCA writes the present CAs of OSRegistry and PublicRegistry to the ConfigMap that Complete names.
 func (l *Lab) PutTrustedCA(ctx context.Context) error {
 	return l.Put(ctx, &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: trustedCA.ConfigMap},
-		Data:       map[string]string{trustedCA.Key: string(l.OSRegistry.CA.CertPEM)},
+		Data:       map[string]string{trustedCA.Key: string(l.OSRegistry.CA.CertPEM) + string(l.PublicRegistry.CA.CertPEM)},
 	})
 }
 

@@ -38,6 +38,7 @@ type nodeFacts struct {
 // enabledUnits maps each unit to the target that wants it.
 var enabledUnits = map[string]string{
 	"kubelet.service":                 "multi-user.target",
+	"image-contents.service":          "multi-user.target",
 	"bootc-standin.service":           "sysinit.target",
 	"bootc-fetch-apply-updates.timer": "timers.target",
 }

@@ -5,6 +5,7 @@ package labtest
 import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -15,18 +16,24 @@ import (
 	"bootlace/tests/framework/lab"
 )
 
-// RunWorkload runs a Deployment under a PodDisruptionBudget, spread over the
-// nodes, until the test ends. It returns once all its pods are ready.
-func (c *Cluster) RunWorkload(name string, replicas, minAvailable int32) {
-	c.t.Helper()
+// Server returns a Deployment whose pods are Ready once they answer on the pod network.
+func (c *Cluster) Server(name string, replicas int32) *appsv1.Deployment {
 	deployment := fixtures.Workload(metav1.NamespaceDefault, name, replicas, nil)
-	pod := &deployment.Spec.Template.Spec
-	server := &pod.Containers[0]
+	server := &deployment.Spec.Template.Spec.Containers[0]
 	server.Image, server.Args = c.WorkloadImage(), []string{"-listen=:8080"}
 	server.ReadinessProbe = &corev1.Probe{
 		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Port: intstr.FromInt32(8080)}},
 		PeriodSeconds: 1, TimeoutSeconds: 10,
 	}
+	return deployment
+}
+
+// RunWorkload runs a Deployment under a PodDisruptionBudget, spread over the
+// nodes, until the test ends. It returns once all its pods are ready.
+func (c *Cluster) RunWorkload(name string, replicas, minAvailable int32) {
+	c.t.Helper()
+	deployment := c.Server(name, replicas)
+	pod := &deployment.Spec.Template.Spec
 	pod.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
 		MaxSkew: 1, TopologyKey: corev1.LabelHostname, LabelSelector: deployment.Spec.Selector.DeepCopy(),
 		WhenUnsatisfiable: corev1.DoNotSchedule, NodeTaintsPolicy: new(corev1.NodeInclusionPolicyHonor),
