@@ -23,7 +23,7 @@ import (
 // tryPool shows a pool's spec to the API server, which stores nothing, and returns what it would have stored.
 func (f *fixture) tryPool(spec string) (v1alpha1.BootcNodePool, error) {
 	f.t.Helper()
-	document := fmt.Sprintf("apiVersion: %s\nkind: BootcNodePool\nmetadata: {name: %s}\nspec: {%s}", v1alpha1.GroupVersion, f.name, spec)
+	document := poolManifest(f.name, "{"+spec+"}")
 	var object unstructured.Unstructured
 	require.NoError(f.t, yaml.Unmarshal([]byte(document), &object))
 	var stored v1alpha1.BootcNodePool
@@ -136,8 +136,9 @@ func TestAPoolFromBeforeTheHealthGateGetsItAndKeepsItsOwnSettings(t *testing.T) 
 	f.rules.MaxUnavailable = 2
 	release := f.holdShutdowns()
 	image := f.push("2.0")
-	pool := f.applyPool(f.name+"-old", f.saveFile(fmt.Sprintf("apiVersion: %s\nkind: BootcNodePool\nmetadata: {name: %s-old}\nspec: "+specBeforeTheHealthGate,
-		v1alpha1.GroupVersion, f.name, fixtureLabel, f.name, f.repository.Name+":stable", f.secret.Namespace, f.secret.Name)))
+	name := f.name + "-old"
+	stored := fmt.Sprintf(specBeforeTheHealthGate, fixtureLabel, f.name, f.repository.Name+":stable", f.secret.Namespace, f.secret.Name)
+	pool := f.applyPool(name, f.saveFile(poolManifest(name, stored)))
 
 	spec := pool.object().Spec
 	assert.Equal(t, v1alpha1.KubeletRestartRolling, spec.GlobalPullSecret.KubeletRestart)

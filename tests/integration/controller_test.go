@@ -15,8 +15,6 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
 	"bootlace/tests/framework/apiserver"
-	"bootlace/tests/framework/fakebootc"
-	"bootlace/tests/framework/fakenode"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -176,6 +174,6 @@ func TestALedgerThatAnotherHasChangedIsReadAgainBeforeAnyWrite(t *testing.T) {
 	require.NoError(t, f.Client.Update(f.ctx, ledger))
 
 	// Adopting a node that needs no update writes no ledger by itself.
-	f.addHost(fakenode.Config{Setup: fakebootc.Setup{Initial: fakebootc.Deployment{Image: image.Reference, Digest: image.Digest, Version: "2.0"}}})
+	f.addHost(runningImage(image, "2.0"))
 	f.eventually("the other's slot is seen, and freed", func() bool { return !strings.Contains(f.ledger(), "long-gone") })
 }

@@ -56,7 +56,9 @@ func TestAMachineThatIsReinstalledAfterItsPermitStartsClean(t *testing.T) {
 
 func TestAPoolThatIsMadeAgainAlsoRollsBackTheEarlierOnesCanary(t *testing.T) {
 	f := newFixture(t)
-	earlier, later, untouched := f.addNode(), f.addNode(), f.addNode()
+	// The new pool cannot tell how old a host's rollback deployment is, so it downloads that image again.
+	installed := runningImage(f.push(oldVersion), oldVersion)
+	earlier, later, untouched := f.addHost(installed), f.addHost(installed), f.addHost(installed)
 	f.push("2.0")
 	pool := f.createPool(rollingBack, oneCanary(3600))
 	pool.awaitState(v1alpha1.ReasonSoaking, earlier.Name)

@@ -205,6 +205,24 @@ func TestADrainWaitsForThePodOfAnotherNodesHook(t *testing.T) {
 	assert.Equal(t, 2, h.jobsMade())
 }
 
+func TestAMissingCronJobIsFoundBeforeTheFirstDrain(t *testing.T) {
+	h := newHookedFixture(t)
+	h.addNode()
+	image := h.push("2.0")
+	pool := h.createPool(hookAt(postReboot, h.namespace, "check"), rollingBack)
+	missing := "CronJob " + h.namespace + "/check does not exist"
+
+	pool.awaitHealth(v1alpha1.ReasonHookError, missing)
+	h.awaitExplained("doctor", 1, missing)
+	stdout, stderr, exit := h.plugin("plan", "-f", h.saveFile(pool.manifest()))
+	assert.Equal(t, 1, exit)
+	assert.Contains(t, unwrapped(stdout+stderr), missing)
+	pool.holdsThroughPasses("the node serves", h.undisturbed)
+
+	require.NoError(t, h.Client.Create(h.ctx, fixtures.Hook(h.namespace, "check", "registry.example/hook")))
+	pool.awaitDeployed(image)
+}
+
 func TestAHookThatCannotRunSaysWhyAndDisturbsNothing(t *testing.T) {
 	h := newHookedFixture(t)
 	h.addNode()
@@ -222,7 +240,7 @@ func TestAHookThatCannotRunSaysWhyAndDisturbsNothing(t *testing.T) {
 	pool.awaitHealth(v1alpha1.ReasonHookError, "elsewhere", h.namespace)
 
 	pool.set(hookAt(preDrain, h.namespace, "missing"))
-	failsWith("missing does not exist")
+	pool.awaitHealth(v1alpha1.ReasonHookError, "missing does not exist")
 
 	// Someone else's ConfigMap keeps the Job suspended, where only our own deadline can end it.
 	theirs := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: h.namespace, Name: cabundle.ConfigMapName}, Data: map[string]string{"whose": "theirs"}}

@@ -18,6 +18,7 @@ import (
 	"bootlace/tests/framework/fakebootc"
 	"bootlace/tests/framework/fakenode"
 	"bootlace/tests/framework/fixtures"
+	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/sandbox"
 )
@@ -44,6 +45,11 @@ func (f *fixture) install(config sandbox.NodeConfig) *sandbox.Node {
 	added, err := f.AddNode(f.ctx, config)
 	require.NoError(f.t, err)
 	return added
+}
+
+// runningImage is a host that was installed from an image in the registry.
+func runningImage(image osimage.Pushed, version string) fakenode.Config {
+	return fakenode.Config{Setup: fakebootc.Setup{Initial: fakebootc.Deployment{Image: image.Reference, Digest: image.Digest, Version: version}}}
 }
 
 // addNode adds a sound node that runs oldVersion.

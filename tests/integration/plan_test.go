@@ -58,9 +58,13 @@ spec:
 
 	printed := f.mustRunPlugin("plan", "-f", file)
 	assert.Contains(t, printed, "its digest is unknown")
-	assert.Regexp(t, `Blocked +`+nodes[2].Name+`: pod\s+\S+/`+pod.Name, printed)
+	assert.Contains(t, unwrapped(printed), "Stuck "+nodes[2].Name+": its drain could not end: pod default/"+pod.Name)
 	require.False(t, workers.exists())
 	require.Nil(t, f.pod(pod).DeletionTimestamp)
+
+	f.remove(pod)
+	f.eventually("the pod is gone", func() bool { return f.pod(pod) == nil })
+	printed = f.mustRunPlugin("plan", "-f", file)
 	var planned []string
 	for _, turn := range plannedTurn.FindAllStringSubmatch(printed, -1) {
 		planned = append(planned, turn[1])
@@ -68,7 +72,6 @@ spec:
 	require.Len(t, planned, len(nodes), printed)
 	require.False(t, slices.IsSorted(planned))
 
-	f.remove(pod)
 	f.applyPool(workers.name, file).awaitDeployed(image)
 	f.requireOneRebootEach("2.0")
 	var rebooted []string

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -90,6 +91,17 @@ func (p *pool) object() *v1alpha1.BootcNodePool {
 	}
 	require.LessOrEqual(p.f.t, len(holding), 1, "conditions %v are true at once", holding)
 	return object
+}
+
+// manifest returns the pool as a user's file would have it.
+func (p *pool) manifest() string {
+	spec, err := json.Marshal(p.object().Spec)
+	require.NoError(p.f.t, err)
+	return poolManifest(p.name, string(spec))
+}
+
+func poolManifest(name, spec string) string {
+	return fmt.Sprintf("apiVersion: %s\nkind: BootcNodePool\nmetadata: {name: %s}\nspec: %s", v1alpha1.GroupVersion, name, spec)
 }
 
 func (p *pool) status() v1alpha1.BootcNodePoolStatus { return p.object().Status }

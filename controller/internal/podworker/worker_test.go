@@ -49,7 +49,7 @@ type rig struct {
 
 func start(t *testing.T, answer func(ctx context.Context, node string) error) *rig {
 	r := &rig{reader: &reader{answer: answer, lists: map[string]int{}}}
-	r.Worker = New(nil, "", func() { r.changes.Add(1) })
+	r.Worker = New(nil, "", time.Now, func() { r.changes.Add(1) })
 	r.runner.Reader = r.reader
 	go func() { assert.NoError(t, r.Start(t.Context())) }()
 	return r

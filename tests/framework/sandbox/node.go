@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -61,7 +62,7 @@ func (c *Cluster) AddNode(ctx context.Context, config NodeConfig) (*Node, error)
 	}
 	node.kubelet = k
 	machine := config.Host
-	machine.Root, machine.Puller, machine.OnUp, machine.OnDown = filepath.Join(dir, "root"), fakebootc.RegistryPuller{}, k.hostUp, k.hostDown
+	machine.Root, machine.Puller, machine.OnUp, machine.OnDown = filepath.Join(dir, "root"), puller{}, k.hostUp, k.hostDown
 	machine.OnKubeletRestart = func(fakenode.KubeletStart) { k.wake.Notify() }
 	err := os.MkdirAll(machine.Root, 0o755)
 	if err == nil {
@@ -96,6 +97,16 @@ func (c *Cluster) RemoveNode(ctx context.Context, node *Node) error {
 		client.IgnoreNotFound(c.Client.Delete(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}})),
 		os.RemoveAll(c.nodeDir(node.Name)),
 	)
+}
+
+// puller does not look up the registry of the image with which hosts are installed, since its name is made up.
+type puller struct{ fakebootc.RegistryPuller }
+
+func (p puller) Pull(ctx context.Context, request fakebootc.PullRequest) (fakebootc.Image, error) {
+	if registry, _, _ := strings.Cut(fakebootc.InitialImage, "/"); strings.HasPrefix(request.Reference, registry+"/") {
+		return fakebootc.Image{}, fmt.Errorf("pinging container registry %s: no such host", registry)
+	}
+	return p.RegistryPuller.Pull(ctx, request)
 }
 
 func randomID(bytes int) string {
