@@ -46,8 +46,12 @@ func (n *node) stillReady(ready Readiness) bool {
 }
 
 // canarySpec is one node with no soak, unless the pool says otherwise.
-func (p *pool) canarySpec() v1alpha1.Canary {
-	return *cmp.Or(p.spec.Rollout.Canary, &v1alpha1.Canary{Nodes: 1})
+func (p *pool) canarySpec() (spec v1alpha1.Canary) {
+	if p.spec.Rollout.Canary != nil {
+		spec = *p.spec.Rollout.Canary
+	}
+	spec.Nodes = max(cmp.Or(spec.Nodes, 1), 0) // NoCanary is negative.
+	return spec
 }
 
 // provesTarget reports whether canaries have yet to clear the pool's target.

@@ -126,7 +126,7 @@ func TestTheBudgetHoldsAndThePoolConverges(t *testing.T) {
 			spec.Rollout.MaxUnavailable = new(intstr.FromInt(budget))
 			spec.Rollout.OnFailure = rapid.SampledFrom([]v1alpha1.FailurePolicy{v1alpha1.Halt, v1alpha1.RollBack}).Draw(t, "onFailure")
 			spec.Rollout.MaxFailures = rapid.Int32Range(1, 2).Draw(t, "maxFailures")
-			spec.Rollout.Canary = rapid.SampledFrom([]*v1alpha1.Canary{nil, {}, {Nodes: 1, SoakSeconds: 60}}).Draw(t, "canary")
+			spec.Rollout.Canary = rapid.SampledFrom([]*v1alpha1.Canary{nil, noCanary, {Nodes: 1, SoakSeconds: 60}}).Draw(t, "canary")
 			if rapid.Bool().Draw(t, "hooks") {
 				spec.Hooks = v1alpha1.HooksSpec{PreDrain: hooks("ask"), PostReboot: hooks("check")}
 			}
@@ -172,7 +172,7 @@ func TestTheBudgetHoldsAndThePoolConverges(t *testing.T) {
 
 func TestFiftyNodesAtOnceStayWithinTheBudgetThroughAChangeOfLeader(t *testing.T) {
 	w := newWorld(t, 50, func(spec *v1alpha1.BootcNodePoolSpec) {
-		spec.Rollout.Paused, spec.Rollout.MaxUnavailable, spec.Rollout.Canary = true, new(intstr.FromInt32(5)), &v1alpha1.Canary{}
+		spec.Rollout.Paused, spec.Rollout.MaxUnavailable, spec.Rollout.Canary = true, new(intstr.FromInt32(5)), noCanary
 	})
 	w.finishDownloads(slices.Sorted(maps.Keys(w.nodes))...)
 	w.rollout().Paused = false

@@ -14,7 +14,7 @@ import (
 
 func (w *world) rollout() *v1alpha1.RolloutSpec { return &w.pool().Object.Spec.Rollout }
 
-var noCanary = &v1alpha1.Canary{Nodes: 0}
+var noCanary = &v1alpha1.Canary{Nodes: v1alpha1.NoCanary}
 
 // update takes a node that is draining through its reboot into the digest.
 func (w *world) update(name, digest string) {

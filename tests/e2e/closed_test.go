@@ -79,7 +79,7 @@ func (n *closedNetwork) enforce(t *testing.T, namespace, level string) {
 func (n *closedNetwork) hookedPool(refused string, budget int, nodes ...*lab.Node) labtest.Pool {
 	n.watcher = n.KeepPromises(invariants.Rules{MaxUnavailable: budget})
 	spec := pausedPool(n.t, n.Cluster, nodes...)
-	spec.Rollout.MaxUnavailable, spec.Rollout.Canary = new(intstr.FromInt(budget)), &v1alpha1.Canary{}
+	spec.Rollout.MaxUnavailable, spec.Rollout.Canary = new(intstr.FromInt(budget)), &v1alpha1.Canary{Nodes: v1alpha1.NoCanary}
 	fetch := "-fetch=https://" + n.HookHost() + "/"
 	spec.Hooks.PreDrain = n.CreateHook(n.hookNamespace, "before", n.hookImage, fetch, "-fail-if=BOOTLACE_NEW_DIGEST="+refused)
 	spec.Hooks.PostReboot = n.CreateHook(n.hookNamespace, "after", n.hookImage, fetch)

@@ -115,8 +115,14 @@ func TestAZeroThatDiffersFromItsDefaultOutlivesAnUpdateFromGo(t *testing.T) {
 	pool := newFixture(t).createPool(withoutImage, noCanary, podsReadyFor(0))
 	pool.set(paused)
 	rollout := pool.object().Spec.Rollout
-	assert.Zero(t, rollout.Canary.Nodes)
+	assert.Equal(t, v1alpha1.NoCanary, rollout.Canary.Nodes)
+	assert.Contains(t, pool.manifest(), `"canary":{"nodes":0}`)
 	assert.Zero(t, *rollout.HealthGate.ReadySeconds)
+}
+
+func TestACanaryFromGoThatNamesNoNumberIsOneNode(t *testing.T) {
+	pool := newFixture(t).createPool(withoutImage, func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Canary = &v1alpha1.Canary{} })
+	assert.EqualValues(t, 1, pool.object().Spec.Rollout.Canary.Nodes)
 }
 
 // specBeforeTheHealthGate is a pool's spec with all the defaults that commit ebe7c9f stored.

@@ -35,7 +35,9 @@ func softReboots(spec *v1alpha1.BootcNodePoolSpec) {
 	spec.Disruption.RebootPolicy = v1alpha1.AllowSoftReboot
 }
 
-func noCanary(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Canary = &v1alpha1.Canary{} }
+func noCanary(spec *v1alpha1.BootcNodePoolSpec) {
+	spec.Rollout.Canary = &v1alpha1.Canary{Nodes: v1alpha1.NoCanary}
+}
 
 func podsReadyFor(seconds int32) setting {
 	return func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.HealthGate.ReadySeconds = &seconds }

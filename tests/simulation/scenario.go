@@ -104,7 +104,7 @@ func (w *world) drawBudget() *intstr.IntOrString {
 }
 
 func (w *world) drawCanary() *v1alpha1.Canary {
-	return pick(w, nil, &v1alpha1.Canary{Nodes: 0}, &v1alpha1.Canary{Nodes: 1, SoakSeconds: 60})
+	return pick(w, nil, &v1alpha1.Canary{Nodes: v1alpha1.NoCanary}, &v1alpha1.Canary{Nodes: 1, SoakSeconds: 60})
 }
 
 // drawImageSpec names the image by its digest, or by a tag that it pushes.

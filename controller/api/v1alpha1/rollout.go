@@ -104,22 +104,6 @@ type RolloutSpec struct {
 	Freezes []Freeze `json:"freezes,omitempty"`
 }
 
-// Canary makes a few nodes try a new image first.
-// +kubebuilder:validation:XValidation:rule="self.nodes > 0 || !has(self.soakSeconds) || self.soakSeconds == 0",message="soakSeconds needs a canary, and nodes: 0 means none"
-type Canary struct {
-	// How many nodes; 0 for none.
-	// +kubebuilder:default=1
-	// +kubebuilder:validation:Minimum=0
-	// +kubebuilder:validation:Maximum=100
-	// +optional
-	Nodes int32 `json:"nodes,omitempty"`
-
-	// How long each must stay Ready, in service, on the new image.
-	// +kubebuilder:validation:Minimum=0
-	// +optional
-	SoakSeconds int32 `json:"soakSeconds,omitempty"`
-}
-
 // FailurePolicy says what happens when a rollout has failed.
 // +kubebuilder:validation:Enum=Halt;RollBack
 type FailurePolicy string
