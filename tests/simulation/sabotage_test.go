@@ -3,6 +3,7 @@ package simulation_test
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,24 +11,40 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"bootlace/tests/framework/invariants"
 )
 
 var sabotage = flag.Bool("sabotage", false, "break promises in the product's source, and require the quick set to notice")
+
+// sabotages each replace one sound piece of the planner with a broken one.
+var sabotages = []struct {
+	fault               string
+	shows               invariants.Kind
+	file, sound, broken string
+}{
+	{"one slot too many", invariants.OutageIgnored, "capacity.go", "|| c.nodes > 0 ||", "|| c.nodes >= 0 ||"},
+	{"a permit after a blocked drain", invariants.PermitBeforeDrain, "stage_drain.go", "case report.Drain.Remaining == 0 &&", "case report.Drain.Blocked, report.Drain.Remaining == 0 &&"},
+	{"another's cordon is lifted", invariants.NotRestored, "marks/marks.go", "if marked && !slot.WasCordoned {", "if marked {"},
+	{"no health gate", invariants.NotBack, "health.go", "return p.spec.Rollout.HealthGate.Mode != v1alpha1.HealthGateNodeReady", "return false"},
+	{"only a node that is not Ready uses budget", invariants.OutageIgnored, "outage.go", `n.outage() != "" && !n.held()`, "!n.ready() && !n.held()"},
+	{"static pods do not count toward quorum", invariants.QuorumRisked, "controlplane.go", `fault, fault != ""`, "fault, false"},
+	{"a stuck drain raises no alarm", invariants.EndlessDrain, "stage_drain.go", "if n.pass.reached(last.Add(stallTimeout)) {", "if false {"},
+	{"a drain starts that cannot end", invariants.EndlessDrain, "gates.go", "WaitUndrainable, drains,", "WaitUndrainable, 0,"},
+	{"a Node that vanishes condemns the image", invariants.UnjustRejection, "causes.go", "{Vanished, CountsToHalt,", "{Vanished, BlamesImage,"},
+}
 
 func TestSabotageIsCaught(t *testing.T) {
 	if !*sabotage {
 		t.Skip("each case builds the product anew; give -sabotage")
 	}
-	for _, test := range []struct{ promise, fault, file, sound, broken string }{
-		{"P1", "one slot too many", "../../controller/plan/capacity.go", "n.pool.capacity.nodes <= 0", "n.pool.capacity.nodes < 0"},
-		{"P2", "a permit after a blocked drain", "../../controller/plan/stage_drain.go", "case n.Drain.Done:", "case n.Drain.Done, n.Drain.Blocked:"},
-		{"P5", "another's cordon is lifted", "../../controller/plan/marks/marks.go", "if marked && !slot.WasCordoned {", "if marked {"},
-	} {
-		t.Run(test.promise+" "+test.fault, func(t *testing.T) {
-			overlay := overlayOf(t, test.file, test.sound, test.broken)
-			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "^TestThePromisesHold$", ".").CombinedOutput()
+	for _, test := range sabotages {
+		t.Run(test.fault, func(t *testing.T) {
+			overlay := overlayOf(t, filepath.Join("../../controller/plan", test.file), test.sound, test.broken)
+			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off",
+				"-run", "^TestThePromisesHold$", ".", fmt.Sprint("-failures=", quickSeeds)).CombinedOutput()
 			require.Error(t, err, "the quick set passed")
-			caught := strings.Count(string(output), test.promise+" is broken")
+			caught := strings.Count(string(output), ": "+string(test.shows)+": ")
 			require.Positive(t, caught, "%s", output)
 			t.Logf("caught by %d of %d seeds", caught, quickSeeds)
 		})
