@@ -155,6 +155,7 @@ func TestOnlyAHostThatTriedTheImageCondemnsIt(t *testing.T) {
 func TestAHookThatNeverRanBlamesNoImage(t *testing.T) {
 	w := checking(t)
 	w.rollout().OnFailure = v1alpha1.RollBack
+	w.settle()
 	w.nodes["n1"].Hook = plan.HookReport{Run: w.last.Hooks[0], State: plan.HookFailed, NeverRan: true}
 	assert.Equal(t, []plan.FailureCause{plan.HookNeverRan}, w.failures())
 	assert.Empty(t, w.rejectedDigests())

@@ -92,10 +92,10 @@ func TestHealthyDrainsBringNoWarning(t *testing.T) {
 }
 
 func TestADrainThatStaysBlockedIsToldOnce(t *testing.T) {
-	assert.Equal(t, onEachNode("DrainBlocked: Blocked while draining: pod shop/web-1 is protected."), warningsOfRollout(t, 3*time.Minute, 2))
+	assert.Equal(t, onEachNode("DrainBlocked: Blocked while draining: pod shop/web-1 is protected"), warningsOfRollout(t, 3*time.Minute, 2))
 }
 
 func TestAWorkloadThatDoesNotRecoverIsToldOnce(t *testing.T) {
-	const warning = "WorkloadShort: Five minutes after the node's return, Deployment shop/web has 1 Ready pods, and had 2. The rollout goes on."
+	const warning = "WorkloadShort: Five minutes after the node's return, Deployment shop/web has 1 Ready pods, and had 2. The rollout goes on"
 	assert.Equal(t, onEachNode(warning), warningsOfRollout(t, 0, 1))
 }

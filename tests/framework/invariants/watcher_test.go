@@ -64,7 +64,7 @@ func TestTheWatcherOrdersChangesAcrossResources(t *testing.T) {
 	const rounds, hasty = 30, 20
 	for round := range rounds {
 		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("web-", round)},
 			Spec:       corev1.PodSpec{NodeName: "a", Containers: []corev1.Container{{Name: "web", Image: "web"}}},
 		}
 		require.NoError(t, api.Create(ctx, pod))
@@ -78,7 +78,7 @@ func TestTheWatcherOrdersChangesAcrossResources(t *testing.T) {
 		require.NoError(t, api.Delete(ctx, pod, client.GracePeriodSeconds(0)))
 		require.NoError(t, api.Update(ctx, bootcNode))
 	}
-	assert.EqualError(t, watcher.Verify(ctx), Violation{"P2", PermitBeforeDrain, "a", "permit 20 was given with default/web still there"}.String())
+	assert.EqualError(t, watcher.Verify(ctx), Violation{"P2", PermitBeforeDrain, "a", "permit 20 was given with default/web-20 still there"}.String())
 
 	watcher.Excuse("a", PermitBeforeDrain)
 	_, err = host.Boot(ctx, "second")
