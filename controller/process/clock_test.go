@@ -43,8 +43,8 @@ func TestClockFollowsTheAPIServer(t *testing.T) {
 			assert.WithinDuration(t, time.Now().Add(ahead), clock.Now(), time.Second)
 			assert.Equal(t, time.Now(), clock.ToLocal(clock.Now()))
 			assert.Zero(t, clock.FromLocal(time.Time{}))
-			for i := range time.Duration(20) {
-				assert.Equal(t, skew, skewAfter(server{ahead: ahead, delay: i * 330 * time.Millisecond}), "it is steady")
+			for i := range 20 {
+				assert.Equal(t, skew, skewAfter(server{ahead: ahead, delay: time.Duration(i) * 330 * time.Millisecond}), "it is steady")
 			}
 			time.Sleep(time.Hour)
 			assert.Equal(t, skew, skewAfter(server{undated: true}))

@@ -1,8 +1,8 @@
 package decide
 
 import (
-	"crypto/sha256"
 	"fmt"
+	"hash/fnv"
 	"strings"
 	"time"
 
@@ -145,8 +145,10 @@ func downloadPause(f Facts) time.Duration {
 	if download.Throttled {
 		pause = backoffFrom(firstThrottledRetry, download.Attempts)
 	}
-	sum := sha256.Sum256(fmt.Append(nil, f.Node.Name, " ", download.Image, " ", download.Attempts))
-	return pause + pause/2*time.Duration(sum[0])/256
+	const shares = 251 // A prime, so that names which differ little still spread.
+	hash := fnv.New32a()
+	_, _ = fmt.Fprintln(hash, f.Node.Name, download.Image, download.Attempts)
+	return pause + pause/2*time.Duration(hash.Sum32()%shares)/shares
 }
 
 // holdStep keeps the staged image from booting until there is a permit.

@@ -57,7 +57,7 @@ func (a allowlist) check(t require.TestingT, manifest *chart.Manifest, listed ..
 		}
 	}
 	slices.Sort(granted)
-	flagged := []string(a.parsed(controllerOptions(t, manifest)))
+	flagged := a.parsed(controllerOptions(t, manifest))
 	require.True(t, slices.Equal(flagged, granted), "--%s names %q, but Roles reach %s in %q", a.flag, flagged, a.resource, granted)
 
 	if want := slices.Compact(slices.Sorted(slices.Values(slices.Concat(listed, a.always)))); len(want) > 0 {
