@@ -163,13 +163,24 @@ func TestADaemonSetThatWasFailingAlreadyStopsNothing(t *testing.T) {
 	assert.Equal(t, []string{"n2"}, w.cordoned())
 }
 
-func TestAPodThatCannotBePulledHaltsThePoolAndBlamesNoImage(t *testing.T) {
-	w := gated(t)
-	w.breakPod("csi-n1", "ImagePullBackOff")
-	w.elapse(healthTimeout)
-	assert.Equal(t, []plan.FailureCause{plan.PodsHeldUp}, w.failures())
-	assert.True(t, w.last.Pools[0].Halted)
-	assert.Empty(t, w.rejectedDigests())
+func TestAPodThatWaitsOnOthersHaltsThePoolAndBlamesNoImage(t *testing.T) {
+	for name, holdUp := range map[string]func(*world){
+		"its image cannot be pulled": func(w *world) { w.breakPod("csi-n1", "ImagePullBackOff") },
+		"the shutdown rejected it": func(w *world) {
+			w.pod("csi-n1").Status = corev1.PodStatus{Phase: corev1.PodFailed, Reason: "NodeShutdown"}
+		},
+		"the shutdown ended it": func(w *world) {
+			w.breakPod("csi-n1", "ContainerCreating")
+			w.pod("csi-n1").Status.Phase, w.pod("csi-n1").Status.Reason = corev1.PodFailed, "Terminated"
+		},
+	} {
+		w := gated(t)
+		holdUp(w)
+		w.elapse(healthTimeout)
+		assert.Equal(t, []plan.FailureCause{plan.PodsHeldUp}, w.failures(), name)
+		assert.True(t, w.last.Pools[0].Halted, name)
+		assert.Empty(t, w.rejectedDigests(), name)
+	}
 }
 
 func TestACanaryWithoutANetworkIsNotBack(t *testing.T) {

@@ -16,8 +16,12 @@ import (
 	"bootlace/controller/plan"
 )
 
-// blamelessReasons are those for which a container waits on something other than its host.
-var blamelessReasons = []string{"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError"}
+// blamelessReasons are those for which a pod waits on something other than its host.
+var blamelessReasons = []string{
+	"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError",
+	// The last shutdown rejected or ended the pod, and its DaemonSet may wait 15 minutes to make another.
+	"NodeShutdown", "Terminated",
+}
 
 // describeAll keeps the pods that the planner watches, critical ones first. Bootlace's
 // own are not among them: the daemon proves itself by reporting, and neither serves anyone.
@@ -94,7 +98,7 @@ func containersOf(pod *corev1.Pod) string {
 
 func waitingReason(pod *corev1.Pod) string {
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if waiting := container.State.Waiting; waiting != nil {
+		if waiting := container.State.Waiting; waiting != nil && !finished(pod) {
 			return waiting.Reason
 		}
 	}
