@@ -28,10 +28,12 @@ func (n *node) takeBaseline(pods []Pod) {
 				taken.Pods[i] = pod.BaselinePod
 			}
 		}
-		pods = nil
 	}
 	for i := range pods {
 		pod := &pods[i]
+		if slices.Contains(taken.Pods, pod.BaselinePod) {
+			continue
+		}
 		gated := pod.Kind == v1alpha1.KindStaticPod || pod.Kind == v1alpha1.KindDaemonSet && !n.betweenCrashes(pod)
 		if gated && pod.Trouble == "" && !pod.Ignored && len(taken.Pods) < v1alpha1.MaxBaselinePods {
 			taken.Pods = append(taken.Pods, pod.BaselinePod)
@@ -59,11 +61,17 @@ func successor(before *v1alpha1.BaselinePod, pods []Pod) *Pod {
 // troubleOf is a pod's Trouble, unless its status is from before the node's reboot. Containers
 // are compared, and not times, since a host's clock may jump as it boots.
 func (n *node) troubleOf(pod *Pod) string {
-	before := n.spec.Baseline
-	if pod.Trouble == "" && before != nil && before.Boot != n.host.Boot && slices.Contains(before.Pods, pod.BaselinePod) {
+	if pod.Trouble == "" && n.rebootedSinceBaseline() && slices.Contains(n.spec.Baseline.Pods, pod.BaselinePod) {
 		return "has not been started since the reboot"
 	}
 	return pod.Trouble
+}
+
+// rebootedSinceBaseline takes only the permit's own reboot. Any other may have come
+// first, unreported, and then the baseline has the containers of this boot.
+func (n *node) rebootedSinceBaseline() bool {
+	before := n.spec.Baseline
+	return before != nil && before.Boot != n.host.Boot && n.host.AttemptedPermit == before.Slot
 }
 
 func isStatic(pod v1alpha1.BaselinePod) bool { return pod.Kind == v1alpha1.KindStaticPod }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,8 +10,12 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
-// memberWarmUp is how long a control-plane node with no static pods, as in k3s, must be Ready to count as back.
-const memberWarmUp = time.Minute
+const (
+	// memberWarmUp is how long a control-plane node with no static pods, as in k3s, must be Ready to count as back.
+	memberWarmUp = time.Minute
+	// staleStatusTime is how long after a boot a pod's status may still be that of the last one.
+	staleStatusTime = 5 * time.Minute
+)
 
 var controlPlaneLabels = []string{
 	"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/controlplane",
@@ -25,18 +30,18 @@ func RunsControlPlane(node *corev1.Node) bool {
 	})
 }
 
-// Vacancy is a control-plane node whose Node was deleted during its reboot. etcd still counts it. It lasts
-// until the control plane has as many Members again, or its pool is deleted or told to retry.
+// Vacancy is a control-plane node whose Node was deleted during its reboot. etcd still counts it. It lasts until
+// that Node is back, or its pool is deleted or told to retry. Another Node need not be its replacement.
 type Vacancy struct {
-	Node    string `json:"node"`
-	Pool    string `json:"pool"`
-	Retry   string `json:"retry,omitempty"`
-	Members int    `json:"members"`
+	Node  string `json:"node"`
+	Pool  string `json:"pool"`
+	Retry string `json:"retry,omitempty"`
 }
 
 func (p *pass) loadVacancies() {
 	for _, vacancy := range p.snapshot.Ledger.Vacancies {
-		if pool := p.byName[vacancy.Pool]; pool != nil && pool.retry == vacancy.Retry && len(p.controlPlane) < vacancy.Members {
+		pool, n := p.byName[vacancy.Pool], p.node(vacancy.Node)
+		if pool != nil && pool.retry == vacancy.Retry && (n == nil || n.Object == nil) {
 			p.plan.Ledger.Vacancies = append(p.plan.Ledger.Vacancies, vacancy)
 		}
 	}
@@ -45,8 +50,9 @@ func (p *pass) loadVacancies() {
 // recordVacancy leaves a removal that was announced to whoever announced it.
 func (n *node) recordVacancy() {
 	pool, slot := n.pass.byName[n.slot.Pool], n.slot
-	if pool != nil && slot.Members > len(n.pass.controlPlane) && (slot.permitPlanned() || slot.rebuilt() || slot.Repair) && !slot.Removed {
-		n.pass.plan.Ledger.Vacancies = append(n.pass.plan.Ledger.Vacancies, Vacancy{n.Name, pool.name, pool.retry, slot.Members})
+	mayHaveRebooted := n.updating() && (slot.permitPlanned() || slot.rebuilt() || slot.Repair)
+	if pool != nil && slot.Members > 0 && n.Object == nil && mayHaveRebooted && !slot.Removed {
+		n.pass.plan.Ledger.Vacancies = append(n.pass.plan.Ledger.Vacancies, Vacancy{n.Name, pool.name, pool.retry})
 	}
 }
 
@@ -79,7 +85,7 @@ func memberDown(n *node) (explanation, bool) {
 	}
 	if vacancies := n.pass.plan.Ledger.Vacancies; len(vacancies) > 0 {
 		return because("waiting for control-plane node " + vacancies[0].Node + ", which was deleted while it rebooted: " +
-			"replace it, or remove it from etcd and have pool " + vacancies[0].Pool + " retry"), true
+			"bring it back, or remove it from etcd and have pool " + vacancies[0].Pool + " retry"), true
 	}
 	return n.awaitsMember(func(other *node) (string, bool) {
 		return ", which is " + other.outage(), !other.ready() || other.beingRemoved() || other.networkDown()
@@ -112,6 +118,9 @@ func (n *node) memberFault(pods, askersPods []Pod) string {
 		if trouble := n.troubleOf(&pods[i]); trouble != "" && !pods[i].Ignored {
 			return pods[i].String() + " " + trouble
 		}
+		if n.mayBeStale(&pods[i]) {
+			return pods[i].String() + " has not been reported since the node booted"
+		}
 	}
 	if n.spec.Baseline != nil {
 		for _, before := range n.spec.Baseline.Pods {
@@ -124,6 +133,15 @@ func (n *node) memberFault(pods, askersPods []Pod) string {
 		return "it has been Ready for less than a minute"
 	}
 	return ""
+}
+
+// mayBeStale covers a reboot that no baseline tells of. Only for a while, since a quick restart leaves the pod's time as it was.
+func (n *node) mayBeStale(pod *Pod) bool {
+	if n.Bootc == nil {
+		return n.pool != nil // It is about to get one.
+	}
+	booted := cmp.Or(n.host.BootedAt, &n.Bootc.CreationTimestamp)
+	return !n.rebootedSinceBaseline() && pod.ReadyChangedAt.Before(booted.Time) && !n.pass.reached(booted.Add(staleStatusTime))
 }
 
 // awaitsMember holds a control-plane node back while another, of any pool or none, is in the way.

@@ -3,6 +3,7 @@ package plan_test
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -349,4 +350,41 @@ func TestAPauseGivesNoPermitToANodeThatIsOutAlready(t *testing.T) {
 	w.steps, w.rollout().Paused = nil, true
 	assert.NotContains(t, w.takeSteps(), "n1 Permit")
 	assert.Empty(t, w.cordoned())
+}
+
+func TestARebootThatCameBeforeThePermitLeavesNoPodInDoubt(t *testing.T) {
+	w := staged(t, 2, func(w *world) { w.addEverywhere(v1alpha1.KindDaemonSet, "csi") })
+	w.reportDrain("n1", plan.DrainReport{})
+	w.settle()
+	w.comeBack("n1", oldDigest)
+	w.settle()
+	w.elapse(time.Minute)
+	assert.NotEqual(t, plan.WaitHealth, w.state("n1").Wait)
+}
+
+func TestARepairWaitsForPodsThatBeganToWorkAfterTheFailure(t *testing.T) {
+	w := gated(t)
+	w.elapse(healthTimeout)
+	w.addPod(v1alpha1.KindDaemonSet, "gpu", "n1")
+	w.readyRollback()
+	w.update("n1", oldDigest)
+	w.startPods("csi-n1")
+	w.elapse(time.Minute)
+	assert.Equal(t, "in service, but pod apps/gpu-n1 has not been started since the reboot", w.state("n1").Detail)
+}
+
+func TestARepairWhoseDownloadFailsSaysSo(t *testing.T) {
+	w := gated(t)
+	w.rollout().OnFailure = v1alpha1.Halt
+	w.elapse(healthTimeout)
+	w.pool().Target.Digest = nextDigest
+	w.settle()
+	w.failDownload("n1", false)
+	assert.Equal(t, plan.WaitHost, w.state("n1").Wait)
+}
+
+func TestARollbackNamesItsCauseOnce(t *testing.T) {
+	w := gated(t)
+	w.elapse(healthTimeout)
+	assert.Equal(t, 1, strings.Count(w.condition(v1alpha1.ConditionDegraded).Message, "failed the health gate"))
 }

@@ -133,10 +133,14 @@ func MarkedSlot(node metav1.Object) (Slot, bool) {
 	}
 	return Slot{
 		Node: node.GetName(), NodeUID: node.GetUID(),
-		ID: mark.ID, Pool: mark.Pool, Digest: mark.Digest, GrantedAt: mark.GrantedAt, Action: mark.Action, Rollback: mark.Rollback,
+		ID: mark.ID, Pool: mark.Pool, Digest: mark.Digest, GrantedAt: mark.GrantedAt, Action: mark.Action,
+		Rollback: mark.Rollback, Repair: mark.Repair, UnhealthyBoot: mark.UnhealthyBoot,
 	}, true
 }
 
 func (s *Slot) mark() marks.Slot {
-	return marks.Slot{ID: s.ID, Pool: s.Pool, Digest: s.Digest, GrantedAt: s.GrantedAt, Action: s.Action, Rollback: s.Rollback}
+	return marks.Slot{
+		ID: s.ID, Pool: s.Pool, Digest: s.Digest, GrantedAt: s.GrantedAt, Action: s.Action,
+		Rollback: s.Rollback, Repair: s.Repair, UnhealthyBoot: s.UnhealthyBoot,
+	}
 }

@@ -158,6 +158,12 @@ func TestAMemberThatVanishesInItsRebootStillCounts(t *testing.T) {
 	assert.Empty(t, w.slots())
 	assert.Contains(t, w.state("n2").Detail, "control-plane node n1, which was deleted while it rebooted")
 
+	w.addNode("n4")
+	w.label("node-role.kubernetes.io/control-plane", "true", "n4")
+	w.elapse(time.Hour)
+	assert.Equal(t, plan.WaitQuorum, w.state("n2").Wait, "another member need not be its replacement")
+	delete(w.nodes, "n4")
+
 	w.retry("1")
 	assert.Equal(t, []string{"n2"}, w.cordoned())
 }

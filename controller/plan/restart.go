@@ -44,6 +44,8 @@ func (n *node) permitRestart(wanted bool) {
 		n.releaseSlot()
 	case wanted && n.pool.pending:
 		// A controller that has just started cannot tell yet, and keeps the slot.
+	case !n.marked() && n.slot.permitPlanned():
+		n.revoke() // It was marked when its permit was planned, so another leader may have seen that through.
 	case !wanted || !n.owesRestart() || !n.pool.restartsKubelets() || n.overbooked() || n.restartGateClosed():
 		n.revoke()
 	case n.restartFlapsPods() && n.ask(PodTask{ID: restartPreview}) == nil:
@@ -51,7 +53,7 @@ func (n *node) permitRestart(wanted bool) {
 		n.changeNode(StepMark, func(node *corev1.Node) { marks.Mark(node, n.slot.mark()) })
 	default:
 		n.rememberProbed()
-		n.spec.RestartPermit, n.step = n.newPermit(), StepPermitRestart
+		n.spec.RestartPermit, n.step, n.slot.Heartbeat = n.newPermit(), StepPermitRestart, n.readyCondition().LastHeartbeatTime
 	}
 }
 

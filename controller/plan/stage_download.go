@@ -61,6 +61,15 @@ func handlePending(n *node) outcome {
 	return moveTo(stageDownload)
 }
 
+// hostFault returns the wait of a host that cannot get the image that it was asked for.
+func (n *node) hostFault() (outcome, bool) {
+	degraded := n.degraded()
+	if degraded == nil || !n.answered() || degraded.Reason == v1alpha1.ReasonUnapprovedBoot {
+		return outcome{}, false
+	}
+	return waitFor(WaitHost, "its daemon reports "+degraded.Reason), true
+}
+
 // handleDownload asks the host for its image, and waits until that is staged.
 func handleDownload(n *node) outcome {
 	if wait, closed := n.closedAgain(DownloadGates, n.desired.kind(), UntilPermit); closed {
@@ -69,9 +78,9 @@ func handleDownload(n *node) outcome {
 	if n.mayStart() {
 		n.setDesired(v1alpha1.ImageStaged)
 	}
-	switch degraded := n.degraded(); {
-	case degraded != nil && n.answered() && degraded.Reason != v1alpha1.ReasonUnapprovedBoot:
-		return waitFor(WaitHost, "its daemon reports "+degraded.Reason)
+	switch wait, faulty := n.hostFault(); {
+	case faulty:
+		return wait
 	case n.spec != n.Bootc.Spec || !n.hasStaged(n.desired.digest):
 		return waitFor(WaitDownload, "downloading")
 	default:

@@ -18,6 +18,9 @@ func (n *node) mayHaveLostPermit() bool {
 	}
 }
 
-func handleLostPermit(*node) outcome {
+func handleLostPermit(n *node) outcome {
+	if n.Bootc != nil && n.timedOut(n.Bootc.CreationTimestamp) {
+		return nodeDown("out of service and not Ready")
+	}
 	return waitFor(WaitDaemon, "waiting for its daemon to say whether it is rebooting")
 }

@@ -28,6 +28,9 @@ func handleRepair(n *node) outcome {
 			n.spec.RevokedPermit = spent.ID
 		}
 		n.setDesired(v1alpha1.ImageStaged)
+		if wait, faulty := n.hostFault(); faulty {
+			return wait
+		}
 	}
 	return waitFor(WaitDownload, "out of service, and getting another image ready")
 }

@@ -86,7 +86,7 @@ var Waits = []WaitInfo{
 	{WaitPaused, Expected, v1alpha1.ReasonPaused, "the pool to be resumed"},
 	{WaitWindow, Expected, v1alpha1.ReasonWaitingForWindow, "a window to open, or a freeze to end"},
 	{WaitEarlierPool, Expected, v1alpha1.ReasonWaitingForPool, "a pool that goes first"},
-	{WaitQuorum, Expected, v1alpha1.ReasonWaitingForQuorum, "every other control-plane node to work"},
+	{WaitQuorum, Queued, v1alpha1.ReasonWaitingForQuorum, "every other control-plane node to work"},
 	{WaitCanary, Queued, "", "the canaries"},
 	{WaitTurn, Queued, "", "a node that goes first"},
 	{WaitBudget, Queued, v1alpha1.ReasonWaitingForBudget, "room in a budget"},

@@ -24,6 +24,9 @@ type Slot struct {
 	Action v1alpha1.PermitAction `json:"action,omitempty"`
 	// Rollback means that the node goes back from a rejected image.
 	Rollback bool `json:"rollback,omitempty"`
+	// Repair and UnhealthyBoot keep a node that has failed out of service.
+	Repair        bool          `json:"repair,omitempty"`
+	UnhealthyBoot v1alpha1.Boot `json:"unhealthyBoot,omitzero"`
 	// WasCordoned means that the cordon is someone else's, and stays.
 	WasCordoned bool `json:"wasCordoned,omitempty"`
 	// Added has the keys of the signals that the Node did not have before.

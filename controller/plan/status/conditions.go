@@ -65,6 +65,13 @@ func halt(pool *plan.PoolReport) plan.Fault {
 	}
 }
 
+// toldByHalt reports whether the message of a halt has the node's problem already.
+func toldByHalt(pool *plan.PoolReport, node *plan.NodeState) bool {
+	return pool.Halted && (node.Phase == plan.PhaseFailed || slices.ContainsFunc(pool.Failures, func(failure plan.Failure) bool {
+		return failure.Node == node.Name && failure.Describe() == node.Problem
+	}))
+}
+
 func lesserFaults(pool *plan.PoolReport) []plan.Fault {
 	var faults []plan.Fault
 	if pool.Window.Problem != "" {
@@ -84,7 +91,7 @@ func lesserFaults(pool *plan.PoolReport) []plan.Fault {
 		shared.add(conflict.Node, fmt.Sprintf("selected by pool %s too, and kept by pool %s", conflict.Rival, conflict.Owner))
 	}
 	for i := range pool.Nodes {
-		if node := &pool.Nodes[i]; node.Problem != "" && (node.Phase != plan.PhaseFailed || !pool.Halted) {
+		if node := &pool.Nodes[i]; node.Problem != "" && !toldByHalt(pool, node) {
 			troubled.add(node.Name, node.Problem)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fakebootc"
 )
 
 // The rule of this file: a digest is rejected only on evidence from a host that tried to boot it.
@@ -17,6 +18,14 @@ type attempt struct {
 	vanished bool
 	// replacedAt is when another machine took the host's place, and lastMishap the host's own until then.
 	replacedAt, lastMishap time.Time
+}
+
+// noteStrayAttempt takes the boot of an image that no daemon announced, as on a host that cannot lock.
+func (n *node) noteStrayAttempt(boot fakebootc.Boot) {
+	digest := v1alpha1.DigestOf(boot.Image)
+	if len(n.attempts) == 0 || n.attempts[len(n.attempts)-1].digest != digest {
+		n.attempts = append(n.attempts, &attempt{digest: digest, at: boot.Began})
+	}
 }
 
 func (c *Checker) rejectionHasEvidence(e poolChanged) string {

@@ -47,7 +47,8 @@ func (c *Checker) nodeIsBackBeforeItsSlotEnds(e freed) string {
 		return ""
 	}
 	last := e.permits[len(e.permits)-1]
-	if last.ID == e.slot.ID && !last.downFrom.IsZero() && lacksNetwork(e.known.Node(e.name).Object) {
+	// With its BootcNode went all word of the reboot. It still uses budget while it has no network.
+	if last.ID == e.slot.ID && !last.erased && !last.downFrom.IsZero() && lacksNetwork(e.known.Node(e.name).Object) {
 		return "it has had no network since its reboot"
 	}
 	owed := slices.DeleteFunc(slices.Sorted(maps.Keys(e.owed)), func(owner string) bool {

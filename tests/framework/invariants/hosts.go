@@ -63,6 +63,7 @@ func (c *Checker) Booted(name string, journal []fakebootc.Boot) {
 	n := c.node(name)
 	if n.boots = journal; len(journal) > 1 {
 		c.emitBoot(n, len(journal)-1)
+		n.noteStrayAttempt(journal[len(journal)-1])
 	}
 }
 
