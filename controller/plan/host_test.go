@@ -100,6 +100,16 @@ func TestARollbackThatIsPausedForLongKeepsEtcToo(t *testing.T) {
 	assert.False(t, w.usesRollback())
 }
 
+func TestANodeThatHasStayedCordonedForDaysKeepsEtcToo(t *testing.T) {
+	w := checking(t)
+	w.endHook(plan.HookFailed)
+	w.elapse(48 * time.Hour)
+	w.rollout().OnFailure = v1alpha1.RollBack
+	w.settle()
+	require.False(t, w.usesRollback())
+	assert.Equal(t, oldDigest, v1alpha1.DigestOf(w.nodes["n1"].Bootc.Spec.DesiredImage))
+}
+
 func TestEtcIsGivenUpOnlyAfterStagingHasKeptFailing(t *testing.T) {
 	w := rejectedAfter(t, 48*time.Hour)
 	w.setCondition(v1alpha1.ReasonStaging, metav1.Condition{Type: v1alpha1.ConditionDegraded, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonStagingFailed})

@@ -87,8 +87,7 @@ func (n *node) chooseWayBack() {
 	if restaging && degraded != nil && slices.Contains(cannotStage, degraded.Reason) && n.pass.reached(degraded.LastTransitionTime.Add(restagingTimeout)) {
 		previous.StagingFailed = true
 	}
-	neverInService := n.slot != nil && n.failure != nil && (n.failure.Cause == TimedOut || n.failure.failedChecks())
-	n.desired.byRollback = previous.StagingFailed || neverInService || !n.pass.reached(previous.ReplacedAt.Add(freshRollback))
+	n.desired.byRollback = previous.StagingFailed || !n.pass.reached(previous.ReplacedAt.Add(freshRollback))
 }
 
 // hasRollback reports whether the node goes back without a download.

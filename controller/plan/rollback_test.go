@@ -164,7 +164,7 @@ func TestANodeThatIsDownKeepsItsSlotAndIsRolledBackIfItReturns(t *testing.T) {
 	w := rebooting(t, 2)
 	w.rollout().OnFailure = v1alpha1.RollBack
 	w.setReady("n1", false)
-	w.elapse(time.Hour)
+	w.elapse(45 * time.Minute)
 	w.comeBack("n1", newDigest)
 	w.readyRollback()
 	w.permit("n1")
