@@ -104,6 +104,16 @@ func TestANodeThatLosesPowerInItsDrainSaysSo(t *testing.T) {
 	assert.Contains(t, w.stalledBy(), "n1: went down during its drain")
 }
 
+func TestANodeThatDoesNotReturnFromAStrayRebootInItsDrainSaysSo(t *testing.T) {
+	w := draining(t, 2)
+	w.report("n1", v1alpha1.ReasonRebooting, nil)
+	w.settle()
+	w.report("n1", v1alpha1.ReasonRebooting, nil)
+	require.Equal(t, plan.WaitReboot, w.state("n1").Wait)
+	w.setReady("n1", false)
+	assert.Equal(t, plan.WaitNodeDown, w.state("n1").Wait)
+}
+
 func TestAHealthyDrainRaisesNoAlarmWhileItWaitsOnABudget(t *testing.T) {
 	w := staged(t, 2, protectedDB)
 	w.elapse(59 * time.Second)

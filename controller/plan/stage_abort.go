@@ -15,14 +15,14 @@ func (n *node) slotLapsed() bool {
 // that write conflicts with a permit that this snapshot has not seen.
 func handleAbort(n *node) outcome {
 	n.spec.OverdueDrain = ""
-	switch {
+	switch rebooting := n.activity() == v1alpha1.ReasonRebooting && n.takesPart(); {
 	case !n.revoked(n.slot.ID):
 		n.revoke()
 		n.rememberEvicted()
 		return waitFor(WaitReturn, "returning to service without a reboot")
-	case n.activity() == v1alpha1.ReasonRebooting && n.takesPart():
+	case rebooting && n.ready():
 		return waitFor(WaitReboot, "rebooting, though not under a permit")
-	case n.staysDown():
+	case rebooting, n.staysDown():
 		return nodeDown("out of service and not Ready")
 	default:
 		return n.releaseSlot()
