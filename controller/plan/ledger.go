@@ -66,7 +66,9 @@ type Slot struct {
 	Checking bool `json:"checking,omitempty"`
 	// CordonedAt is when the drain began, if that was not at the grant.
 	CordonedAt metav1.Time `json:"cordonedAt,omitzero"`
-	Progress   Progress    `json:"progress,omitzero"`
+	// CordonedAgain means that it has been cordoned since its permit.
+	CordonedAgain bool     `json:"cordonedAgain,omitempty"`
+	Progress      Progress `json:"progress,omitzero"`
 	// DrainedAt is when the wait for its volumes began.
 	DrainedAt metav1.Time `json:"drainedAt,omitzero"`
 	// Heartbeat is the kubelet's last before the permit.

@@ -69,6 +69,21 @@ func TestAnUncordonAfterThePermitRevokesItAndTheNodeIsDrainedAgain(t *testing.T)
 	assert.Empty(t, w.failures())
 }
 
+func TestASlotIsNotFreedOnANodeFromBeforeItsSecondCordon(t *testing.T) {
+	w := rebooting(t, 1)
+	w.setCordon("n1", false)
+	w.settle()
+	w.comeBack("n1", newDigest)
+	w.apply(plan.Next(w.snapshot()))
+	require.Empty(t, w.nodes["n1"].Object.Annotations[v1alpha1.SlotAnnotation])
+
+	for len(w.ledger.Slots) > 0 {
+		w.last = plan.Next(w.snapshot())
+		w.apply(w.last)
+	}
+	assert.NotEmpty(t, w.last.Assumptions)
+}
+
 // controlPlane returns three staged nodes with that role, and a budget for all of them.
 func controlPlane(t *testing.T, role string, prepare func(*world)) *world {
 	return staged(t, 3, func(w *world) {

@@ -111,7 +111,10 @@ func TestANodeThatDoesNotReturnFromAStrayRebootInItsDrainSaysSo(t *testing.T) {
 	w.report("n1", v1alpha1.ReasonRebooting, nil)
 	require.Equal(t, plan.WaitReboot, w.state("n1").Wait)
 	w.setReady("n1", false)
+	w.setReady("n2", false)
 	assert.Equal(t, plan.WaitNodeDown, w.state("n1").Wait)
+	w.elapse(10 * time.Minute)
+	assert.Equal(t, metav1.ConditionTrue, w.condition(v1alpha1.ConditionStalled).Status)
 }
 
 func TestAHealthyDrainRaisesNoAlarmWhileItWaitsOnABudget(t *testing.T) {

@@ -23,10 +23,19 @@ func handleAbort(n *node) outcome {
 	case rebooting && n.ready():
 		return waitFor(WaitReboot, "rebooting, though not under a permit")
 	case rebooting, n.staysDown():
-		return nodeDown("out of service and not Ready")
+		return n.downWithoutPermit()
 	default:
 		return n.releaseSlot()
 	}
+}
+
+// downWithoutPermit stalls the pool as a stuck drain would, whatever its other nodes do.
+func (n *node) downWithoutPermit() outcome {
+	down := nodeDown("out of service and not Ready")
+	if n.pass.reached(n.drainBegan().Add(stallTimeout)) {
+		down.alarm = AlarmStalled
+	}
+	return down
 }
 
 // rememberEvicted keeps the census of an aborted drain, which would go with the Node's mark.

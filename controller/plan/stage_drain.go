@@ -39,6 +39,7 @@ func NewDrain(pool *v1alpha1.BootcNodePoolSpec) Drain {
 func (n *node) cordoned() bool { return n.Object.Spec.Unschedulable && n.mark.ID == n.slot.ID }
 
 func (n *node) cordon() {
+	n.slot.CordonedAgain = n.slot.CordonedAgain || n.permit() != nil
 	mark := n.slot.mark()
 	mark.CordonedAt = n.pass.now
 	if preview := n.podReport(drainPreview); preview != nil {

@@ -20,7 +20,7 @@ func (n *node) mayHaveLostPermit() bool {
 
 func handleLostPermit(n *node) outcome {
 	if n.Bootc != nil && n.timedOut(n.Bootc.CreationTimestamp) {
-		return nodeDown("out of service and not Ready")
+		return n.downWithoutPermit()
 	}
 	return waitFor(WaitDaemon, "waiting for its daemon to say whether it is rebooting")
 }

@@ -7,14 +7,14 @@ import (
 )
 
 // handleVerify takes a node that is Ready after its reboot through the return gates,
-// and frees its slot. Its Node shows the new boot, so it cannot be older than the cordon.
+// and frees its slot.
 func handleVerify(n *node) outcome {
 	permit := n.permit()
 	if !n.takesPart() || n.reinstalled(permit) {
 		if why, pending := uncordoning(n); pending {
 			return outcome{wait: WaitReturn, explanation: why}
 		}
-		return n.freeSlot()
+		return n.freeVerifiedSlot()
 	}
 	if n.onTrial(permit) {
 		if n.failure == nil && n.runsDesired() {
@@ -35,6 +35,14 @@ func handleVerify(n *node) outcome {
 		return wait
 	}
 	n.becomeCanaryIfNeeded(permit)
+	return n.freeVerifiedSlot()
+}
+
+// freeVerifiedSlot mostly needs no look at the latest Node: one that shows the new boot cannot be older than the drain's cordon.
+func (n *node) freeVerifiedSlot() outcome {
+	if n.slot.CordonedAgain {
+		n.assumeCurrent()
+	}
 	return n.freeSlot()
 }
 
