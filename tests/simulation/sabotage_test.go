@@ -3,10 +3,10 @@ package simulation_test
 import (
 	"encoding/json"
 	"flag"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -15,7 +15,7 @@ import (
 	"bootlace/tests/framework/invariants"
 )
 
-var sabotage = flag.Bool("sabotage", false, "break promises in the product's source, and require the quick set to notice")
+var sabotage = flag.Bool("sabotage", false, "break promises in the product's source, and require some seed to notice")
 
 // sabotages each replace one sound piece of the planner with a broken one.
 var sabotages = []struct {
@@ -31,7 +31,7 @@ var sabotages = []struct {
 	{"static pods do not count toward quorum", invariants.QuorumRisked, "controlplane.go", `fault, fault != ""`, "fault, false"},
 	{"a stuck drain raises no alarm", invariants.EndlessDrain, "stage_drain.go", "if n.pass.reached(last.Add(stallTimeout)) {", "if false {"},
 	{"a drain starts that cannot end", invariants.EndlessDrain, "gates.go", "WaitUndrainable, drains,", "WaitUndrainable, 0,"},
-	{"a Node that vanishes condemns the image", invariants.UnjustRejection, "causes.go", "{Vanished, CountsToHalt,", "{Vanished, BlamesImage,"},
+	{"any halt condemns the image", invariants.UnjustRejection, "failures.go", "failure.Effect() == BlamesImage", "failure.Effect() != SkipsNode"},
 }
 
 func TestSabotageIsCaught(t *testing.T) {
@@ -42,11 +42,11 @@ func TestSabotageIsCaught(t *testing.T) {
 		t.Run(test.fault, func(t *testing.T) {
 			overlay := overlayOf(t, filepath.Join("../../controller/plan", test.file), test.sound, test.broken)
 			output, err := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off",
-				"-run", "^TestThePromisesHold$", ".", fmt.Sprint("-failures=", quickSeeds)).CombinedOutput()
-			require.Error(t, err, "the quick set passed")
-			caught := strings.Count(string(output), ": "+string(test.shows)+": ")
-			require.Positive(t, caught, "%s", output)
-			t.Logf("caught by %d of %d seeds", caught, quickSeeds)
+				"-run", "^TestThePromisesHold$", ".", "-seeds=2000", "-failures=2").CombinedOutput()
+			require.Error(t, err, "every seed passed")
+			caught := regexp.MustCompile(`seed \d+: .*: ` + regexp.QuoteMeta(string(test.shows))).Find(output)
+			require.NotNil(t, caught, "%s", output)
+			t.Logf("caught by %s", caught)
 		})
 	}
 }
