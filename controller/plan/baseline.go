@@ -34,7 +34,7 @@ func (n *node) takeBaseline(pods []Pod) {
 		if slices.Contains(taken.Pods, pod.BaselinePod) {
 			continue
 		}
-		gated := pod.Kind == v1alpha1.KindStaticPod || pod.Kind == v1alpha1.KindDaemonSet && !n.betweenCrashes(pod)
+		gated := isStatic(pod.BaselinePod) || pod.Kind == v1alpha1.KindDaemonSet && !n.betweenCrashes(pod)
 		if gated && pod.Trouble == "" && !pod.Ignored && len(taken.Pods) < v1alpha1.MaxBaselinePods {
 			taken.Pods = append(taken.Pods, pod.BaselinePod)
 		}

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
-	"bootlace/controller/api/v1alpha1"
 )
 
 const (
@@ -124,7 +122,7 @@ func (n *node) memberFault(pods, askersPods []Pod) string {
 	}
 	if n.spec.Baseline != nil {
 		for _, before := range n.spec.Baseline.Pods {
-			if before.Kind == v1alpha1.KindStaticPod && successor(&before, pods) == nil && successor(&before, askersPods) != nil {
+			if isStatic(before) && successor(&before, pods) == nil && successor(&before, askersPods) != nil {
 				return "its static pod " + before.Namespace + "/" + before.Name + " is gone"
 			}
 		}
