@@ -61,7 +61,7 @@ linters:
         controller-base:
           files: ["${config-path}/controller/{api,options,process}/**", "!$test"]
           list-mode: lax
-          allow: [bootlace/controller/api/]
+          allow: [bootlace/controller/api/, bootlace/controller/process]
           deny: *ours
         daemon:
           files: ["${config-path}/daemon/**", "!$test"]
@@ -95,6 +95,7 @@ linters:
             - encoding/json
             - errors
             - fmt
+            - github.com/agnivade/levenshtein
             - github.com/distribution/reference
             - hash/fnv
             - io/fs

@@ -35,8 +35,8 @@ image:
 
 # Secrets in the release's namespace for pulling Bootlace's own image, such as
 # `[{name: mirror-login}]`. An OS image's Secret is named by its pool instead. They
-# are copied to daemon.namespace, and to a hook's namespace if they cover its Job's
-# image. Whoever can read Secrets there can read the copy.
+# are copied to daemon.namespace. A hook's namespace gets the logins that its Jobs'
+# images need. Whoever can read Secrets there can read the copy.
 # +type=secretNames
 imagePullSecrets: []
 
@@ -56,7 +56,7 @@ hookNamespaces: []
 # Registry credentials for every pod on the nodes of pools that set
 # `globalPullSecret.enabled`. Either Secret works alone. Both must be in the release's
 # namespace or in pullSecretNamespaces. Setting the first of them, or unsetting the
-# last, replaces the daemon's pods.
+# last, replaces the daemon's pods. Unsetting one withdraws nothing while a pool has opted in.
 globalPullSecret:
   # The platform's Secret: `{namespace: bootlace-system, name: platform-pull}`. It
   # wins a conflict. Editing it rewrites the kubelets' file within seconds, with no
@@ -225,7 +225,7 @@ metrics:
   # A Secret in the release's namespace with tls.crt and tls.key, for the name
   # `bootlace-metrics.NAMESPACE.svc`, and ca.crt for the ServiceMonitor. Renewing it
   # needs no restart. Unset, the certificate is self-signed and goes unverified, so
-  # whoever can pose as the controller gets the scraper's token.
+  # whoever can pose as the controller gets a token that can read the metrics.
   # +type=name
   tlsSecret: ""
   serviceMonitor:
@@ -235,9 +235,8 @@ metrics:
     # More labels, such as those that your Prometheus selects by: `{release: monitoring}`.
     # +type=labels
     labels: {}
-    # A Secret in the release's namespace whose key `token` Prometheus sends. Unset, it
-    # sends its own ServiceAccount's, which it refuses to do where ServiceMonitors may
-    # not read its files.
+    # A Secret in the release's namespace whose key `token` Prometheus sends. Unset, the
+    # chart makes one for a ServiceAccount that may read the metrics and nothing else.
     # +type=name
     tokenSecret: ""
   prometheusRule:

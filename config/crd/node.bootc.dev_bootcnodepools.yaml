@@ -2,6 +2,10 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: bootcnodepools.node.bootc.dev
 spec:
   group: node.bootc.dev
@@ -129,11 +133,13 @@ spec:
                                 key:
                                   description: key is the label key that the selector
                                     applies to.
+                                  maxLength: 317
                                   type: string
                                 operator:
                                   description: |-
                                     operator represents a key's relationship to a set of values.
                                     Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  maxLength: 16
                                   type: string
                                 values:
                                   description: |-
@@ -142,25 +148,43 @@ spec:
                                     the values array must be empty. This array is replaced during a strategic
                                     merge patch.
                                   items:
+                                    maxLength: 63
                                     type: string
+                                  maxItems: 1000
                                   type: array
                                   x-kubernetes-list-type: atomic
                               required:
                               - key
                               - operator
                               type: object
+                            maxItems: 32
                             type: array
                             x-kubernetes-list-type: atomic
                           matchLabels:
                             additionalProperties:
+                              maxLength: 63
                               type: string
                             description: |-
                               matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                               map is equivalent to an element of matchExpressions, whose key field is "key", the
                               operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            maxProperties: 32
                             type: object
+                            x-kubernetes-validations:
+                            - message: a label's key has at most 317 characters
+                              rule: self.all(key, size(key) <= 317)
                         type: object
                         x-kubernetes-map-type: atomic
+                        x-kubernetes-validations:
+                        - message: 'needs a requirement, such as matchLabels: {app:
+                            backup}; any key but matchLabels and matchExpressions
+                            is dropped'
+                          optionalOldSelf: true
+                          rule: has(self.matchLabels) && size(self.matchLabels) >
+                            0 || has(self.matchExpressions) && size(self.matchExpressions)
+                            > 0 || oldSelf.hasValue() && !(has(oldSelf.value().matchLabels)
+                            && size(oldSelf.value().matchLabels) > 0 || has(oldSelf.value().matchExpressions)
+                            && size(oldSelf.value().matchExpressions) > 0)
                     type: object
                   rebootPolicy:
                     default: RebootOnly
@@ -214,14 +238,20 @@ spec:
                         cronJob:
                           description: The CronJob's name.
                           maxLength: 52
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a CronJob's name, of lower-case letters,
+                              digits, '-' and '.', such as set-noout
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         namespace:
                           description: The CronJob's namespace, where the Job runs.
                             It must be one of the chart's hookNamespaces.
                           maxLength: 63
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a namespace's name, of lower-case letters,
+                              digits and '-', such as team-a
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                       required:
                       - cronJob
                       - namespace
@@ -240,14 +270,20 @@ spec:
                         cronJob:
                           description: The CronJob's name.
                           maxLength: 52
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a CronJob's name, of lower-case letters,
+                              digits, '-' and '.', such as set-noout
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         namespace:
                           description: The CronJob's namespace, where the Job runs.
                             It must be one of the chart's hookNamespaces.
                           maxLength: 63
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a namespace's name, of lower-case letters,
+                              digits and '-', such as team-a
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                       required:
                       - cronJob
                       - namespace
@@ -273,8 +309,12 @@ spec:
                   approvedDigest:
                     description: The digest that may be rolled out, with approval
                       Manual.
-                    pattern: ^sha256:[0-9a-f]{64}$
+                    maxLength: 256
                     type: string
+                    x-kubernetes-validations:
+                    - message: 'must be sha256: and 64 lower-case hex digits, as status.availableDigest
+                        has them'
+                      rule: self.matches(r'^sha256:[0-9a-f]{64}$')
                   ref:
                     description: |-
                       The image, with its registry: registry.example/os:stable,
@@ -293,9 +333,8 @@ spec:
                 type: object
               nodeSelector:
                 description: |-
-                  Selects the pool's nodes by label. An empty selector, {}, selects every node,
-                  the control plane included. A node that two pools select stays with the
-                  pool that had it first.
+                  Selects the pool's nodes by label. It needs at least one requirement. A node
+                  that two pools select stays with the pool that had it first.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -308,11 +347,13 @@ spec:
                         key:
                           description: key is the label key that the selector applies
                             to.
+                          maxLength: 317
                           type: string
                         operator:
                           description: |-
                             operator represents a key's relationship to a set of values.
                             Valid operators are In, NotIn, Exists and DoesNotExist.
+                          maxLength: 16
                           type: string
                         values:
                           description: |-
@@ -321,25 +362,42 @@ spec:
                             the values array must be empty. This array is replaced during a strategic
                             merge patch.
                           items:
+                            maxLength: 63
                             type: string
+                          maxItems: 1000
                           type: array
                           x-kubernetes-list-type: atomic
                       required:
                       - key
                       - operator
                       type: object
+                    maxItems: 32
                     type: array
                     x-kubernetes-list-type: atomic
                   matchLabels:
                     additionalProperties:
+                      maxLength: 63
                       type: string
                     description: |-
                       matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                       map is equivalent to an element of matchExpressions, whose key field is "key", the
                       operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    maxProperties: 32
                     type: object
+                    x-kubernetes-validations:
+                    - message: a label's key has at most 317 characters
+                      rule: self.all(key, size(key) <= 317)
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: 'needs a requirement under matchLabels or matchExpressions,
+                    and any other key is dropped. For all nodes, the control plane
+                    included, write matchLabels: {kubernetes.io/os: linux}'
+                  optionalOldSelf: true
+                  rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions)
+                    && size(self.matchExpressions) > 0 || oldSelf.hasValue() && !(has(oldSelf.value().matchLabels)
+                    && size(oldSelf.value().matchLabels) > 0 || has(oldSelf.value().matchExpressions)
+                    && size(oldSelf.value().matchExpressions) > 0)
               pullSecretRef:
                 description: |-
                   A Secret with a Docker config, used to resolve the tag and to download the
@@ -350,17 +408,24 @@ spec:
                   name:
                     description: The Secret's name.
                     maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   namespace:
                     description: The Secret's namespace.
                     maxLength: 63
-                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 required:
                 - name
                 - namespace
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .namespace
+                  message: must be a namespace's name, of lower-case letters, digits
+                    and '-', such as team-a
+                  rule: self.__namespace__.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                - fieldPath: .name
+                  message: must be a Secret's name, of lower-case letters, digits,
+                    '-' and '.', such as os-pull
+                  rule: self.name.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
               rollout:
                 default: {}
                 description: The pace of a rollout.
@@ -391,6 +456,7 @@ spec:
                         description: How long each must stay Ready, in service, on
                           the new image.
                         format: int32
+                        maximum: 31536000
                         minimum: 0
                         type: integer
                     type: object
@@ -405,6 +471,7 @@ spec:
                       disruption.drain.onBlocked acts. A node never reboots before its drain has
                       finished. 0 means no timeout.
                     format: int32
+                    maximum: 31536000
                     minimum: 0
                     type: integer
                   freezes:
@@ -414,23 +481,33 @@ spec:
                       properties:
                         from:
                           description: When it begins, such as 2027-12-20T00:00:00Z.
-                          format: date-time
+                          maxLength: 40
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a date, a T, a time and a zone, such
+                              as 2027-12-20T00:00:00Z
+                            rule: self.matches(r'^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$')
                         reason:
                           description: Shown in status while it lasts.
                           maxLength: 256
                           type: string
                         until:
                           description: When it ends.
-                          format: date-time
+                          maxLength: 40
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a date, a T, a time and a zone, such
+                              as 2027-12-20T00:00:00Z
+                            rule: self.matches(r'^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$')
                       required:
                       - from
                       - until
                       type: object
                       x-kubernetes-validations:
-                      - message: from must be before until
-                        rule: self.from < self.until
+                      - message: from and until must be real dates, and from must
+                          be before until
+                        rule: '!self.from.contains(''T'') || !self.until.contains(''T'')
+                          || timestamp(self.from) < timestamp(self.until)'
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic
@@ -479,6 +556,7 @@ spec:
                       How many nodes may download the image at once. If unset, a quarter of the
                       pool, and at least 3.
                     format: int32
+                    maximum: 1000000
                     minimum: 1
                     type: integer
                   maxUnavailable:
@@ -490,10 +568,11 @@ spec:
                       How many nodes may be out of service at once: a number, or a percentage of
                       the pool such as "25%", rounded down but at least 1. Every node that cannot
                       take work counts, whoever took it out, unless it is on hold.
+                    maxLength: 16
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be a number of at least 1, or a percentage from
-                        1% to 100%
+                    - message: must be a number of at least 1 with no quotes around
+                        it, such as 2, or a percentage from 1% to 100%
                       rule: 'type(self) == int ? self >= 1 && self <= 2147483647 :
                         self.matches(''^(100|[1-9][0-9]?)%$'')'
                   minReadySeconds:
@@ -502,6 +581,7 @@ spec:
                       An updated node is back in service at once, but counts against
                       maxUnavailable until it has been Ready this long.
                     format: int32
+                    maximum: 31536000
                     minimum: 0
                     type: integer
                   onFailure:
@@ -525,6 +605,7 @@ spec:
                       A node that is not Ready on the new image this long after it was allowed to
                       reboot has failed.
                     format: int32
+                    maximum: 31536000
                     minimum: 1
                     type: integer
                   topologyKey:
@@ -532,8 +613,10 @@ spec:
                       A Node label, such as topology.kubernetes.io/zone. Nodes that are out at the
                       same time all have the same value for it, or all lack it.
                     maxLength: 317
-                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be the key of a label, such as topology.kubernetes.io/zone
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
                   windows:
                     description: |-
                       When drains and kubelet restarts may start; without any, always. Downloads go
@@ -563,14 +646,18 @@ spec:
                         end:
                           description: When it closes. A time before start is on the
                             next day.
-                          maxLength: 5
-                          pattern: ^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          maxLength: 16
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a time from 00:00 to 24:00, such as 04:30
+                            rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$')
                         start:
                           description: When it opens, such as "22:00".
-                          maxLength: 5
-                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                          maxLength: 16
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a time from 00:00 to 23:59, such as 04:30
+                            rule: self.matches(r'^([01][0-9]|2[0-3]):[0-5][0-9]$')
                         timeZone:
                           default: UTC
                           description: An IANA time zone, such as Europe/Berlin. An
@@ -604,6 +691,7 @@ spec:
             properties:
               availableDigest:
                 description: A new digest behind the tag that waits for image.approvedDigest.
+                maxLength: 256
                 type: string
               conditions:
                 description: |-
@@ -620,12 +708,15 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       description: |-
                         message is a human readable message indicating details about the transition.
                         This may be an empty string.
                       maxLength: 32768
+                      pattern: ^\P{Cc}*$
                       type: string
                     observedGeneration:
                       description: |-
@@ -633,6 +724,7 @@ spec:
                         For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
                         with respect to the current state of the instance.
                       format: int64
+                      maximum: 1000000000000
                       minimum: 0
                       type: integer
                     reason:
@@ -665,6 +757,7 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -673,10 +766,13 @@ spec:
                 description: Nodes that need attention. The Degraded condition names
                   them.
                 format: int32
+                maximum: 1000000
+                minimum: 0
                 type: integer
               deployedDigest:
                 description: The last target that all nodes, held ones aside, were
                   seen to run.
+                maxLength: 256
                 type: string
               history:
                 description: The last ten rollouts, newest first.
@@ -686,59 +782,119 @@ spec:
                     finishedAt:
                       description: When it reached its outcome.
                       format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     image:
                       description: The image, by digest.
+                      maxLength: 1024
                       type: string
                     message:
                       description: The nodes that failed, and how.
+                      maxLength: 32768
                       type: string
                     outcome:
                       description: InProgress, Completed, Halted, RolledBack, or Superseded
                         by another target.
+                      maxLength: 64
                       type: string
                     startedAt:
                       description: When it became the target.
                       format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     version:
                       description: Its version label, once a node has reported it.
+                      maxLength: 1024
                       type: string
                   required:
                   - image
                   - outcome
                   - startedAt
                   type: object
+                maxItems: 10
                 type: array
                 x-kubernetes-list-type: atomic
               lastHandledRefresh:
                 description: The last value of the bootc.dev/refresh annotation that
                   was acted on.
+                maxLength: 256
                 type: string
               lastHandledRetry:
                 description: The last value of the bootc.dev/retry annotation that
                   was acted on.
+                maxLength: 256
                 type: string
               nextWindow:
                 description: When drains may next start, while windows or freezes
                   keep them from it.
                 format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               nodeCount:
                 description: Nodes that belong to the pool.
                 format: int32
+                maximum: 1000000
+                minimum: 0
                 type: integer
               observedGeneration:
                 description: The generation of the spec that this status describes;
                   -1 before the first report.
                 format: int64
+                maximum: 1000000000000
+                minimum: -1
                 type: integer
               rejectedDigests:
                 description: |-
                   Digests that failed and were rolled back. None is tried again until the
                   bootc.dev/retry annotation has a new value.
                 items:
+                  maxLength: 256
                   type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              resolutionFailure:
+                description: Why the last attempt to resolve image.ref failed, if
+                  it did.
+                properties:
+                  fault:
+                    description: The kind of the last one's fault.
+                    enum:
+                    - Passing
+                    - Refused
+                    - Lasting
+                    type: string
+                  message:
+                    description: Its cause.
+                    maxLength: 1024
+                    type: string
+                  ref:
+                    description: The reference.
+                    maxLength: 512
+                    type: string
+                  since:
+                    description: When the first of them failed.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                required:
+                - fault
+                - message
+                - ref
+                - since
+                type: object
+              specFields:
+                description: |-
+                  The fields that the spec sets. An older release's CRD drops those that it
+                  lacks, and by this list its controller notices.
+                items:
+                  maxLength: 256
+                  type: string
+                maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
               syncedSecrets:
@@ -752,15 +908,14 @@ spec:
                       name:
                         description: The Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       namespace:
                         description: The Secret's namespace.
                         maxLength: 63
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       resourceVersion:
                         description: The Secret's metadata.resourceVersion.
+                        maxLength: 256
                         type: string
                     required:
                     - name
@@ -773,15 +928,14 @@ spec:
                       name:
                         description: The Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       namespace:
                         description: The Secret's namespace.
                         maxLength: 63
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       resourceVersion:
                         description: The Secret's metadata.resourceVersion.
+                        maxLength: 256
                         type: string
                     required:
                     - name
@@ -794,15 +948,14 @@ spec:
                       name:
                         description: The Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       namespace:
                         description: The Secret's namespace.
                         maxLength: 63
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       resourceVersion:
                         description: The Secret's metadata.resourceVersion.
+                        maxLength: 256
                         type: string
                     required:
                     - name
@@ -812,6 +965,7 @@ spec:
                 type: object
               targetDigest:
                 description: The digest that the nodes are moving to, or run.
+                maxLength: 256
                 type: string
               targetPlatforms:
                 description: The images within targetDigest, if that is a multi-platform
@@ -823,19 +977,23 @@ spec:
                     architecture:
                       description: 'The processor architecture, as Go and Kubernetes
                         name it: amd64, arm64.'
+                      maxLength: 64
                       type: string
                     digest:
                       description: The digest of that architecture's manifest, which
                         is what bootc reports.
+                      maxLength: 256
                       type: string
                   required:
                   - architecture
                   - digest
                   type: object
+                maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
               targetRef:
                 description: The image.ref that targetDigest was resolved from.
+                maxLength: 512
                 type: string
               updateAvailable:
                 description: |-
@@ -845,11 +1003,15 @@ spec:
               updatedCount:
                 description: Nodes that run the target.
                 format: int32
+                maximum: 1000000
+                minimum: 0
                 type: integer
               updatingCount:
-                description: Nodes that are downloading the target, have it staged,
-                  or are draining or rebooting.
+                description: Nodes that are downloading the target, draining, rebooting
+                  or returning. One that only waits is not counted.
                 format: int32
+                maximum: 1000000
+                minimum: 0
                 type: integer
             type: object
         required:

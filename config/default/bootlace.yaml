@@ -74,13 +74,15 @@ metadata:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  annotations:
-    helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/instance: bootlace
     app.kubernetes.io/name: bootlace
     app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/managed-by: "Helm"
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: bootcnodepools.node.bootc.dev
 spec:
   group: node.bootc.dev
@@ -208,11 +210,13 @@ spec:
                                 key:
                                   description: key is the label key that the selector
                                     applies to.
+                                  maxLength: 317
                                   type: string
                                 operator:
                                   description: |-
                                     operator represents a key's relationship to a set of values.
                                     Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  maxLength: 16
                                   type: string
                                 values:
                                   description: |-
@@ -221,25 +225,43 @@ spec:
                                     the values array must be empty. This array is replaced during a strategic
                                     merge patch.
                                   items:
+                                    maxLength: 63
                                     type: string
+                                  maxItems: 1000
                                   type: array
                                   x-kubernetes-list-type: atomic
                               required:
                               - key
                               - operator
                               type: object
+                            maxItems: 32
                             type: array
                             x-kubernetes-list-type: atomic
                           matchLabels:
                             additionalProperties:
+                              maxLength: 63
                               type: string
                             description: |-
                               matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                               map is equivalent to an element of matchExpressions, whose key field is "key", the
                               operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            maxProperties: 32
                             type: object
+                            x-kubernetes-validations:
+                            - message: a label's key has at most 317 characters
+                              rule: self.all(key, size(key) <= 317)
                         type: object
                         x-kubernetes-map-type: atomic
+                        x-kubernetes-validations:
+                        - message: 'needs a requirement, such as matchLabels: {app:
+                            backup}; any key but matchLabels and matchExpressions
+                            is dropped'
+                          optionalOldSelf: true
+                          rule: has(self.matchLabels) && size(self.matchLabels) >
+                            0 || has(self.matchExpressions) && size(self.matchExpressions)
+                            > 0 || oldSelf.hasValue() && !(has(oldSelf.value().matchLabels)
+                            && size(oldSelf.value().matchLabels) > 0 || has(oldSelf.value().matchExpressions)
+                            && size(oldSelf.value().matchExpressions) > 0)
                     type: object
                   rebootPolicy:
                     default: RebootOnly
@@ -293,14 +315,20 @@ spec:
                         cronJob:
                           description: The CronJob's name.
                           maxLength: 52
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a CronJob's name, of lower-case letters,
+                              digits, '-' and '.', such as set-noout
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         namespace:
                           description: The CronJob's namespace, where the Job runs.
                             It must be one of the chart's hookNamespaces.
                           maxLength: 63
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a namespace's name, of lower-case letters,
+                              digits and '-', such as team-a
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                       required:
                       - cronJob
                       - namespace
@@ -319,14 +347,20 @@ spec:
                         cronJob:
                           description: The CronJob's name.
                           maxLength: 52
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a CronJob's name, of lower-case letters,
+                              digits, '-' and '.', such as set-noout
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
                         namespace:
                           description: The CronJob's namespace, where the Job runs.
                             It must be one of the chart's hookNamespaces.
                           maxLength: 63
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a namespace's name, of lower-case letters,
+                              digits and '-', such as team-a
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
                       required:
                       - cronJob
                       - namespace
@@ -352,8 +386,12 @@ spec:
                   approvedDigest:
                     description: The digest that may be rolled out, with approval
                       Manual.
-                    pattern: ^sha256:[0-9a-f]{64}$
+                    maxLength: 256
                     type: string
+                    x-kubernetes-validations:
+                    - message: 'must be sha256: and 64 lower-case hex digits, as status.availableDigest
+                        has them'
+                      rule: self.matches(r'^sha256:[0-9a-f]{64}$')
                   ref:
                     description: |-
                       The image, with its registry: registry.example/os:stable,
@@ -372,9 +410,8 @@ spec:
                 type: object
               nodeSelector:
                 description: |-
-                  Selects the pool's nodes by label. An empty selector, {}, selects every node,
-                  the control plane included. A node that two pools select stays with the
-                  pool that had it first.
+                  Selects the pool's nodes by label. It needs at least one requirement. A node
+                  that two pools select stays with the pool that had it first.
                 properties:
                   matchExpressions:
                     description: matchExpressions is a list of label selector requirements.
@@ -387,11 +424,13 @@ spec:
                         key:
                           description: key is the label key that the selector applies
                             to.
+                          maxLength: 317
                           type: string
                         operator:
                           description: |-
                             operator represents a key's relationship to a set of values.
                             Valid operators are In, NotIn, Exists and DoesNotExist.
+                          maxLength: 16
                           type: string
                         values:
                           description: |-
@@ -400,25 +439,42 @@ spec:
                             the values array must be empty. This array is replaced during a strategic
                             merge patch.
                           items:
+                            maxLength: 63
                             type: string
+                          maxItems: 1000
                           type: array
                           x-kubernetes-list-type: atomic
                       required:
                       - key
                       - operator
                       type: object
+                    maxItems: 32
                     type: array
                     x-kubernetes-list-type: atomic
                   matchLabels:
                     additionalProperties:
+                      maxLength: 63
                       type: string
                     description: |-
                       matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
                       map is equivalent to an element of matchExpressions, whose key field is "key", the
                       operator is "In", and the values array contains only "value". The requirements are ANDed.
+                    maxProperties: 32
                     type: object
+                    x-kubernetes-validations:
+                    - message: a label's key has at most 317 characters
+                      rule: self.all(key, size(key) <= 317)
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: 'needs a requirement under matchLabels or matchExpressions,
+                    and any other key is dropped. For all nodes, the control plane
+                    included, write matchLabels: {kubernetes.io/os: linux}'
+                  optionalOldSelf: true
+                  rule: has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions)
+                    && size(self.matchExpressions) > 0 || oldSelf.hasValue() && !(has(oldSelf.value().matchLabels)
+                    && size(oldSelf.value().matchLabels) > 0 || has(oldSelf.value().matchExpressions)
+                    && size(oldSelf.value().matchExpressions) > 0)
               pullSecretRef:
                 description: |-
                   A Secret with a Docker config, used to resolve the tag and to download the
@@ -429,17 +485,24 @@ spec:
                   name:
                     description: The Secret's name.
                     maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   namespace:
                     description: The Secret's namespace.
                     maxLength: 63
-                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 required:
                 - name
                 - namespace
                 type: object
+                x-kubernetes-validations:
+                - fieldPath: .namespace
+                  message: must be a namespace's name, of lower-case letters, digits
+                    and '-', such as team-a
+                  rule: self.__namespace__.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                - fieldPath: .name
+                  message: must be a Secret's name, of lower-case letters, digits,
+                    '-' and '.', such as os-pull
+                  rule: self.name.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
               rollout:
                 default: {}
                 description: The pace of a rollout.
@@ -470,6 +533,7 @@ spec:
                         description: How long each must stay Ready, in service, on
                           the new image.
                         format: int32
+                        maximum: 31536000
                         minimum: 0
                         type: integer
                     type: object
@@ -484,6 +548,7 @@ spec:
                       disruption.drain.onBlocked acts. A node never reboots before its drain has
                       finished. 0 means no timeout.
                     format: int32
+                    maximum: 31536000
                     minimum: 0
                     type: integer
                   freezes:
@@ -493,23 +558,33 @@ spec:
                       properties:
                         from:
                           description: When it begins, such as 2027-12-20T00:00:00Z.
-                          format: date-time
+                          maxLength: 40
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a date, a T, a time and a zone, such
+                              as 2027-12-20T00:00:00Z
+                            rule: self.matches(r'^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$')
                         reason:
                           description: Shown in status while it lasts.
                           maxLength: 256
                           type: string
                         until:
                           description: When it ends.
-                          format: date-time
+                          maxLength: 40
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a date, a T, a time and a zone, such
+                              as 2027-12-20T00:00:00Z
+                            rule: self.matches(r'^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$')
                       required:
                       - from
                       - until
                       type: object
                       x-kubernetes-validations:
-                      - message: from must be before until
-                        rule: self.from < self.until
+                      - message: from and until must be real dates, and from must
+                          be before until
+                        rule: '!self.from.contains(''T'') || !self.until.contains(''T'')
+                          || timestamp(self.from) < timestamp(self.until)'
                     maxItems: 64
                     type: array
                     x-kubernetes-list-type: atomic
@@ -558,6 +633,7 @@ spec:
                       How many nodes may download the image at once. If unset, a quarter of the
                       pool, and at least 3.
                     format: int32
+                    maximum: 1000000
                     minimum: 1
                     type: integer
                   maxUnavailable:
@@ -569,10 +645,11 @@ spec:
                       How many nodes may be out of service at once: a number, or a percentage of
                       the pool such as "25%", rounded down but at least 1. Every node that cannot
                       take work counts, whoever took it out, unless it is on hold.
+                    maxLength: 16
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: must be a number of at least 1, or a percentage from
-                        1% to 100%
+                    - message: must be a number of at least 1 with no quotes around
+                        it, such as 2, or a percentage from 1% to 100%
                       rule: 'type(self) == int ? self >= 1 && self <= 2147483647 :
                         self.matches(''^(100|[1-9][0-9]?)%$'')'
                   minReadySeconds:
@@ -581,6 +658,7 @@ spec:
                       An updated node is back in service at once, but counts against
                       maxUnavailable until it has been Ready this long.
                     format: int32
+                    maximum: 31536000
                     minimum: 0
                     type: integer
                   onFailure:
@@ -604,6 +682,7 @@ spec:
                       A node that is not Ready on the new image this long after it was allowed to
                       reboot has failed.
                     format: int32
+                    maximum: 31536000
                     minimum: 1
                     type: integer
                   topologyKey:
@@ -611,8 +690,10 @@ spec:
                       A Node label, such as topology.kubernetes.io/zone. Nodes that are out at the
                       same time all have the same value for it, or all lack it.
                     maxLength: 317
-                    pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
                     type: string
+                    x-kubernetes-validations:
+                    - message: must be the key of a label, such as topology.kubernetes.io/zone
+                      rule: self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')
                   windows:
                     description: |-
                       When drains and kubelet restarts may start; without any, always. Downloads go
@@ -642,14 +723,18 @@ spec:
                         end:
                           description: When it closes. A time before start is on the
                             next day.
-                          maxLength: 5
-                          pattern: ^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$
+                          maxLength: 16
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a time from 00:00 to 24:00, such as 04:30
+                            rule: self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$')
                         start:
                           description: When it opens, such as "22:00".
-                          maxLength: 5
-                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                          maxLength: 16
                           type: string
+                          x-kubernetes-validations:
+                          - message: must be a time from 00:00 to 23:59, such as 04:30
+                            rule: self.matches(r'^([01][0-9]|2[0-3]):[0-5][0-9]$')
                         timeZone:
                           default: UTC
                           description: An IANA time zone, such as Europe/Berlin. An
@@ -683,6 +768,7 @@ spec:
             properties:
               availableDigest:
                 description: A new digest behind the tag that waits for image.approvedDigest.
+                maxLength: 256
                 type: string
               conditions:
                 description: |-
@@ -699,12 +785,15 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       description: |-
                         message is a human readable message indicating details about the transition.
                         This may be an empty string.
                       maxLength: 32768
+                      pattern: ^\P{Cc}*$
                       type: string
                     observedGeneration:
                       description: |-
@@ -712,6 +801,7 @@ spec:
                         For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
                         with respect to the current state of the instance.
                       format: int64
+                      maximum: 1000000000000
                       minimum: 0
                       type: integer
                     reason:
@@ -744,6 +834,7 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -752,10 +843,13 @@ spec:
                 description: Nodes that need attention. The Degraded condition names
                   them.
                 format: int32
+                maximum: 1000000
+                minimum: 0
                 type: integer
               deployedDigest:
                 description: The last target that all nodes, held ones aside, were
                   seen to run.
+                maxLength: 256
                 type: string
               history:
                 description: The last ten rollouts, newest first.
@@ -765,59 +859,119 @@ spec:
                     finishedAt:
                       description: When it reached its outcome.
                       format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     image:
                       description: The image, by digest.
+                      maxLength: 1024
                       type: string
                     message:
                       description: The nodes that failed, and how.
+                      maxLength: 32768
                       type: string
                     outcome:
                       description: InProgress, Completed, Halted, RolledBack, or Superseded
                         by another target.
+                      maxLength: 64
                       type: string
                     startedAt:
                       description: When it became the target.
                       format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     version:
                       description: Its version label, once a node has reported it.
+                      maxLength: 1024
                       type: string
                   required:
                   - image
                   - outcome
                   - startedAt
                   type: object
+                maxItems: 10
                 type: array
                 x-kubernetes-list-type: atomic
               lastHandledRefresh:
                 description: The last value of the bootc.dev/refresh annotation that
                   was acted on.
+                maxLength: 256
                 type: string
               lastHandledRetry:
                 description: The last value of the bootc.dev/retry annotation that
                   was acted on.
+                maxLength: 256
                 type: string
               nextWindow:
                 description: When drains may next start, while windows or freezes
                   keep them from it.
                 format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               nodeCount:
                 description: Nodes that belong to the pool.
                 format: int32
+                maximum: 1000000
+                minimum: 0
                 type: integer
               observedGeneration:
                 description: The generation of the spec that this status describes;
                   -1 before the first report.
                 format: int64
+                maximum: 1000000000000
+                minimum: -1
                 type: integer
               rejectedDigests:
                 description: |-
                   Digests that failed and were rolled back. None is tried again until the
                   bootc.dev/retry annotation has a new value.
                 items:
+                  maxLength: 256
                   type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
+              resolutionFailure:
+                description: Why the last attempt to resolve image.ref failed, if
+                  it did.
+                properties:
+                  fault:
+                    description: The kind of the last one's fault.
+                    enum:
+                    - Passing
+                    - Refused
+                    - Lasting
+                    type: string
+                  message:
+                    description: Its cause.
+                    maxLength: 1024
+                    type: string
+                  ref:
+                    description: The reference.
+                    maxLength: 512
+                    type: string
+                  since:
+                    description: When the first of them failed.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                required:
+                - fault
+                - message
+                - ref
+                - since
+                type: object
+              specFields:
+                description: |-
+                  The fields that the spec sets. An older release's CRD drops those that it
+                  lacks, and by this list its controller notices.
+                items:
+                  maxLength: 256
+                  type: string
+                maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
               syncedSecrets:
@@ -831,15 +985,14 @@ spec:
                       name:
                         description: The Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       namespace:
                         description: The Secret's namespace.
                         maxLength: 63
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       resourceVersion:
                         description: The Secret's metadata.resourceVersion.
+                        maxLength: 256
                         type: string
                     required:
                     - name
@@ -852,15 +1005,14 @@ spec:
                       name:
                         description: The Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       namespace:
                         description: The Secret's namespace.
                         maxLength: 63
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       resourceVersion:
                         description: The Secret's metadata.resourceVersion.
+                        maxLength: 256
                         type: string
                     required:
                     - name
@@ -873,15 +1025,14 @@ spec:
                       name:
                         description: The Secret's name.
                         maxLength: 253
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       namespace:
                         description: The Secret's namespace.
                         maxLength: 63
-                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       resourceVersion:
                         description: The Secret's metadata.resourceVersion.
+                        maxLength: 256
                         type: string
                     required:
                     - name
@@ -891,6 +1042,7 @@ spec:
                 type: object
               targetDigest:
                 description: The digest that the nodes are moving to, or run.
+                maxLength: 256
                 type: string
               targetPlatforms:
                 description: The images within targetDigest, if that is a multi-platform
@@ -902,19 +1054,23 @@ spec:
                     architecture:
                       description: 'The processor architecture, as Go and Kubernetes
                         name it: amd64, arm64.'
+                      maxLength: 64
                       type: string
                     digest:
                       description: The digest of that architecture's manifest, which
                         is what bootc reports.
+                      maxLength: 256
                       type: string
                   required:
                   - architecture
                   - digest
                   type: object
+                maxItems: 64
                 type: array
                 x-kubernetes-list-type: atomic
               targetRef:
                 description: The image.ref that targetDigest was resolved from.
+                maxLength: 512
                 type: string
               updateAvailable:
                 description: |-
@@ -924,11 +1080,15 @@ spec:
               updatedCount:
                 description: Nodes that run the target.
                 format: int32
+                maximum: 1000000
+                minimum: 0
                 type: integer
               updatingCount:
-                description: Nodes that are downloading the target, have it staged,
-                  or are draining or rebooting.
+                description: Nodes that are downloading the target, draining, rebooting
+                  or returning. One that only waits is not counted.
                 format: int32
+                maximum: 1000000
+                minimum: 0
                 type: integer
             type: object
         required:
@@ -943,13 +1103,15 @@ spec:
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  annotations:
-    helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/instance: bootlace
     app.kubernetes.io/name: bootlace
     app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/managed-by: "Helm"
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: bootcnodes.node.bootc.dev
 spec:
   group: node.bootc.dev
@@ -1027,11 +1189,14 @@ spec:
                     properties:
                       id:
                         description: The kernel's boot ID.
+                        maxLength: 64
                         type: string
                       softReboots:
                         description: systemd's SoftRebootsCount, since a soft reboot
                           keeps the boot ID.
                         format: int32
+                        maximum: 1000000
+                        minimum: 0
                         type: integer
                     required:
                     - id
@@ -1044,20 +1209,25 @@ spec:
                         containers:
                           description: A hash of its containers' identities. After
                             a reboot, a status that still has them is stale.
+                          maxLength: 256
                           type: string
                         kind:
                           description: The kind of the pod's controller; StaticPod
                             or Pod for one that has none.
+                          maxLength: 256
                           type: string
                         name:
                           description: The controller's name. A static pod's is its
                             own, without the node's.
+                          maxLength: 256
                           type: string
                         namespace:
                           description: The pod's namespace.
+                          maxLength: 63
                           type: string
                         revision:
                           description: The revision of a DaemonSet's pod.
+                          maxLength: 256
                           type: string
                       required:
                       - containers
@@ -1070,6 +1240,7 @@ spec:
                     x-kubernetes-list-type: atomic
                   slot:
                     description: The ID of the slot under which it was taken.
+                    maxLength: 256
                     type: string
                   workloads:
                     description: The owners of the pods that the node lost.
@@ -1080,20 +1251,26 @@ spec:
                         kind:
                           description: The kind of the pod's controller; StaticPod
                             or Pod for one that has none.
+                          maxLength: 256
                           type: string
                         name:
                           description: The controller's name. A static pod's is its
                             own, without the node's.
+                          maxLength: 256
                           type: string
                         namespace:
                           description: The pod's namespace.
+                          maxLength: 63
                           type: string
                         ready:
                           description: Its Ready pods, on all nodes.
                           format: int32
+                          maximum: 1000000
+                          minimum: 0
                           type: integer
                         selector:
                           description: A label selector that finds its pods.
+                          maxLength: 1024
                           type: string
                       required:
                       - kind
@@ -1111,6 +1288,7 @@ spec:
               desiredImage:
                 description: The image to download, always by digest. Empty until
                   it is this node's turn.
+                maxLength: 2048
                 pattern: ^[A-Za-z0-9\[][^\s@]*@sha256:[0-9a-f]{64}$
                 type: string
               desiredImageState:
@@ -1121,18 +1299,30 @@ spec:
                 - Staged
                 - Booted
                 type: string
+              draining:
+                description: Whether the node's drain has lasted more than a moment.
+                  The daemon reports it as Draining.
+                type: boolean
+              heldSince:
+                description: When the node's hold was first seen.
+                format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                type: string
               kubeletCredentials:
                 description: The global pull secret, if the pool has opted in.
                 properties:
                   hash:
                     description: |-
-                      The hash of the entry in bootc-global-pull-secret, by which the daemon knows
+                      The keyed hash of the entry in bootc-global-pull-secret, by which the daemon knows
                       that its mount is current.
+                    maxLength: 256
                     type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value. A new one lets the daemon try again what
                       it has given up on.
+                    maxLength: 256
                     type: string
                 required:
                 - hash
@@ -1155,6 +1345,7 @@ spec:
                 description: |-
                   What keeps the node's drain from finishing, once it is past the pool's
                   drainTimeoutSeconds. The daemon reports it as Degraded.
+                maxLength: 1024
                 type: string
               permit:
                 description: Leave for one reboot. It stays here, spent, after that
@@ -1175,11 +1366,14 @@ spec:
                     properties:
                       id:
                         description: The kernel's boot ID.
+                        maxLength: 64
                         type: string
                       softReboots:
                         description: systemd's SoftRebootsCount, since a soft reboot
                           keeps the boot ID.
                         format: int32
+                        maximum: 1000000
+                        minimum: 0
                         type: integer
                     required:
                     - id
@@ -1188,24 +1382,31 @@ spec:
                     description: The node has failed if it is not back by then, and
                       no reboot starts after it.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   id:
                     description: The ID of the slot under which it was given.
+                    maxLength: 256
                     type: string
                   imageDigest:
                     description: The digest that the host may boot.
+                    maxLength: 256
                     type: string
                   machineID:
                     description: The Node's machine ID, which a machine that is installed
                       anew does not have.
+                    maxLength: 256
                     type: string
                   nodeUID:
                     description: The Node object that has the slot.
+                    maxLength: 64
                     type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value when the permit was given. A failure counts
                       only while that value stands.
+                    maxLength: 256
                     type: string
                 required:
                 - action
@@ -1217,9 +1418,11 @@ spec:
               platformDigest:
                 description: The digest of this node's platform, if desiredImage is
                   a multi-platform index.
+                maxLength: 256
                 type: string
               pool:
                 description: The pool that owns the node.
+                maxLength: 253
                 type: string
               previous:
                 description: What the host ran before its last update, and would be
@@ -1227,17 +1430,22 @@ spec:
                 properties:
                   image:
                     description: The image, by digest.
+                    maxLength: 2048
                     type: string
                   platformDigest:
                     description: The digest that bootc reported for it.
+                    maxLength: 256
                     type: string
                   replacedAt:
                     description: When that update was permitted. The rollback deployment
                       has /etc as it was then.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   replacedBy:
                     description: The digest that the host was updated to.
+                    maxLength: 256
                     type: string
                   stagingFailed:
                     description: |-
@@ -1250,12 +1458,14 @@ spec:
                 - replacedBy
                 type: object
               proxyHash:
-                description: The hash of the settings in bootc-proxy. Empty if there
-                  is no proxy.
+                description: The keyed hash of the settings in bootc-proxy. Empty
+                  if there is no proxy.
+                maxLength: 256
                 type: string
               pullSecretHash:
-                description: The hash of that entry, by which the daemon knows that
-                  its mount is current.
+                description: The keyed hash of that entry, by which the daemon knows
+                  that its mount is current.
+                maxLength: 256
                 type: string
               pullSecretRef:
                 description: The Secret whose entry in bootc-pull-secrets the host
@@ -1264,12 +1474,10 @@ spec:
                   name:
                     description: The Secret's name.
                     maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   namespace:
                     description: The Secret's namespace.
                     maxLength: 63
-                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 required:
                 - name
@@ -1280,6 +1488,8 @@ spec:
                   When the node began to leave its pool. The daemon undoes what it did to the
                   host, and reports Released.
                 format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               restartPermit:
                 description: Leave for one restart of the kubelet.
@@ -1299,11 +1509,14 @@ spec:
                     properties:
                       id:
                         description: The kernel's boot ID.
+                        maxLength: 64
                         type: string
                       softReboots:
                         description: systemd's SoftRebootsCount, since a soft reboot
                           keeps the boot ID.
                         format: int32
+                        maximum: 1000000
+                        minimum: 0
                         type: integer
                     required:
                     - id
@@ -1312,24 +1525,31 @@ spec:
                     description: The node has failed if it is not back by then, and
                       no reboot starts after it.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   id:
                     description: The ID of the slot under which it was given.
+                    maxLength: 256
                     type: string
                   imageDigest:
                     description: The digest that the host may boot.
+                    maxLength: 256
                     type: string
                   machineID:
                     description: The Node's machine ID, which a machine that is installed
                       anew does not have.
+                    maxLength: 256
                     type: string
                   nodeUID:
                     description: The Node object that has the slot.
+                    maxLength: 64
                     type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value when the permit was given. A failure counts
                       only while that value stands.
+                    maxLength: 256
                     type: string
                 required:
                 - action
@@ -1342,10 +1562,12 @@ spec:
                 description: |-
                   The ID of a permit that must not be used. It may name one that was never
                   given, and then keeps it from being given.
+                maxLength: 256
                 type: string
               trustedCAHash:
                 description: The hash of the bundle in bootc-trusted-ca. Empty if
                   there is none.
+                maxLength: 256
                 type: string
               useRollback:
                 description: |-
@@ -1362,17 +1584,21 @@ spec:
               attemptedPermit:
                 description: The ID of the last permit under which the daemon began
                   a reboot.
+                maxLength: 256
                 type: string
               boot:
                 description: The boot in which booted, staged and rollback were read.
                 properties:
                   id:
                     description: The kernel's boot ID.
+                    maxLength: 64
                     type: string
                   softReboots:
                     description: systemd's SoftRebootsCount, since a soft reboot keeps
                       the boot ID.
                     format: int32
+                    maximum: 1000000
+                    minimum: 0
                     type: integer
                 required:
                 - id
@@ -1382,10 +1608,14 @@ spec:
                 properties:
                   image:
                     description: The reference that bootc was given.
+                    maxLength: 1024
+                    pattern: ^\P{Cc}*$
                     type: string
                   imageDigest:
                     description: The digest of the image's manifest; within an index,
                       that of the host's platform.
+                    maxLength: 135
+                    pattern: ^[\w:]*$
                     type: string
                   locked:
                     description: Whether a reboot without a permit would leave this
@@ -1393,6 +1623,8 @@ spec:
                     type: boolean
                   version:
                     description: The image's version label.
+                    maxLength: 256
+                    pattern: ^\P{Cc}*$
                     type: string
                 required:
                 - image
@@ -1401,6 +1633,8 @@ spec:
               bootedAt:
                 description: When that boot began, by the host's clock.
                 format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               conditions:
                 description: |-
@@ -1416,12 +1650,15 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       description: |-
                         message is a human readable message indicating details about the transition.
                         This may be an empty string.
                       maxLength: 32768
+                      pattern: ^\P{Cc}*$
                       type: string
                     observedGeneration:
                       description: |-
@@ -1429,6 +1666,7 @@ spec:
                         For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
                         with respect to the current state of the instance.
                       format: int64
+                      maximum: 1000000000000
                       minimum: 0
                       type: integer
                     reason:
@@ -1461,6 +1699,7 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -1472,10 +1711,14 @@ spec:
                   bytes:
                     description: The bytes that have arrived.
                     format: int64
+                    maximum: 1000000000000000
+                    minimum: 0
                     type: integer
                   totalBytes:
                     description: The bytes that there are to fetch.
                     format: int64
+                    maximum: 1000000000000000
+                    minimum: 0
                     type: integer
                 required:
                 - bytes
@@ -1484,6 +1727,7 @@ spec:
               fallbackCause:
                 description: Why the host came back on another image than its permit
                   named, if it can tell.
+                maxLength: 1024
                 type: string
               followed:
                 description: The tag that the host followed before its pool moved
@@ -1495,15 +1739,22 @@ spec:
                     type: boolean
                   image:
                     description: The reference that bootc was given.
+                    maxLength: 1024
                     type: string
                 required:
                 - image
                 type: object
+              globalPullSecretHash:
+                description: The hash of the global pull secret that is in force for
+                  bootc.
+                maxLength: 256
+                type: string
               host:
                 description: The host's bootc, and its SELinux mode.
                 properties:
                   bootcVersion:
                     description: The version of its bootc.
+                    maxLength: 256
                     type: string
                   composefs:
                     description: Whether that bootc uses its composefs backend, and
@@ -1528,13 +1779,15 @@ spec:
                     properties:
                       hash:
                         description: |-
-                          The hash of the entry in bootc-global-pull-secret, by which the daemon knows
+                          The keyed hash of the entry in bootc-global-pull-secret, by which the daemon knows
                           that its mount is current.
+                        maxLength: 256
                         type: string
                       retry:
                         description: |-
                           The pool's bootc.dev/retry value. A new one lets the daemon try again what
                           it has given up on.
+                        maxLength: 256
                         type: string
                     required:
                     - hash
@@ -1542,25 +1795,32 @@ spec:
                   handledPermit:
                     description: The ID of the last permit that the daemon is done
                       with, whatever came of it.
+                    maxLength: 256
                     type: string
                   inUseAt:
                     description: In the state Written, when the kubelet's cache runs
                       out, by the host's clock.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   message:
                     description: What is wrong, in the states FileError, Contested
                       and RestartFailed.
+                    maxLength: 1024
                     type: string
                   restartedAt:
                     description: |-
                       When the kubelet was last restarted under that permit, by the host's clock.
                       Unset if it needed no restart.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   restarting:
                     description: The ID of a permit under which the kubelet is being
                       restarted now.
+                    maxLength: 256
                     type: string
                   state:
                     description: Where those credentials stand.
@@ -1578,23 +1838,31 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 format: int64
+                maximum: 1000000000000
+                minimum: 0
                 type: integer
               proxyHash:
                 description: The hash of the proxy settings that are in force on the
                   host.
+                maxLength: 256
                 type: string
               pullSecretHash:
                 description: The hash of the pull secret that is in force on the host.
+                maxLength: 256
                 type: string
               rollback:
                 description: The image that the host ran before.
                 properties:
                   image:
                     description: The reference that bootc was given.
+                    maxLength: 1024
+                    pattern: ^\P{Cc}*$
                     type: string
                   imageDigest:
                     description: The digest of the image's manifest; within an index,
                       that of the host's platform.
+                    maxLength: 135
+                    pattern: ^[\w:]*$
                     type: string
                   locked:
                     description: Whether a reboot without a permit would leave this
@@ -1602,6 +1870,8 @@ spec:
                     type: boolean
                   version:
                     description: The image's version label.
+                    maxLength: 256
+                    pattern: ^\P{Cc}*$
                     type: string
                 required:
                 - image
@@ -1612,10 +1882,14 @@ spec:
                 properties:
                   image:
                     description: The reference that bootc was given.
+                    maxLength: 1024
+                    pattern: ^\P{Cc}*$
                     type: string
                   imageDigest:
                     description: The digest of the image's manifest; within an index,
                       that of the host's platform.
+                    maxLength: 135
+                    pattern: ^[\w:]*$
                     type: string
                   locked:
                     description: Whether a reboot without a permit would leave this
@@ -1623,6 +1897,8 @@ spec:
                     type: boolean
                   version:
                     description: The image's version label.
+                    maxLength: 256
+                    pattern: ^\P{Cc}*$
                     type: string
                 required:
                 - image
@@ -1634,6 +1910,7 @@ spec:
                 type: boolean
               trustedCAHash:
                 description: The hash of the CA bundle that is in force on the host.
+                maxLength: 256
                 type: string
             type: object
         required:
@@ -1655,6 +1932,12 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
     app.kubernetes.io/managed-by: "Helm"
 rules:
+  - apiGroups:
+    - ""
+    resources:
+    - namespaces
+    verbs:
+    - get
   - apiGroups:
     - ""
     resources:
@@ -1819,6 +2102,17 @@ rules:
     - update
   - apiGroups:
     - ""
+    resourceNames:
+    - bootc-uninstall-guard
+    resources:
+    - configmaps
+    verbs:
+    - create
+    - delete
+    - get
+    - patch
+  - apiGroups:
+    - ""
     resources:
     - events
     verbs:
@@ -1879,6 +2173,7 @@ rules:
     - configmaps
     verbs:
     - create
+    - delete
     - get
     - list
     - patch
@@ -1902,6 +2197,7 @@ rules:
     - secrets
     verbs:
     - create
+    - delete
     - get
     - list
     - patch
@@ -2120,12 +2416,16 @@ spec:
           command: [/daemon]
           args:
             - --node-name=$(NODE_NAME)
+            - --pod-uid=$(POD_UID)
             - "--kubelet-dir=/var/lib/kubelet"
             - "--kubelet-unit=kubelet.service"
           env:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            - name: POD_UID
+              valueFrom:
+                fieldRef: {fieldPath: metadata.uid}
           resources:
             requests:
               cpu: 5m
@@ -2226,6 +2526,7 @@ spec:
           args:
             - --leader-elect
             - "--namespace=bootlace-system"
+            - "--service-account=bootlace-controller"
             - "--daemon-namespace=bootlace-system"
             - "--daemon-service-account=bootlace-daemon"
             - "--pull-secret-namespaces=bootlace-system"
@@ -2270,7 +2571,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-    - name: own-service-account
+    - name: who
       expression: "request.userInfo.username == 'system:serviceaccount:bootlace-system:bootlace-daemon'"
   matchConstraints:
     resourceRules:
@@ -2297,7 +2598,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-    - name: own-service-account
+    - name: who
       expression: "request.userInfo.username == 'system:serviceaccount:bootlace-system:bootlace-controller'"
   matchConstraints:
     resourceRules:
@@ -2323,7 +2624,7 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConditions:
-    - name: own-service-account
+    - name: who
       expression: "request.userInfo.username == 'system:serviceaccount:bootlace-system:bootlace-controller'"
   matchConstraints:
     resourceRules:
@@ -2351,6 +2652,107 @@ spec:
         variables.before.all(key, key == 'bootc.dev/remount' || key in variables.after) &&
         variables.after.all(key, key == 'bootc.dev/remount' || variables.before[?key] == variables.after[?key])
       message: the controller may change nothing of a daemon's pod but the annotation bootc.dev/remount
+      reason: Forbidden
+---
+# Source: bootlace/templates/admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "bootlace-kubelet-marks"
+  labels:
+    app.kubernetes.io/instance: bootlace
+    app.kubernetes.io/name: bootlace
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: "Helm"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: who
+      expression: "'system:nodes' in request.userInfo.?groups.orValue([])"
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [nodes, nodes/status]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+  validations:
+    - expression: >-
+        [(oldObject == null ? {} : oldObject.metadata.?labels.orValue({}))].all(before, [object.metadata.?labels.orValue({})].all(after,
+        before.all(key, !key.startsWith('bootc.dev/') || key in after) &&
+        after.all(key, !key.startsWith('bootc.dev/') || key in before && before[key] == after[key])))
+      message: a kubelet may not add, change or remove a bootc.dev/ label
+      reason: Forbidden
+    - expression: >-
+        request.resource.resource == 'pods' ||
+        [(oldObject == null ? {} : oldObject.metadata.?annotations.orValue({}))].all(before, [object.metadata.?annotations.orValue({})].all(after,
+        before.all(key, !key.startsWith('bootc.dev/') || key in after) &&
+        after.all(key, !key.startsWith('bootc.dev/') || key in before && before[key] == after[key])))
+      message: a kubelet may not add, change or remove a bootc.dev/ annotation
+      reason: Forbidden
+---
+# Source: bootlace/templates/uninstall.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "bootlace-uninstall-in-use"
+  labels:
+    app.kubernetes.io/instance: bootlace
+    app.kubernetes.io/name: bootlace
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: "Helm"
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: who
+      expression: "!(request.userInfo.username == 'system:serviceaccount:bootlace-system:bootlace-controller')"
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "bootlace-system"
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [DELETE]
+        resources: [configmaps]
+        resourceNames: [bootc-uninstall-guard]
+  validations:
+    - expression: namespaceObject.status.phase == 'Terminating'
+      message: "Bootlace still has pools, or hosts to clean. Delete the pools first, so that Bootlace can uncordon its nodes and clean their hosts: kubectl delete bootcnodepools --all. Uninstall once kubectl get bootcnodes lists none, or with --no-hooks to leave all as it is"
+      reason: Forbidden
+---
+# Source: bootlace/templates/uninstall.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "bootlace-uninstall-pools"
+  labels:
+    app.kubernetes.io/instance: bootlace
+    app.kubernetes.io/name: bootlace
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: "Helm"
+spec:
+  paramKind: {apiVersion: node.bootc.dev/v1alpha1, kind: BootcNodePool}
+  failurePolicy: Ignore
+  matchConditions:
+    - name: who
+      expression: "!(request.userInfo.username == 'system:serviceaccount:bootlace-system:bootlace-controller')"
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "bootlace-system"
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [configmaps]
+        resourceNames: [bootc-uninstall-guard]
+  validations:
+    - expression: "false"
+      message: "Bootlace still has pools. Delete the pools first, so that Bootlace can uncordon its nodes and clean their hosts: kubectl delete bootcnodepools --all. Uninstall once kubectl get bootcnodes lists none, or with --no-hooks to leave all as it is"
       reason: Forbidden
 ---
 # Source: bootlace/templates/admission.yaml
@@ -2394,3 +2796,46 @@ metadata:
 spec:
   policyName: "bootlace-controller-pods"
   validationActions: [Deny]
+---
+# Source: bootlace/templates/admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "bootlace-kubelet-marks"
+  labels:
+    app.kubernetes.io/instance: bootlace
+    app.kubernetes.io/name: bootlace
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: "Helm"
+spec:
+  policyName: "bootlace-kubelet-marks"
+  validationActions: [Deny]
+---
+# Source: bootlace/templates/uninstall.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "bootlace-uninstall-in-use"
+  labels:
+    app.kubernetes.io/instance: bootlace
+    app.kubernetes.io/name: bootlace
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: "Helm"
+spec:
+  policyName: "bootlace-uninstall-in-use"
+  validationActions: [Deny]
+---
+# Source: bootlace/templates/uninstall.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "bootlace-uninstall-pools"
+  labels:
+    app.kubernetes.io/instance: bootlace
+    app.kubernetes.io/name: bootlace
+    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/managed-by: "Helm"
+spec:
+  policyName: "bootlace-uninstall-pools"
+  validationActions: [Deny]
+  paramRef: {selector: {}, parameterNotFoundAction: Allow}

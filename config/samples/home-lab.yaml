@@ -6,7 +6,8 @@ metadata:
   name: home-lab
 spec:
   # Every node, the control plane included. A cluster of one node works too.
-  nodeSelector: {}
+  nodeSelector:
+    matchLabels: {kubernetes.io/os: linux}
   image:
     ref: registry.example/home/os:latest
   rollout:

@@ -5,10 +5,10 @@ kind: BootcNodePool
 metadata:
   name: workers
 spec:
-  # Take care: {} selects every node, the control plane included.
+  # No kubelet may give itself a label of this domain, so no node can join by itself.
   nodeSelector:
     matchLabels:
-      role: worker
+      node-restriction.kubernetes.io/role: worker
   image:
     # A new digest behind the tag starts a rollout. Add @sha256:... to pin one.
     ref: registry.example/os:stable

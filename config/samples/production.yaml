@@ -29,8 +29,8 @@ metadata:
   name: production-workers
 spec:
   nodeSelector:
-    matchExpressions:
-      - {key: node-role.kubernetes.io/control-plane, operator: DoesNotExist}
+    # No kubelet may give itself a label of this domain.
+    matchLabels: {node-restriction.kubernetes.io/role: worker}
   image:
     ref: registry.example/prod/os:stable
   pullSecretRef: {namespace: team-a, name: os-pull}

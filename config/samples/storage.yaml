@@ -6,7 +6,7 @@ metadata:
   name: storage
 spec:
   nodeSelector:
-    matchLabels: {role: storage}
+    matchLabels: {node-restriction.kubernetes.io/role: storage}
   image:
     ref: registry.example/prod/os:stable
   pullSecretRef: {namespace: team-a, name: os-pull}

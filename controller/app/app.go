@@ -65,6 +65,11 @@ func Run(ctx context.Context, config *rest.Config, opts options.Options, log log
 	if err != nil {
 		return fmt.Errorf("setting up: %w", err)
 	}
+	if opts.ServiceAccount != "" {
+		if err := cluster.CheckIdentity(ctx, clientset.AuthenticationV1().SelfSubjectReviews(), opts.Namespace, opts.ServiceAccount); err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
 	if err := cluster.CheckCRDs(ctx, clientset.Discovery().RESTClient()); err != nil && ctx.Err() == nil {
 		return err
 	}

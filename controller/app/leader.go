@@ -35,7 +35,7 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, clock *process
 		return err
 	}
 	wakeup := process.NewWakeup()
-	distributor := distribute.New(api, log, opts, wakeup.Notify)
+	distributor := distribute.New(api, log, opts, resolveOptions(opts).TryLogins, wakeup.Notify)
 	resolver := registry.New(log.WithName("resolve"), resolveOptions(opts), wakeup.Notify)
 	pods := podworker.New(api, opts.Namespace, clock.Now, wakeup.Notify)
 	runner := hooks.New(api, log.WithName("hooks"), opts.HookNamespaces, distributor.Copier, clock.Now, wakeup.Notify)
@@ -45,6 +45,7 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, clock *process
 		Executor: rollout.NewExecutor(store, ledger.NewWriter(store, opts.Namespace), emitter, clock.Now),
 		Plan:     plan.Next, Sources: &sources{opts, distributor, resolver, checker, clock},
 		Daemons: daemons{store, clock}, Pods: pods, Hooks: runner, Metrics: recorder.Observe,
+		Guard: func(ctx context.Context, inUse bool) time.Time { return clock.FromLocal(store.Guard(ctx, inUse)) },
 	}
 	rollOut := manager.RunnableFunc(func(ctx context.Context) error {
 		store.Watch(ctx, &loop.Caches, wakeup.Notify, func() { loop.Run(ctx, wakeup) })

@@ -25,6 +25,9 @@ package app
 // +kubebuilder:rbac:groups="",resources=pods/eviction,verbs=create
 // +kubebuilder:rbac:groups=policy,resources=poddisruptionbudgets,verbs=list
 //
+// When it may no longer read a Secret, it asks whether that has gone with its namespace.
+// +kubebuilder:rbac:groups="",resources=namespaces,verbs=get
+//
 // On OpenShift, it follows the cluster's proxy.
 // +kubebuilder:rbac:groups=config.openshift.io,resources=proxies,resourceNames=cluster,verbs=get;list;watch
 
@@ -49,6 +52,9 @@ package app
 // The ledger of slots. It is made by server-side apply, which can be limited by name.
 // +kubebuilder:rbac:namespace=bootlace-system,groups="",resources=configmaps,resourceNames=bootc-ledger,verbs=get;create;patch;update
 //
+// The object that keeps Helm from uninstalling it while it has pools.
+// +kubebuilder:rbac:namespace=bootlace-system,groups="",resources=configmaps,resourceNames=bootc-uninstall-guard,verbs=get;create;patch;delete
+//
 // The administrator's CA certificates: those of the chart's trustedCA, or else those that OpenShift injects.
 // +kubebuilder:rbac:roleName=controller-trusted-ca,namespace=bootlace-system,groups="",resources=configmaps,resourceNames=trusted-ca-source,verbs=get;list;watch
 
@@ -57,9 +63,9 @@ package app
 // It drains only nodes whose daemon runs, and annotates a daemon's pod to refresh its mounts.
 // +kubebuilder:rbac:roleName=controller-daemons,namespace=bootlace-system,groups="",resources=pods,verbs=list;watch;patch
 //
-// It writes what the daemons mount, and no other Secret.
-// +kubebuilder:rbac:roleName=controller-daemons,namespace=bootlace-system,groups="",resources=secrets,resourceNames=bootc-pull-secrets;bootc-global-pull-secret;bootc-proxy,verbs=get;list;watch;create;patch;update
-// +kubebuilder:rbac:roleName=controller-daemons,namespace=bootlace-system,groups="",resources=configmaps,resourceNames=bootc-trusted-ca,verbs=get;list;watch;create;patch;update
+// It writes what the daemons mount, and no other Secret. Giving one a new owner, after a reinstall, takes the right to delete it.
+// +kubebuilder:rbac:roleName=controller-daemons,namespace=bootlace-system,groups="",resources=secrets,resourceNames=bootc-pull-secrets;bootc-global-pull-secret;bootc-proxy,verbs=get;list;watch;create;patch;update;delete
+// +kubebuilder:rbac:roleName=controller-daemons,namespace=bootlace-system,groups="",resources=configmaps,resourceNames=bootc-trusted-ca,verbs=get;list;watch;create;patch;update;delete
 //
 // It copies the chart's imagePullSecrets there, and deletes the copy when they are unset.
 // +kubebuilder:rbac:roleName=controller-daemons,namespace=bootlace-system,groups="",resources=secrets,resourceNames=bootc-image-pull,verbs=get;list;watch;create;patch;update;delete

@@ -32,13 +32,7 @@ type sources struct {
 }
 
 func (s *sources) Gather(pools []*v1alpha1.BootcNodePool, resolveAfter map[string]time.Time) plan.Snapshot {
-	var references []v1alpha1.SecretReference
-	for _, pool := range pools {
-		if ref := pool.Spec.PullSecretRef; ref != nil {
-			references = append(references, *ref)
-		}
-	}
-	s.distributor.SetReferences(references)
+	s.distributor.SetPools(pools)
 	s.hooks.SetPools(pools)
 
 	ca, global, proxy := s.distributor.TrustedCA(), s.distributor.GlobalSecret(), s.distributor.Proxy()
@@ -64,7 +58,7 @@ func (s *sources) Gather(pools []*v1alpha1.BootcNodePool, resolveAfter map[strin
 		unready := missing(secret.Delivery) || fallback.Pending && fallback.Problem == "" || missing(proxy.Delivery) || ca.Pending
 		if pool.Spec.Image != nil && !unready && i < plan.MaxPools {
 			requests[pool.Name] = registry.Request{
-				Ref: pool.Spec.Image.Ref, Refresh: pool.Annotations[v1alpha1.RefreshAnnotation], Since: s.clock.ToLocal(resolveAfter[pool.Name]),
+				Ref: pool.Spec.Image.Ref, Refresh: pool.Request(v1alpha1.RefreshAnnotation), Since: s.clock.ToLocal(resolveAfter[pool.Name]),
 				Credentials: secret.Value.Over(fallback.Value), CredentialsHash: secret.Hash + "/" + fallback.Hash,
 				CABundle: ca.Value, CAHash: ca.Hash, Proxy: proxy.Value,
 			}
@@ -87,6 +81,7 @@ func (s *sources) Resolution(pool *v1alpha1.BootcNodePool) (_ plan.Target, answe
 	result, answered := s.resolver.Result(pool.Name)
 	return plan.Target{
 		Repository: reference.Repository, Pinned: reference.Digest != "", ResolvedAt: s.clock.FromLocal(result.ResolvedAt),
-		Digest: result.Digest, Platforms: result.Platforms, Problem: result.Problem, Refresh: result.Refresh,
+		Digest: result.Digest, Platforms: result.Platforms, Refresh: result.Refresh,
+		Problem: result.Problem, Fault: result.Fault, Untried: result.Untried || !answered,
 	}, answered
 }

@@ -15,7 +15,7 @@ import (
 // Rebooting, and Idle from a new boot. A degraded host does nothing but leave its pool.
 func Report(node *v1alpha1.BootcNode, now time.Time) bool {
 	spec, status := &node.Spec, &node.Status
-	last := cmp.Or(meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionIdle), &metav1.Condition{}).Reason
+	last := status.Activity()
 	digest, activity := v1alpha1.DigestOf(spec.DesiredImage), v1alpha1.ReasonIdle
 	desired := &v1alpha1.Deployment{Image: spec.DesiredImage, ImageDigest: cmp.Or(spec.PlatformDigest, digest)}
 	onHost := status.Staged.Is(digest, spec.PlatformDigest) || spec.UseRollback && status.Rollback.Is(digest, spec.PlatformDigest)
@@ -40,6 +40,7 @@ func Report(node *v1alpha1.BootcNode, now time.Time) bool {
 	changed := activity != last || status.ObservedGeneration != node.Generation
 	status.ObservedGeneration = node.Generation
 	status.PullSecretHash, status.TrustedCAHash, status.ProxyHash = spec.PullSecretHash, spec.TrustedCAHash, spec.ProxyHash
+	status.GlobalPullSecretHash = spec.GlobalPullSecretHash()
 	idle := metav1.Condition{Type: v1alpha1.ConditionIdle, Status: metav1.ConditionFalse, Reason: activity, LastTransitionTime: metav1.NewTime(now)}
 	if activity == v1alpha1.ReasonIdle {
 		idle.Status = metav1.ConditionTrue

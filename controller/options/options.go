@@ -17,6 +17,7 @@ import (
 	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/proxy"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/process"
 )
 
 // LeaseName is that of the controller's Lease, in its namespace.
@@ -37,6 +38,7 @@ type Mirror struct{ Source, Mirror string }
 type Options struct {
 	Kubeconfig             string
 	Namespace              string
+	ServiceAccount         string
 	DaemonNamespace        string
 	DaemonServiceAccount   string
 	PullSecretNamespaces   []string
@@ -90,6 +92,7 @@ func (o *Options) flagSet() *flag.FlagSet {
 	flags := flag.NewFlagSet("controller", flag.ContinueOnError)
 	flags.StringVar(&o.Kubeconfig, "kubeconfig", "", "path of a kubeconfig; unset, the pod's ServiceAccount is used")
 	flags.StringVar(&o.Namespace, "namespace", "", "the controller's own namespace (required)")
+	flags.StringVar(&o.ServiceAccount, "service-account", "", "the controller's ServiceAccount, as the admission policies name it; under any other it refuses to start")
 	flags.StringVar(&o.DaemonNamespace, "daemon-namespace", "", "the daemon's namespace; unset, the controller's own")
 	flags.StringVar(&o.DaemonServiceAccount, "daemon-service-account", "", "the daemon's ServiceAccount, which owns what the daemons mount (required)")
 	flags.Func("pull-secret-namespaces", "comma-separated `namespaces` whose Secrets pools may use, beside the controller's own", listFlag(&o.PullSecretNamespaces, CheckNamespace))
@@ -110,7 +113,7 @@ func (o *Options) flagSet() *flag.FlagSet {
 	flags.BoolVar(&o.AllowInsecureRegistry, "allow-insecure-registry", false, "resolve tags over plain HTTP or unverified TLS, for every registry")
 	flags.Func("insecure-registries", "comma-separated `host[:port]` names whose tags may be resolved over plain HTTP or unverified TLS", listFlag(&o.InsecureRegistries, checkHost))
 	flags.Func("registry-mirror", "`SOURCE=MIRROR`, each a host or host/path: where else to resolve tags; may be repeated", o.addMirror)
-	flags.DurationVar(&o.ReleaseTimeout, "release-timeout", 2*time.Minute, "how long a leaving node's daemon has to clean its host before it is given up on")
+	flags.DurationVar(&o.ReleaseTimeout, "release-timeout", 2*time.Minute, "how long a pool waits for a leaving node's daemon to clean its host")
 	flags.Func("max-unavailable", "nodes of all pools that may be out of service at once: a number, or a percentage", o.setMaxUnavailable)
 	flags.StringVar(&o.NodeName, "node-name", "", "the Node that this process runs on, which is updated last while it leads")
 	flags.IntVar(&o.Verbosity, "v", 0, fmt.Sprintf("log verbosity, from 0 to %d", maxVerbosity))
@@ -134,10 +137,6 @@ func (o *Options) validate() error {
 		return fmt.Errorf("--trusted-ca-configmap cannot be %s, which the controller writes itself", cabundle.ConfigMapName)
 	case o.InjectedCAConfigMap == cabundle.ConfigMapName:
 		return fmt.Errorf("--injected-ca-configmap cannot be %s, which the controller writes itself", cabundle.ConfigMapName)
-	case o.TagResolutionInterval < time.Second:
-		return fmt.Errorf("--tag-resolution-interval is %s, and must be at least 1s", o.TagResolutionInterval)
-	case o.ReleaseTimeout < time.Second:
-		return fmt.Errorf("--release-timeout is %s, and must be at least 1s", o.ReleaseTimeout)
 	case o.Verbosity < 0 || o.Verbosity > maxVerbosity:
 		return fmt.Errorf("--v is %d, and must be from 0 to %d", o.Verbosity, maxVerbosity)
 	case len(o.PullSecretNamespaces)-1 > maxNamespaces:
@@ -145,7 +144,9 @@ func (o *Options) validate() error {
 	case len(o.HookNamespaces) > maxNamespaces:
 		return fmt.Errorf("--hook-namespaces has %d namespaces, and the limit is %d", len(o.HookNamespaces), maxNamespaces)
 	}
-	return errors.Join(o.checkAllowed("--global-pull-secret", o.GlobalPullSecret), o.checkAllowed("--additional-pull-secret", o.AdditionalPullSecret))
+	return errors.Join(
+		process.CheckInterval("--tag-resolution-interval", o.TagResolutionInterval), process.CheckInterval("--release-timeout", o.ReleaseTimeout),
+		o.checkAllowed("--global-pull-secret", o.GlobalPullSecret), o.checkAllowed("--additional-pull-secret", o.AdditionalPullSecret))
 }
 
 func (o *Options) checkAllowed(flagName string, ref v1alpha1.SecretReference) error {

@@ -35,7 +35,9 @@ func (n *node) syncCredentials() {
 		n.spec.ProxyHash = snapshot.Proxy.Hash
 	}
 	switch global := snapshot.GlobalSecret; {
-	case pool.usesGlobalSecret() && global.Pending:
+	case n.machineConfigured():
+		n.spec.KubeletCredentials = v1alpha1.KubeletCredentialsSpec{}
+	case pool.usesGlobalSecret() && (global.Pending || !global.Configured):
 	case pool.usesGlobalSecret() && global.Hash != "":
 		n.spec.KubeletCredentials = v1alpha1.KubeletCredentialsSpec{Hash: global.Hash, Retry: pool.retry}
 	case pool.usesGlobalSecret() && global.Problem != "":
@@ -70,12 +72,16 @@ func (n *node) kubeletState() v1alpha1.KubeletCredentialsState {
 
 func (n *node) credentialsState() CredentialsState {
 	kubelet, state := &n.host.KubeletCredentials, n.kubeletState()
-	switch {
+	switch degraded := n.degraded(); {
 	case n.leaving, n.held() && !n.ready():
 		return CredentialsState{}
+	case n.machineConfigured() && n.pool.usesGlobalSecret():
+		return CredentialsState{Stale: leftToOpenShift, Failed: true}
 	case state == v1alpha1.KubeletFileError, state == v1alpha1.KubeletContested, state == v1alpha1.KubeletRestartFailed:
 		return CredentialsState{Stale: kubelet.Message, Failed: true}
-	case state == v1alpha1.KubeletWaiting, n.host.PullSecretHash != n.spec.PullSecretHash:
+	case n.bootcLags() && degraded != nil && degraded.Reason == v1alpha1.ReasonCredentialsError && n.answered():
+		return CredentialsState{Stale: degraded.Message, Failed: true}
+	case state == v1alpha1.KubeletWaiting, n.bootcLags():
 		return CredentialsState{Stale: n.whySilent()}
 	case state == v1alpha1.KubeletWritten:
 		return CredentialsState{Stale: "written, but its kubelet has not read them yet", Until: cmp.Or(kubelet.InUseAt, &metav1.Time{}).Time}
@@ -84,6 +90,11 @@ func (n *node) credentialsState() CredentialsState {
 	default:
 		return CredentialsState{}
 	}
+}
+
+// bootcLags reports whether bootc has other credentials than the spec asks for.
+func (n *node) bootcLags() bool {
+	return n.host.PullSecretHash != n.spec.PullSecretHash || n.host.GlobalPullSecretHash != n.spec.GlobalPullSecretHash()
 }
 
 func (n *node) whySilent() string {

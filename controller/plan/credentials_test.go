@@ -65,7 +65,8 @@ func TestWhatKeepsKubeletsFromRestarting(t *testing.T) {
 	} {
 		w := rotating(t)
 		change(w)
-		assert.Empty(t, w.takeSteps(), name)
+		w.settle()
+		assert.Empty(t, w.slots(), name)
 	}
 }
 
@@ -92,5 +93,7 @@ func TestHostsKeepTheGlobalSecretUntilItIsWithdrawn(t *testing.T) {
 	}
 	assert.Equal(t, "1", hash(plan.GlobalSecret{Configured: true, Delivery: plan.Delivery{Pending: true}}))
 	assert.Equal(t, "1", hash(plan.GlobalSecret{Configured: true, Delivery: plan.Delivery{Problem: "missing"}}))
+	assert.Equal(t, "1", hash(plan.GlobalSecret{}), "the chart has lost its value")
+	w.pool().Object.Spec.GlobalPullSecret.Enabled = false
 	assert.Empty(t, hash(plan.GlobalSecret{}))
 }

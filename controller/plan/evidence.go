@@ -34,7 +34,7 @@ func (n *node) detectFailure() *Failure {
 	case n.soaking() && (!n.stillReady(n.canary.Ready) || n.networkDown()):
 		return n.newFailure(LostReady, n.canary.Digest, "")
 	case n.wentBack():
-		return n.newFailure(WentBack, pool.Target.Digest, n.host.FallbackCause)
+		return n.newFailure(WentBack, pool.Target.Digest, n.describeFallback())
 	case n.spec.Permit != nil && pool.stillTries(n.spec.Permit.ImageDigest, n.spec.Permit.Retry):
 		return n.permitFailure(n.spec.Permit)
 	default:
@@ -60,7 +60,7 @@ func (n *node) permitFailure(permit *v1alpha1.Permit) *Failure {
 	case !inSlot && (n.revoked(permit.ID) || n.spec.DesiredImageState == v1alpha1.ImageBooted):
 		return nil // The permit was revoked or went well, so a later reboot is not its doing.
 	case n.triedAndFellBack(permit):
-		return n.newFailure(FellBack, digest, n.host.FallbackCause)
+		return n.newFailure(FellBack, digest, n.describeFallback())
 	case !inSlot, n.slot.Removed, n.replaced() && !n.slot.Ready.Since.IsZero():
 		return nil
 	case n.replaced() && n.attempted(permit):
@@ -76,6 +76,11 @@ func (n *node) permitFailure(permit *v1alpha1.Permit) *Failure {
 	default:
 		return n.newFailure(NotTried, digest, "")
 	}
+}
+
+// describeFallback names the image that the host runs in place of the one that it was to.
+func (n *node) describeFallback() string {
+	return strings.TrimSuffix("it runs "+NameImage(n.host.Booted.ImageDigest, n.host.Booted.Version)+". "+n.host.FallbackCause, ". ")
 }
 
 // attempted reports whether the daemon began the permit's reboot. Any other is not the image's doing.
@@ -104,7 +109,7 @@ func (n *node) machineID() string {
 	if n.Object == nil {
 		return ""
 	}
-	return n.Object.Status.NodeInfo.MachineID
+	return v1alpha1.Fit(n.Object.Status.NodeInfo.MachineID, v1alpha1.MaxWord)
 }
 
 // lostOnTheWay reports whether a node that has not returned has booted the image, or went down to do so.

@@ -37,6 +37,7 @@ const (
 // DownloadGates come before a node is asked for an image.
 var DownloadGates = []Gate{
 	{"The node is Ready", "", WaitNotReady, drains, UntilPermit, notReady},
+	{"OpenShift's machine-config-operator does not own it", "", WaitHost, drains, UntilPermit, ownedByOpenShift},
 	{"Its daemon runs, and has reported", "", WaitDaemon, drains, UntilPermit, daemonSilent},
 	{"Its host runs bootc, and the image has a build for it", "", WaitHost, drains, UntilPermit, hostUnsuited},
 	{"The pool is neither halted nor invalid, or the node goes back", "", WaitPool, drains, Once, poolStopped},

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan/marks"
@@ -30,6 +31,14 @@ type Ledger struct {
 	Skips    []Skip    `json:"skips,omitempty"`
 	// Vacancies are in the order in which they arose.
 	Vacancies []Vacancy `json:"vacancies,omitempty"`
+	// Unreported are in order of the pools' age.
+	Unreported []Unreported `json:"unreported,omitempty"`
+}
+
+// Unreported is a pool whose status cannot be written, and so cannot say that it is out of date.
+type Unreported struct {
+	Pool  string `json:"pool"`
+	Cause string `json:"cause"`
 }
 
 // Slot is one node's share of its pool's budget.
@@ -124,7 +133,27 @@ func (s *Slot) permitPlanned() bool { return !s.Heartbeat.IsZero() }
 // Equal reports whether the two ledgers would be stored alike.
 func (l Ledger) Equal(other Ledger) bool {
 	return slices.Equal(l.Slots, other.Slots) && slices.Equal(l.Failures, other.Failures) &&
-		slices.Equal(l.Canaries, other.Canaries) && slices.Equal(l.Skips, other.Skips) && slices.Equal(l.Vacancies, other.Vacancies)
+		slices.Equal(l.Canaries, other.Canaries) && slices.Equal(l.Skips, other.Skips) &&
+		slices.Equal(l.Vacancies, other.Vacancies) && slices.Equal(l.Unreported, other.Unreported)
+}
+
+// WriteError says why a pool's status cannot be written; empty if it can.
+func (l Ledger) WriteError(pool string) string {
+	for _, unreported := range l.Unreported {
+		if unreported.Pool == pool {
+			return unreported.Cause
+		}
+	}
+	return ""
+}
+
+// Sound returns the ledger without the entries that no controller can have written.
+func (l Ledger) Sound() Ledger {
+	l.Slots = slices.DeleteFunc(slices.Clone(l.Slots), func(s Slot) bool {
+		return len(validation.IsDNS1123Subdomain(s.Node)) > 0 || !s.mark().Sound() || min(s.PreDrainPassed, s.PostRebootPassed, s.HookAttempt) < 0
+	})
+	l.Skips = slices.DeleteFunc(slices.Clone(l.Skips), func(s Skip) bool { return s.Count < 0 })
+	return l
 }
 
 // MarkedSlot returns the slot that a Node's marks say it has.

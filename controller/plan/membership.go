@@ -61,6 +61,9 @@ func (n *node) findOwner() {
 	if n.Object == nil {
 		return
 	}
+	if n.outstayed() {
+		n.pool = nil
+	}
 	var selecting []*pool
 	for _, pool := range n.pass.pools {
 		// The owner of a node that stays has been asked already.
@@ -70,6 +73,7 @@ func (n *node) findOwner() {
 	}
 	switch {
 	case n.Bootc != nil:
+		n.wanted = slices.ContainsFunc(selecting, (*pool).adopts)
 	case n.slot != nil && n.slot.NodeUID == n.Object.UID:
 		n.readopt()
 	default:
@@ -90,13 +94,15 @@ func (n *node) findOwner() {
 // adoptInto gives an unowned node to the oldest valid pool that selects it.
 func (n *node) adoptInto(selecting []*pool) {
 	first := slices.IndexFunc(selecting, func(pool *pool) bool { return pool.fault == nil })
-	// Without the finalizer, the pool could vanish while its nodes still leave.
-	if first < 0 || selecting[first].pending || !selecting[first].hasFinalizer() {
+	if first < 0 || !selecting[first].adopts() {
 		return
 	}
 	n.pool = selecting[first]
 	n.step, n.spec = StepAdopt, v1alpha1.BootcNodeSpec{Pool: n.pool.name, NodeUID: n.Object.UID}
 }
+
+// adopts needs the finalizer, without which the pool could vanish while its nodes still leave.
+func (p *pool) adopts() bool { return p.fault == nil && !p.pending && p.hasFinalizer() }
 
 // readopt replaces a BootcNode that was deleted during a slot. The node stays with
 // the slot's pool, whatever has become of that, since its daemon has yet to say
@@ -117,7 +123,7 @@ func (n *node) advanceMembership() {
 	case n.leaving:
 		// A reboot that has begun finishes first.
 	case n.pool != nil:
-		n.spec.ManageImage = n.pool.hasImage() || n.updating()
+		n.spec.ManageImage = n.pool.hasImage() && !n.machineConfigured() || n.updating()
 		// The BootcNode comes first, so that a daemon always finds its own.
 		if n.Bootc != nil && !marks.Managed(n.Object) {
 			n.changeNode(StepLabel, marks.Manage)

@@ -101,6 +101,35 @@ func TestADeadNodeDoesNotHangADeletion(t *testing.T) {
 	w.deletePool()
 	w.elapse(31 * time.Minute)
 	w.elapse(time.Minute)
-	assert.Equal(t, []string{"n1 Revoke", "n1 Uncordon", "n1 Release", "n1 GiveUp", "n1 Forget"}, w.takeSteps())
+	assert.Equal(t, []string{"n1 Revoke", "n1 Uncordon", "n1 Release"}, w.takeSteps())
 	assert.False(t, w.last.Pools[0].NeedsFinalizer)
+	assert.Equal(t, []string{"n1"}, w.last.Uncleaned)
+
+	w.pools = nil
+	w.elapse(30 * 24 * time.Hour)
+	assert.Empty(t, w.takeSteps(), "its label and its BootcNode stay")
+	w.report("n1", v1alpha1.ReasonReleased, nil)
+	assert.Equal(t, []string{"n1 Unlabel", "n1 Forget"}, w.takeSteps())
+}
+
+func TestANodeThatIsOffGoesToItsNextPoolWithItsLabel(t *testing.T) {
+	w := newWorld(t, 1, nil)
+	w.setReady("n1", false)
+	w.deletePool()
+	w.addPool("next")
+	w.settle()
+	w.elapse(time.Minute)
+	assert.NotContains(t, w.takeSteps(), "n1 Unlabel")
+	assert.Equal(t, "next", w.nodes["n1"].Bootc.Spec.Pool)
+}
+
+func TestANodeOnWhichNoDaemonEverRanIsGivenUp(t *testing.T) {
+	w := newWorld(t, 0, nil)
+	w.addNode("n1")
+	w.nodes["n1"].DaemonRunning = false
+	w.settle()
+	w.deletePool()
+	w.settle()
+	w.elapse(time.Minute)
+	assert.Equal(t, []string{"n1 Adopt", "n1 Label", "n1 Release", "n1 GiveUp", "n1 Forget"}, w.takeSteps())
 }

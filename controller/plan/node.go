@@ -30,6 +30,8 @@ type facts struct {
 	// pool is the owner; nil if there is none, or it no longer exists.
 	pool    *pool
 	leaving bool
+	// wanted means that a pool other than its owner would take it.
+	wanted  bool
 	desired desiredImage
 	failure *Failure
 	// behindSince is when the first of the nodes on its image took that.
@@ -70,6 +72,21 @@ func (n *node) replaced() bool {
 }
 
 func (n *node) held() bool { return n.Object != nil && marks.Held(n.Object) }
+
+// noteHold keeps the age of a hold, which its annotation does not have.
+func (n *node) noteHold() {
+	switch {
+	case !n.held():
+		n.spec.HeldSince = metav1.Time{}
+	case n.spec.HeldSince.IsZero():
+		n.spec.HeldSince = n.pass.now
+	}
+}
+
+// machineConfigured reports whether another operator owns the host.
+func (n *node) machineConfigured() bool { return n.Object != nil && marks.MachineConfigured(n.Object) }
+
+const leftToOpenShift = "it belongs to OpenShift's machine-config-operator, and is left alone: narrow spec.nodeSelector"
 
 // takesPart reports whether the node stays in its pool, and is not on hold.
 func (n *node) takesPart() bool { return n.pool != nil && !n.leaving && !n.held() }
@@ -120,13 +137,8 @@ func (n *node) answered() bool {
 	return n.reported() && n.host.ObservedGeneration == n.Bootc.Generation
 }
 
-// activity is what the daemon says it is doing: the reason of its Idle condition.
-func (n *node) activity() string {
-	if idle := meta.FindStatusCondition(n.host.Conditions, v1alpha1.ConditionIdle); idle != nil {
-		return idle.Reason
-	}
-	return ""
-}
+// activity is what the daemon says it is doing.
+func (n *node) activity() string { return n.host.Activity() }
 
 // degraded returns the daemon's Degraded condition, if that is true.
 func (n *node) degraded() *metav1.Condition {

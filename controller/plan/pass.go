@@ -35,6 +35,7 @@ func Next(snapshot Snapshot) Plan {
 	}
 	p.collectCanaries()
 	p.plan.Pools = p.reports()
+	p.plan.Failing = snapshot.LedgerProblem != "" || snapshot.PassProblem != ""
 	return p.plan
 }
 
@@ -50,6 +51,7 @@ func decide(snapshot Snapshot) *pass {
 
 	for _, n := range p.nodes {
 		n.syncCredentials()
+		n.noteHold()
 	}
 	// Slots are released before others are granted, so that the next node starts in the same pass.
 	for _, n := range p.nodes {
@@ -57,6 +59,7 @@ func decide(snapshot Snapshot) *pass {
 		n.advanceSlot()
 		n.protectCanary()
 		n.advanceMembership()
+		n.spec.Draining = n.spec.Draining && n.stage == stageDrain
 	}
 	for _, pool := range p.pools {
 		pool.sortNodes()

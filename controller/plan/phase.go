@@ -40,7 +40,7 @@ func (n *node) phase() Phase {
 		return PhaseUpdated
 	case stage == stagePending, stage == stageStopped && n.targetRejected() && n.failure == nil:
 		return PhasePending
-	case stage == stageStopped, stage == stageVerify && wait == WaitNodeDown:
+	case stage == stageStopped, wait == WaitNodeDown && stage != stageDrain:
 		return PhaseFailed
 	case stage == stageDownload, wait == WaitDownload:
 		return PhaseStaging

@@ -34,6 +34,10 @@ type Plan struct {
 	Orphaned   []Slot
 	Shortfalls []Shortfall
 	Pools      []PoolReport
+	// Uncleaned are the nodes that have left their pool, and whose host has yet to be cleaned.
+	Uncleaned []string
+	// Failing means that the snapshot has a LedgerProblem or a PassProblem.
+	Failing bool
 	// WakeAt is the next deadline; zero if only a change can alter the plan.
 	WakeAt time.Time
 }

@@ -22,13 +22,6 @@ const (
 // MaxPools bounds a pass, which tries each pool's selector on each node. The oldest count.
 const MaxPools = 1000
 
-// Fault is something wrong with a pool as a whole.
-type Fault struct {
-	// Reason is one of the pool's Degraded condition.
-	Reason  string
-	Message string
-}
-
 // pool is one pool during a pass.
 type pool struct {
 	Pool
@@ -45,12 +38,15 @@ type pool struct {
 	// fault is bad input, which stops all new work.
 	fault *Fault
 	// pending means that some input has not been read yet.
-	pending   bool
-	warnings  []string
-	failures  []Failure
-	nodes     []*node
-	unclaimed int
-	conflicts []Conflict
+	pending  bool
+	warnings []string
+	// fields are those that its spec sets, together with those that it has lost.
+	fields, lost []string
+	resolution   Resolution
+	failures     []Failure
+	nodes        []*node
+	unclaimed    int
+	conflicts    []Conflict
 
 	// freeDownloads is what is left of maxStaging.
 	freeDownloads int
@@ -76,6 +72,10 @@ func (p *pass) loadPools() {
 		if pool.fault == nil {
 			pool.fault = p.validateAfter(pool)
 		}
+		pool.resolution = p.gradeResolution(pool)
+		if pool.WriteError != "" {
+			p.plan.Ledger.Unreported = append(p.plan.Ledger.Unreported, Unreported{pool.name, clip(pool.WriteError)})
+		}
 		if until := pool.window.Until; !until.IsZero() {
 			p.reached(until)
 		}
@@ -93,7 +93,7 @@ func newPool(input Pool, snapshot *Snapshot) *pool {
 		Pool: input, name: object.Name, spec: &object.Spec,
 		window: window.At(object.Spec.Rollout.Windows, object.Spec.Rollout.Freezes, snapshot.Now),
 		// Removing the annotation, as a GitOps tool may, is not a request to retry.
-		retry: cmp.Or(object.Annotations[v1alpha1.RetryAnnotation], object.Status.LastHandledRetry),
+		retry: cmp.Or(object.Request(v1alpha1.RetryAnnotation), object.Status.LastHandledRetry),
 		pending: input.Secret.Pending || input.Hooks.Pending || trustedCA.Pending || snapshot.Proxy.Pending ||
 			object.Spec.GlobalPullSecret.Enabled && snapshot.GlobalSecret.Pending && snapshot.GlobalSecret.Problem == "",
 		warnings: slices.Concat(input.Secret.Warnings, trustedCA.Warnings),
@@ -101,26 +101,11 @@ func newPool(input Pool, snapshot *Snapshot) *pool {
 	loaded.admitTarget()
 	loaded.desired = loaded.Target.desired()
 
-	selector, err := parseSelector(object.Spec.NodeSelector)
-	_, waitForErr := parseWaitFor(object.Spec.Disruption.Drain.WaitFor)
-	loaded.selector = selector
-	switch hookProblem := cmp.Or(hookProblem(&object.Spec.Hooks, snapshot.HookNamespaces), input.Hooks.Problem); {
-	case err != nil:
-		loaded.fault = &Fault{v1alpha1.ReasonInvalidSpec, "spec.nodeSelector: " + err.Error()}
-	case waitForErr != nil:
-		loaded.fault = &Fault{v1alpha1.ReasonInvalidSpec, "spec.disruption.drain.waitFor: " + waitForErr.Error()}
-	case input.Target.Invalid != "":
-		loaded.fault = &Fault{v1alpha1.ReasonInvalidSpec, "spec.image.ref: " + input.Target.Invalid}
-	case input.Secret.Problem != "":
-		loaded.fault = &Fault{v1alpha1.ReasonSecretError, input.Secret.Problem}
-	case trustedCA.Problem != "" && loaded.hasImage():
-		loaded.fault = &Fault{v1alpha1.ReasonTrustedCAError, trustedCA.Problem}
-	case snapshot.Proxy.Problem != "" && loaded.hasImage():
-		loaded.fault = &Fault{v1alpha1.ReasonProxyError, snapshot.Proxy.Problem}
-	case hookProblem != "":
-		loaded.fault = &Fault{v1alpha1.ReasonHookError, hookProblem}
-	case snapshot.LedgerProblem != "":
-		loaded.fault = &Fault{v1alpha1.ReasonLedgerError, snapshot.LedgerProblem}
+	loaded.selector, _ = parseSelector(object.Spec.NodeSelector) // findFault reports the error.
+	loaded.fields = loaded.fieldsInUse()
+	loaded.fault = loaded.findFault(snapshot)
+	if object.Unreadable != "" {
+		loaded.selector = nil // What was left out may have narrowed it.
 	}
 	return loaded
 }

@@ -25,6 +25,10 @@ type NodeState struct {
 	UsesBudget bool
 	// Behind means that it keeps its pool from being up to date, and Updated that it is in service on the target.
 	Behind, Updated bool
+	// HeldSince is zero unless it is on hold.
+	HeldSince time.Time
+	// Silent means that it went down to reboot, and what it runs is unknown.
+	Silent bool
 	// OnRejected means that it runs the pool's rejected target, or may.
 	OnRejected bool
 	// GoingBack means that it runs a rejected image, and is to return to the one before.
@@ -59,7 +63,12 @@ type PoolReport struct {
 	// Pending means that the pool waits for its Secret or the CA to be read.
 	Pending bool
 	// Resolving means that the pool waits for a first answer from its registry.
-	Resolving    bool
+	Resolving  bool
+	Resolution Resolution
+	// Fields are those that the spec sets.
+	Fields []string
+	// NearLabels are those that the selector of a pool without nodes may have meant.
+	NearLabels   []string
 	Warnings     []string
 	GlobalSecret GlobalSecret
 	CopyProblem  string
@@ -108,17 +117,41 @@ func Preview(snapshot Snapshot) ([]PoolReport, []PodTask) {
 	return p.reports(), tasks
 }
 
+// Laggard names a node that the pool selects, that is not held, and that is not known to be done with the target.
+func Laggard(snapshot Snapshot, name string) string {
+	p := decide(snapshot)
+	pool := p.byName[name]
+	if pool == nil {
+		return ""
+	}
+	for _, n := range p.nodes {
+		if n.Object == nil || !pool.selects(n) || n.held() {
+			continue
+		}
+		// A boot that only the kubelet has reported may be of any image.
+		unreported := pool.spec.Image != nil && n.Object.Status.NodeInfo.BootID != n.host.Boot.ID
+		if n.pool != pool || n.leaving || n.Bootc == nil || n.behind() || unreported {
+			return n.Name
+		}
+	}
+	return ""
+}
+
 func (p *pass) reports() []PoolReport {
 	var reports []PoolReport
 	for _, pool := range p.pools {
-		reports = append(reports, pool.report(&p.snapshot))
+		report := pool.report(&p.snapshot)
+		if len(pool.nodes) == 0 && pool.unclaimed == 0 && !pool.deleting() {
+			report.NearLabels = p.nearLabels(pool)
+		}
+		reports = append(reports, report)
 	}
 	return reports
 }
 
 func (p *pool) report(snapshot *Snapshot) PoolReport {
 	report := PoolReport{
-		Pool: p.Pool, Fault: p.fault, Pending: p.pending, Resolving: p.resolving(), Warnings: p.warnings,
+		Pool: p.Pool, Fault: p.fault, Pending: p.pending, Resolving: p.resolving(), Resolution: p.resolution, Fields: p.fields, Warnings: p.warnings,
 		Retry: p.retry, Budget: p.budget(), Failures: p.failures, Conflicts: p.conflicts, Unclaimed: p.unclaimed,
 		GlobalSecret: snapshot.GlobalSecret, CopyProblem: snapshot.CopyProblem, Halted: p.halted(),
 		Available: p.available, Rejected: p.rejected(), RejectedDigests: p.rejectedDigests, Window: p.window,
@@ -141,6 +174,10 @@ func (n *node) state() NodeState {
 		Name: n.Name, Phase: n.phase(), Wait: n.outcome.wait, Detail: n.outcome.detail, Until: n.outcome.until, Problem: n.problem(),
 		Alarm: n.outcome.alarm, Behind: n.behind(), Updated: n.stage == stageCurrent, OnRejected: n.mayRunRejected(),
 		UsesBudget: n.usesBudget(), GoingBack: n.goingBack(), RestartsKubelet: n.restarting(), Credentials: n.credentialsState(),
+		HeldSince: n.spec.HeldSince.Time,
+	}
+	if permit := n.permit(); permit != nil && !n.ready() {
+		state.Silent = n.attempted(permit) && !n.rebootedSince(permit)
 	}
 	if state.Problem == "" && state.Credentials.Failed {
 		state.Problem = state.Credentials.Stale
@@ -158,9 +195,22 @@ func (n *node) problem() string {
 		return n.failure.Describe()
 	case n.skip != nil && n.stage == stageQueued:
 		return "its drain was given up for now: " + n.skip.Detail
-	case degraded != nil && !n.held() && degraded.Reason != v1alpha1.ReasonDrainTimeout:
-		return degraded.Message
-	default:
+	case degraded == nil, n.held(), degraded.Reason == v1alpha1.ReasonDrainTimeout:
 		return ""
+	case degraded.Reason == v1alpha1.ReasonFellBack && (n.spec.Permit == nil || !n.answered()):
+		return "" // That attempt is over, and the daemon has yet to hear.
+	default:
+		return degraded.Message
 	}
+}
+
+// Short abbreviates a digest as container tools do.
+func Short(digest string) string { return digest[:min(len(digest), len("sha256:")+12)] }
+
+// NameImage names an image by its version too, if that is known.
+func NameImage(digest, version string) string {
+	if version == "" {
+		return Short(digest)
+	}
+	return version + " (" + Short(digest) + ")"
 }

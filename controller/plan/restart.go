@@ -12,7 +12,7 @@ import (
 // restartsKubelets reports whether the pool may restart any kubelet now. One
 // that failed on the current credentials stops the rest.
 func (p *pool) restartsKubelets() bool {
-	return p.spec.GlobalPullSecret.KubeletRestart != v1alpha1.KubeletRestartNever && !p.pending && !p.deleting() &&
+	return p.spec.GlobalPullSecret.KubeletRestart != v1alpha1.KubeletRestartNever && !p.pending && !p.deleting() && !p.invalid() &&
 		!slices.ContainsFunc(p.nodes, func(n *node) bool { return n.kubeletState() == v1alpha1.KubeletRestartFailed })
 }
 

@@ -22,8 +22,10 @@ type Snapshot struct {
 	// LedgerProblem is why the ledger cannot be stored. With it, a plan is good
 	// for its reports alone.
 	LedgerProblem string
-	TrustedCA     Delivery
-	Proxy         Delivery
+	// PassProblem is any other cause for which passes keep failing. The same holds.
+	PassProblem string
+	TrustedCA   Delivery
+	Proxy       Delivery
 	// CopyProblem is why the daemon's namespace lacks the pull secrets of its image.
 	CopyProblem  string
 	GlobalSecret GlobalSecret
@@ -33,7 +35,7 @@ type Snapshot struct {
 	MaxUnavailable *intstr.IntOrString
 	// LeaderNode is where this controller runs, if that is known.
 	LeaderNode string
-	// ReleaseTimeout is how long a leaving node's daemon has to clean its host.
+	// ReleaseTimeout is how long a pool waits for a leaving node's daemon to clean its host.
 	ReleaseTimeout time.Duration
 	// MaxRoutine bounds the nodes without a slot that the plan changes; zero for no bound.
 	MaxRoutine int
@@ -48,6 +50,8 @@ type Pool struct {
 	SecretVersion v1alpha1.SecretVersion
 	// Hooks has a Problem if one of their CronJobs is missing.
 	Hooks Delivery
+	// WriteError is why the API server refused the last write to the pool.
+	WriteError string
 }
 
 // GlobalSecret is the merged credentials for kubelets.
@@ -72,8 +76,11 @@ type Target struct {
 	ResolvedAt time.Time
 	// Invalid says why the reference can never resolve.
 	Invalid string
-	// Problem says why the last attempt failed.
+	// Problem says why the last attempt failed, and Fault whether that may pass.
 	Problem string
+	Fault   v1alpha1.RegistryFault
+	// Untried means that no attempt has yet been made with the present credentials.
+	Untried bool
 	// Refresh is the value of the refresh annotation that was last answered.
 	Refresh string
 }
@@ -85,6 +92,8 @@ type Delivery struct {
 	// Hash is that of the last good content; empty if there is none.
 	Hash    string
 	Problem string
+	// Trying says why newer content is held back for now.
+	Trying string
 	// Warnings describe what was accepted, but may not work as meant.
 	Warnings []string
 }

@@ -113,7 +113,14 @@ func ifNewDownload(closed func(*node) (explanation, bool)) func(*node) (explanat
 
 func notReady(n *node) (explanation, bool) { return because("not Ready"), !n.ready() }
 
+func ownedByOpenShift(n *node) (explanation, bool) {
+	return trouble(leftToOpenShift), n.machineConfigured()
+}
+
 func daemonSilent(n *node) (explanation, bool) {
+	if n.Bootc != nil && n.Bootc.Unreadable != "" {
+		return trouble("its BootcNode is damaged, and can be deleted: " + n.Bootc.Unreadable), true
+	}
 	if !n.DaemonRunning {
 		return because("no daemon pod is running there"), true
 	}

@@ -14,6 +14,8 @@ import (
 const (
 	// detachTimeout bounds the wait for volumes, since those of DaemonSets never detach.
 	detachTimeout = 2 * time.Minute
+	// briefDrain is too short to be worth a write to the BootcNode, and the daemon's answer.
+	briefDrain = 5 * time.Second
 	// progressInterval is how often a drain's progress is stored. One that is shorter costs no write.
 	progressInterval = time.Minute
 	// stallTimeout makes ten minutes, with the interval by which progress may be stored late.
@@ -91,9 +93,9 @@ func (n *node) awaitPods(report *DrainReport, overdue bool, timeout time.Duratio
 	if report.Blocked {
 		waiting.wait = WaitDrainBlocked
 	}
-	n.spec.OverdueDrain = ""
+	n.spec.OverdueDrain, n.spec.Draining = "", n.spec.Draining || n.pass.reached(n.drainBegan().Add(briefDrain))
 	if overdue {
-		n.spec.OverdueDrain = detail
+		n.spec.OverdueDrain = v1alpha1.Fit(detail, v1alpha1.MaxLine)
 		waiting.problem, waiting.alarm = "not drained within "+timeout.String()+": "+detail, AlarmWarning
 	}
 	if !n.ready() && !n.slot.Kind().In(repairs) {

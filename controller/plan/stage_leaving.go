@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"time"
+
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan/marks"
 )
@@ -18,20 +20,34 @@ func handleLeaving(n *node) outcome {
 		n.spec.ReleaseRequestedAt, n.step = new(n.pass.now), StepRelease
 		n.spec.OverdueDrain = ""
 	}
-	deadline := n.spec.ReleaseRequestedAt.Add(n.pass.snapshot.ReleaseTimeout)
 	labelled, cleaned := marks.Managed(n.Object), n.answered() && n.activity() == v1alpha1.ReasonReleased
 	switch {
 	case n.step == StepRelease:
-	case !labelled && (cleaned || !n.reported() || n.pass.reached(deadline)):
+	case !labelled && (cleaned || !n.reported()):
 		n.deleteBootcNode()
 	case !labelled:
 		n.changeNode(StepLabel, marks.Manage)
 	case cleaned:
 		n.changeNode(StepUnlabel, marks.Unmanage)
-	case n.pass.reached(deadline):
-		n.changeNode(StepGiveUp, marks.Unmanage)
+	case !n.outstayed():
+	case n.wanted:
+		n.deleteBootcNode() // The label stays, and under the next pool its daemon removes what that does not want.
+	case n.ready() && !n.DaemonRunning && !n.reported():
+		n.changeNode(StepGiveUp, marks.Unmanage) // No daemon can run there, so none has changed the host.
+	default:
+		n.pass.plan.Uncleaned = append(n.pass.plan.Uncleaned, n.Name)
 	}
-	return waitUntil(WaitRelease, "leaving, once its daemon has cleaned the host", deadline)
+	return waitUntil(WaitRelease, "leaving, once its daemon has cleaned the host", n.releaseDeadline())
+}
+
+func (n *node) releaseDeadline() time.Time {
+	return n.spec.ReleaseRequestedAt.Add(n.pass.snapshot.ReleaseTimeout)
+}
+
+// outstayed reports whether a leaving node no longer counts in its pool. It keeps
+// its label and its BootcNode, so that its host is cleaned whenever it returns.
+func (n *node) outstayed() bool {
+	return n.slot == nil && n.spec.ReleaseRequestedAt != nil && n.pass.reached(n.releaseDeadline())
 }
 
 func (n *node) deleteBootcNode() {

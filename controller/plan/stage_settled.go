@@ -1,6 +1,11 @@
 package plan
 
-import "bootlace/controller/api/v1alpha1"
+import (
+	"strings"
+
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan/marks"
+)
 
 // The stages in this file are those of a node that has no image to take.
 
@@ -11,7 +16,7 @@ func handleNoImage(n *node) outcome {
 
 func handleCurrent(n *node) outcome {
 	// A host that went down may come up on another image than it last reported.
-	if !n.held() && n.pool.fault == nil && (n.answered() || n.readyInThisBoot()) {
+	if !n.held() && !n.machineConfigured() && n.pool.fault == nil && (n.answered() || n.readyInThisBoot()) {
 		n.setDesired(v1alpha1.ImageBooted)
 	}
 	if n.soaking() {
@@ -20,7 +25,9 @@ func handleCurrent(n *node) outcome {
 	return outcome{}
 }
 
-func handleHeld(*node) outcome { return waitFor(WaitHold, "on hold") }
+func handleHeld(n *node) outcome {
+	return waitFor(WaitHold, strings.TrimSuffix("on hold: "+marks.HoldReason(n.Object), ": "))
+}
 
 func handleStopped(n *node) outcome {
 	switch {

@@ -15,11 +15,24 @@ func (p *pool) admitTarget() {
 	if p.needsApproval() && target.ResolvedAt.IsZero() && status.ObservedGeneration == p.Object.Generation {
 		p.available = status.AvailableDigest // This leader has not asked the registry yet.
 	}
+	if p.WriteError != "" && target.Digest != "" && (target.Digest != status.TargetDigest || status.TargetRef != p.spec.Image.Ref) {
+		// No node may hear of a target before the status has it.
+		p.pending = true
+		p.keepTarget()
+		return
+	}
 	isNew := p.hasImage() && target.Digest != "" && target.Digest != status.TargetDigest
 	if !isNew || !slices.ContainsFunc(ImageGates, func(gate ImageGate) bool { return gate.closed(p) }) {
 		return
 	}
-	p.available, target.Digest, target.Platforms = target.Digest, "", nil
+	p.available = target.Digest
+	p.keepTarget()
+}
+
+// keepTarget goes back to the target in the pool's status, if that is of the same reference.
+func (p *pool) keepTarget() {
+	status, target := &p.Object.Status, &p.Target
+	target.Digest, target.Platforms = "", nil
 	if status.TargetRef == p.spec.Image.Ref {
 		target.Digest, target.Platforms = status.TargetDigest, status.TargetPlatforms
 	}
@@ -38,10 +51,11 @@ func unapproved(p *pool) bool {
 // later says little about the image, and must not send all the others back.
 func (p *pool) rejectIfDue() {
 	status, digest := &p.Object.Status, p.Target.Digest
-	if p.retry == status.LastHandledRetry {
+	unwritable := p.WriteError != ""
+	if p.retry == status.LastHandledRetry || unwritable {
 		p.rejectedDigests = status.RejectedDigests
 	}
-	if p.hasHaltingFailure() && p.rollsBack() && p.condemned() && digest != "" && !p.proved(digest) && !p.rejected() {
+	if !unwritable && p.hasHaltingFailure() && p.rollsBack() && p.condemned() && digest != "" && !p.proved(digest) && !p.rejected() {
 		kept := p.rejectedDigests[max(0, len(p.rejectedDigests)-maxRejected+1):]
 		p.rejectedDigests = append(slices.Clone(kept), digest)
 	}

@@ -79,7 +79,8 @@ func ownerOf(pod *corev1.Pod) v1alpha1.PodOwner {
 	if controller := metav1.GetControllerOfNoCopy(pod); static(pod) {
 		owner.Kind, owner.Name = v1alpha1.KindStaticPod, strings.TrimSuffix(pod.Name, "-"+pod.Spec.NodeName)
 	} else if controller != nil {
-		owner.Kind, owner.Name = controller.Kind, controller.Name
+		// No schema bounds these, and a baseline's does.
+		owner.Kind, owner.Name = v1alpha1.Fit(controller.Kind, v1alpha1.MaxWord), v1alpha1.Fit(controller.Name, v1alpha1.MaxWord)
 	}
 	if name, found := strings.CutSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]); found && owner.Kind == "ReplicaSet" {
 		owner.Kind, owner.Name = "Deployment", name

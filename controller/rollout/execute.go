@@ -34,6 +34,9 @@ type Executor struct {
 	backoff workqueue.TypedRateLimiter[string]
 	// refusals has, by node, the last write that the API server refused.
 	refusals map[string]refusal
+	// poolRefusals has the same by pool, until a write to it succeeds.
+	poolRefusals map[string]refusal
+	poolBackoff  workqueue.TypedRateLimiter[string]
 	// reportedAt is when each pool's status was last written.
 	reportedAt map[string]time.Time
 	// wakeAt is when the next pass is due even if nothing changes; zero for never.
@@ -48,8 +51,11 @@ type refusal struct {
 
 // NewExecutor returns an Executor with empty caches. now is its only clock.
 func NewExecutor(store Store, ledger Ledger, events Events, now func() time.Time) *Executor {
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstBackoff, maxBackoff)
-	return &Executor{store: store, ledger: ledger, events: events, now: now, backoff: backoff}
+	return &Executor{
+		store: store, ledger: ledger, events: events, now: now, poolRefusals: map[string]refusal{},
+		backoff:     workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstBackoff, maxBackoff),
+		poolBackoff: workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstBackoff, maxBackoff),
+	}
 }
 
 // Execute keeps the order that plan.Plan asks for. It calls committed once the ledger

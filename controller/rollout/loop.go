@@ -4,8 +4,10 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -22,6 +24,9 @@ const (
 	pacePerNode = 100 * time.Microsecond
 	// idlePacePerNode is for when no node is out, and the events are mere heartbeats.
 	idlePacePerNode = 5 * pacePerNode
+	// Passes that fail for this long are reported. A busy cluster may outdate plans for longer.
+	toleratedFailing  = 5 * time.Second
+	toleratedOutdated = time.Minute
 	// wholePass is the backoff's key for a failed pass. No node has that name.
 	wholePass = ""
 )
@@ -34,8 +39,14 @@ type Loop struct {
 	Daemons Daemons
 	Pods    Worker[plan.PodTask, *plan.PodReport]
 	Hooks   Worker[plan.HookRun, plan.HookReport]
-	// Metrics gets each plan whose ledger was stored, and its time.
+	// Metrics gets each plan whose ledger was stored or that is Failing, and its time.
 	Metrics func(plan.Plan, time.Time)
+	// Guard is told, before any node or finalizer changes, whether an uninstall would strand something.
+	// It returns when to call it again at the latest; zero if there is no need.
+	Guard func(ctx context.Context, inUse bool) time.Time
+
+	// failingSince is zero unless the last pass failed.
+	failingSince time.Time
 }
 
 // Run makes passes until ctx ends. However many changes come during one, one more follows.
@@ -73,8 +84,9 @@ func (l *Loop) Pass(ctx context.Context) (rest time.Duration, wakeAt time.Time) 
 	switch log := logr.FromContextOrDiscard(ctx); {
 	case err == nil:
 		l.backoff.Forget(wholePass)
+		l.failingSince = time.Time{}
 		return rest, l.wakeAt
-	case errors.Is(err, errOutdated), errors.Is(err, ledger.ErrOutdated):
+	case isOutdated(err):
 		log.V(1).Info("Planning again", "cause", err.Error())
 		rest = max(rest, 5*minRest)
 	case ctx.Err() == nil:
@@ -88,16 +100,17 @@ func (l *Loop) pass(ctx context.Context, view *view) (idle bool, err error) {
 	stored, err := l.ledger.Load(ctx)
 	snapshot := l.snapshot(view, stored)
 	if err != nil {
-		return false, l.reportLedgerProblem(ctx, snapshot, err)
+		return false, l.reportFailure(ctx, snapshot, err)
 	}
 	next := l.Plan(snapshot)
 	err = l.Execute(ctx, &snapshot, &next, func() {
 		l.Metrics(next, snapshot.Now)
 		l.Pods.Set(next.PodTasks)
 		l.Hooks.Set(next.Hooks)
+		l.wakeBy(l.Guard(ctx, len(view.bootcNodes) > 0 || slices.ContainsFunc(next.Pools, func(pool plan.PoolReport) bool { return pool.NeedsFinalizer })))
 	})
 	if err != nil {
-		return false, l.reportLedgerProblem(ctx, snapshot, err)
+		return false, l.reportFailure(ctx, snapshot, err)
 	}
 	if !next.Ledger.Equal(stored) {
 		l.wakeBy(snapshot.Now) // The ledger is not watched, and more may follow from its change.
@@ -107,11 +120,25 @@ func (l *Loop) pass(ctx context.Context, view *view) (idle bool, err error) {
 	return !next.Writes() && len(next.Ledger.Slots) == 0, nil
 }
 
-// reportLedgerProblem has every pool say why nothing can move, if err is the ledger's. It returns err.
-func (l *Loop) reportLedgerProblem(ctx context.Context, snapshot plan.Snapshot, err error) error {
-	if errors.As(err, &ledger.StorageError{}) && ctx.Err() == nil {
+// reportFailure has every pool say why nothing can move, unless that may be over at once. It returns err.
+func (l *Loop) reportFailure(ctx context.Context, snapshot plan.Snapshot, err error) error {
+	l.failingSince = cmp.Or(l.failingSince, snapshot.Now)
+	switch failing := snapshot.Now.Sub(l.failingSince); {
+	case ctx.Err() != nil:
+		return err
+	case errors.As(err, &ledger.StorageError{}):
 		snapshot.LedgerProblem = err.Error()
-		l.reportPools(ctx, l.Plan(snapshot).Pools)
+	case failing >= toleratedOutdated, failing >= toleratedFailing && !isOutdated(err):
+		snapshot.PassProblem = "every pass of the controller fails: " + err.Error()
+	default:
+		return err
 	}
+	failing := l.Plan(snapshot)
+	l.reportPools(ctx, failing.Pools)
+	l.Metrics(failing, snapshot.Now)
 	return err
+}
+
+func isOutdated(err error) bool {
+	return errors.Is(err, errOutdated) || errors.Is(err, ledger.ErrOutdated)
 }

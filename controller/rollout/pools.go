@@ -1,8 +1,10 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -17,7 +19,8 @@ import (
 // reportInterval is the least time between two reports of mere progress.
 const reportInterval = 500 * time.Millisecond
 
-// storeNewTargets writes the status of each pool whose target has changed.
+// storeNewTargets writes the status of each pool whose target has changed. If one is
+// refused, the next plan leaves that pool's target as it is, and serves the others.
 func (e *Executor) storeNewTargets(ctx context.Context, pools []plan.PoolReport) error {
 	for i := range pools {
 		pool := &pools[i]
@@ -28,7 +31,8 @@ func (e *Executor) storeNewTargets(ctx context.Context, pools []plan.PoolReport)
 		case outdated(err):
 			return fmt.Errorf("%w: pool %s has changed", errOutdated, pool.Object.Name)
 		case err != nil:
-			return fmt.Errorf("storing the target of pool %s: %w", pool.Object.Name, err)
+			e.notePoolRefusal(ctx, pool.Object.Name, err)
+			return fmt.Errorf("%w: the target of pool %s cannot be stored", errOutdated, pool.Object.Name)
 		}
 		logr.FromContextOrDiscard(ctx).Info("A pool has a new target", "pool", pool.Object.Name, "digest", pool.Object.Status.TargetDigest)
 	}
@@ -43,21 +47,40 @@ func (e *Executor) reportPools(ctx context.Context, pools []plan.PoolReport) {
 		name := pool.Object.Name
 		reportedAt[name] = e.reportedAt[name]
 
+		refused, wasRefused := e.poolRefusals[name]
+		if e.now().Before(refused.retryAt) {
+			e.wakeBy(refused.retryAt)
+			continue
+		}
 		var err error
 		if slices.Contains(pool.Object.Finalizers, v1alpha1.PoolFinalizer) != pool.NeedsFinalizer {
 			err = e.writeFinalizer(ctx, pool)
-		} else if status, due := e.statusDue(pool); due {
+		} else if status, due := e.statusDue(pool); due || wasRefused {
 			reportedAt[name] = e.now()
 			err = e.writeStatus(ctx, pool, status)
 		}
-		if err != nil && ctx.Err() == nil {
-			e.wakeBy(e.now().Add(time.Second))
-			if !outdated(err) {
-				logr.FromContextOrDiscard(ctx).Error(err, "Could not update a pool", "pool", name)
+		switch {
+		case err == nil:
+			delete(e.poolRefusals, name)
+			if !wasRefused { // A policy may refuse the target alone.
+				e.poolBackoff.Forget(name)
 			}
+		case outdated(err), ctx.Err() != nil:
+			e.wakeBy(e.now().Add(time.Second))
+		default:
+			e.notePoolRefusal(ctx, name, err)
 		}
 	}
 	e.reportedAt = reportedAt
+	maps.DeleteFunc(e.poolRefusals, func(name string, _ refusal) bool { _, exists := reportedAt[name]; return !exists })
+}
+
+// notePoolRefusal backs off from a pool, so that a webhook which is slow to refuse it holds up few passes.
+func (e *Executor) notePoolRefusal(ctx context.Context, name string, err error) {
+	logr.FromContextOrDiscard(ctx).Error(err, "Could not update a pool", "pool", name)
+	// The first cause stays, since a new one would cost a write to the ledger.
+	e.poolRefusals[name] = refusal{cmp.Or(e.poolRefusals[name].message, err.Error()), e.now().Add(e.poolBackoff.When(name))}
+	e.wakeBy(e.now())
 }
 
 func (e *Executor) statusDue(pool *plan.PoolReport) (v1alpha1.BootcNodePoolStatus, bool) {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
@@ -27,10 +26,14 @@ func (l *Loop) view() *view {
 
 func (l *Loop) snapshot(view *view, ledger plan.Ledger) plan.Snapshot {
 	now, pools := l.now(), slices.SortedFunc(maps.Values(view.pools), plan.ByAge)
+	for i, pool := range pools {
+		pools[i] = pool.Steered()
+	}
 	snapshot := l.Sources.Gather(pools, awaitedSince(pools))
 	snapshot.Now, snapshot.Nodes, snapshot.Ledger = now, l.nodes(view, ledger), ledger
 	for i := range snapshot.Pools {
-		snapshot.Pools[i].Target = l.target(snapshot.Pools[i].Object)
+		pool := &snapshot.Pools[i]
+		pool.Target, pool.WriteError = l.target(pool.Object), l.poolRefusals[pool.Object.Name].message
 	}
 	return snapshot
 }
@@ -88,20 +91,11 @@ func (l *Loop) target(pool *v1alpha1.BootcNodePool) plan.Target {
 		return target
 	}
 	if !answered {
-		target.Problem = reportedResolutionProblem(pool)
+		target.RecallFailure(pool)
 	}
 	nothingNew := target.Digest == "" || target.Digest == status.TargetDigest && len(target.Platforms) == 0
 	if nothingNew && status.TargetRef == pool.Spec.Image.Ref {
 		target.Digest, target.Platforms = status.TargetDigest, status.TargetPlatforms
 	}
 	return target
-}
-
-// reportedResolutionProblem keeps a restart from making a pool look healthy.
-func reportedResolutionProblem(pool *v1alpha1.BootcNodePool) string {
-	degraded := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionDegraded)
-	if degraded != nil && degraded.Reason == v1alpha1.ReasonTagResolutionError && degraded.ObservedGeneration == pool.Generation {
-		return "the last attempt to resolve " + pool.Spec.Image.Ref + " failed, and another is under way"
-	}
-	return ""
 }

@@ -90,7 +90,8 @@ func New(config Config, node Node) *Agent {
 	}
 	a.kubelet = kubeletauth.NewSyncer(kubeletauth.Config{
 		Host: a.Host, Shell: hostexec.Slot{Host: a.Host, Name: "kubelet-file"}, Pod: a.Pod,
-		Dir: a.Options.KubeletDir, Unit: a.Options.KubeletUnit, Node: node.Get, Report: a.report, Clock: a.Clock, Log: a.Log,
+		Dir: a.Options.KubeletDir, Unit: a.Options.KubeletUnit, PodUID: a.Options.PodUID,
+		Node: node.Get, Report: a.report, Clock: a.Clock, Log: a.Log,
 	})
 	return a
 }

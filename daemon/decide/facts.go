@@ -5,8 +5,6 @@ package decide
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"bootlace/controller/api/v1alpha1"
 )
 
@@ -59,12 +57,9 @@ type CredentialHashes struct {
 
 // HashesOf returns what a spec asks for.
 func HashesOf(spec v1alpha1.BootcNodeSpec) CredentialHashes {
-	hashes := CredentialHashes{TrustedCA: spec.TrustedCAHash, Proxy: spec.ProxyHash}
+	hashes := CredentialHashes{Global: spec.GlobalPullSecretHash(), TrustedCA: spec.TrustedCAHash, Proxy: spec.ProxyHash}
 	if spec.PullSecretRef != nil {
 		hashes.PullSecret = spec.PullSecretHash
-	}
-	if spec.ManageImage {
-		hashes.Global = spec.KubeletCredentials.Hash
 	}
 	return hashes
 }
@@ -168,15 +163,12 @@ func (f Facts) Spec() v1alpha1.BootcNodeSpec {
 	return f.Node.Spec
 }
 
-// Reported returns the Idle reason in the BootcNode's status, or "".
+// Reported returns the activity in the BootcNode's status, or "".
 func (f Facts) Reported() string {
 	if f.Node == nil {
 		return ""
 	}
-	if idle := meta.FindStatusCondition(f.Node.Status.Conditions, v1alpha1.ConditionIdle); idle != nil {
-		return idle.Reason
-	}
-	return ""
+	return f.Node.Status.Activity()
 }
 
 // wasStaging reports whether the status has a download of ours, be it one that a shutdown cut short.

@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -35,7 +36,10 @@ func NextForKubelet(f KubeletFacts) KubeletPlan {
 		return KubeletPlan{Status: f.reported(), Until: f.Now.Add(restartPoll)}
 	case asked.Hash == "":
 		return restoreKubeletFile(f)
-	case pullsecret.Hash(f.Secret) != asked.Hash:
+	case f.WrongDir:
+		return f.resting(v1alpha1.KubeletFileError,
+			f.Failed("the kubelet does not keep its pods beside this file, so it does not read it: set the chart value daemon.kubeletDir to its --root-dir").Message)
+	case pullsecret.Keyed(f.HashKey, pullsecret.Hash(f.Secret)) != asked.Hash:
 		return KubeletPlan{Status: f.status(v1alpha1.KubeletWaiting, "")}
 	default:
 		return keepKubeletFile(f)
@@ -75,11 +79,14 @@ func keepKubeletFile(f KubeletFacts) KubeletPlan {
 		return f.resting(record.GaveUp, record.Message)
 	}
 	own := f.own()
-	want, err := mergeAuths(kubeletBase(own, f.Legacy), f.Secret)
+	want, err := mergeAuths(kubeletBase(own, f.inherited()), f.Secret)
 	if err != nil {
 		return f.resting(v1alpha1.KubeletFileError, f.Failed(err.Error()+"; it is left as it is").Message)
 	}
-	record.Backup = record.Backup.holding(f.File, own, want)
+	if !bytes.Equal(record.Hidden.Entries, f.Hidden.Entries) {
+		record.Since, record.InUse = time.Time{}, false // That is no rival's write.
+	}
+	record.Backup, record.Hidden = record.Backup.holding(f.File, own, want), f.Hidden
 	current := f.File.equivalent(want)
 	switch {
 	case current && record.Since.IsZero():
@@ -122,8 +129,8 @@ func withRepair(f KubeletFacts, record KubeletRecord) KubeletRecord {
 	record.Since, record.InUse, record.RepairedAt = time.Time{}, false, f.Now
 	if record.Repairs++; record.Repairs > maxRepairs {
 		record.GaveUp = v1alpha1.KubeletContested
-		record.Message = fmt.Sprintf("another program keeps rewriting %s, which was repaired %d times: stop it, then set the pool's bootc.dev/retry",
-			f.Path, maxRepairs)
+		record.Message = fmt.Sprintf("another program keeps rewriting %s, which was repaired %d times: stop it, then run: kubectl bootlace retry %s",
+			f.Path, maxRepairs, f.Node.Spec.Pool)
 	}
 	return record
 }
@@ -156,7 +163,7 @@ func saving(record KubeletRecord) KubeletPlan {
 
 // status adds what is known of permits to a state.
 func (f KubeletFacts) status(state v1alpha1.KubeletCredentialsState, message string) v1alpha1.KubeletCredentialsStatus {
-	status := v1alpha1.KubeletCredentialsStatus{Answers: f.Asked(), State: state, Message: message}
+	status := v1alpha1.KubeletCredentialsStatus{Answers: f.Asked(), State: state, Message: v1alpha1.Fit(message, v1alpha1.MaxLine)}
 	if f.Node == nil {
 		return status
 	}

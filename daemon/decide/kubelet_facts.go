@@ -15,14 +15,18 @@ type KubeletFacts struct {
 	Node *v1alpha1.BootcNode
 	// Path and Unit name config.json and the kubelet's service in messages.
 	Path, Unit string
-	// Secret is the global pull secret in the pod's volume.
-	Secret []byte
+	// Secret is the global pull secret in the pod's volume, and HashKey the key beside it.
+	Secret, HashKey []byte
+	// WrongDir means that the kubelet's root folder is another.
+	WrongDir bool
 
 	Record KubeletRecord
 	// File is config.json, and Legacy the .dockercfg beside it.
 	File       KubeletFile
 	ModifiedAt time.Time
 	Legacy     []byte
+	// Hidden is what a search has just found, or else the Record's.
+	Hidden HiddenLogins
 
 	// Systemd is nil until a plan asks for it, so that no write waits for D-Bus.
 	Systemd *KubeletSystemd
@@ -40,6 +44,7 @@ type KubeletRecord struct {
 	// Asked is the spec that the rest is about.
 	Asked  v1alpha1.KubeletCredentialsSpec `json:"asked"`
 	Backup KubeletBackup                   `json:"loan"`
+	Hidden HiddenLogins                    `json:"hidden,omitzero"`
 	// Since is when the file came to hold what was asked. It is zero until it does.
 	Since time.Time `json:"since,omitzero"`
 	// InUse is whether the kubelet has read it since.
@@ -115,4 +120,4 @@ func (f KubeletFacts) Asked() v1alpha1.KubeletCredentialsSpec {
 }
 
 // own returns what config.json would be without us.
-func (f KubeletFacts) own() KubeletFile { return f.Record.Backup.without(f.File, f.Legacy) }
+func (f KubeletFacts) own() KubeletFile { return f.Record.Backup.without(f.File, f.inherited()) }

@@ -34,7 +34,7 @@ func (f KubeletFile) equivalent(other KubeletFile) bool {
 }
 
 // kubeletBase returns the credentials that a kubelet has with own as its config.json. It
-// reads a legacy .dockercfg only if there is none, so ours must carry those entries.
+// reads other files only if there is none, so ours must carry those entries.
 func kubeletBase(own KubeletFile, legacy []byte) []byte {
 	if len(bytes.TrimSpace(own.Data)) > 0 {
 		return own.Data

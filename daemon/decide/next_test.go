@@ -198,7 +198,7 @@ func TestWaiting(t *testing.T) {
 
 func TestFailedDownloadSaysWhenItIsTriedAgain(t *testing.T) {
 	plan := Next(facts(failed))
-	assert.Equal(t, "No luck. Attempt 4 is at "+plan.Until.Format(time.RFC3339)+".", plan.Problem.Message)
+	assert.Equal(t, "No luck. Attempt 4 is at "+plan.Until.Format(time.DateTime)+" UTC.", plan.Problem.Message)
 }
 
 func TestHostsThatFailedTogetherRetryApart(t *testing.T) {

@@ -83,7 +83,7 @@ func (p Plan) degraded(reason, message string) Plan {
 	return p
 }
 
-func timestamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+func timestamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
 
 // wakingAt brings Until forward.
 func (p Plan) wakingAt(at time.Time) Plan {

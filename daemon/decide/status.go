@@ -32,12 +32,15 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 			return
 		}
 		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-			Type: kind, Status: value, Reason: note.Reason, Message: note.Message,
+			Type: kind, Status: value, Reason: note.Reason, Message: v1alpha1.Fit(note.Message, v1alpha1.MaxLine),
 			ObservedGeneration: f.Node.Generation,
 			LastTransitionTime: metav1.NewTime(f.Skew.inCluster(f.Now).Truncate(time.Second)),
 		})
 	}
 
+	if plan.State.Reason == v1alpha1.ReasonStaged && f.Spec().Draining {
+		plan.State = Note{v1alpha1.ReasonDraining, "The image is on the host, and its pods are being moved away."}
+	}
 	set(v1alpha1.ConditionIdle, truth(plan.State.Reason == v1alpha1.ReasonIdle || plan.State.Reason == v1alpha1.ReasonReleased), plan.State)
 	set(v1alpha1.ConditionDegraded, truth(plan.Problem.Reason != ""), cmp.Or(plan.Problem, Note{Reason: v1alpha1.ReasonHealthy}))
 
@@ -48,6 +51,7 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 			hashes = HashesOf(f.Spec())
 		}
 		status.PullSecretHash, status.TrustedCAHash, status.ProxyHash = hashes.PullSecret, hashes.TrustedCA, hashes.Proxy
+		status.GlobalPullSecretHash = hashes.Global
 	}
 
 	// The boot, its deployments and its verdict change together or not at all: a new
@@ -60,9 +64,9 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 	status.Booted = f.Bootc.Booted.Reported()
 	status.Staged = f.Bootc.Staged.Reported()
 	status.Rollback = f.Bootc.Rollback.Reported()
-	status.FallbackCause = fallbackCause(f)
+	status.FallbackCause = v1alpha1.Fit(fallbackCause(f), v1alpha1.MaxLine)
 	status.Followed = cmp.Or(followedTag(f.Bootc.Booted), status.Followed, followedTag(f.Bootc.Rollback))
-	status.Host.BootcVersion, status.Host.Composefs = f.Features.Version, f.Bootc.Composefs()
+	status.Host.BootcVersion, status.Host.Composefs = v1alpha1.Fit(f.Features.Version, v1alpha1.MaxWord), f.Bootc.Composefs()
 	set(v1alpha1.ConditionCanLock, truth(f.Features.CanLock()), lockSupport(f))
 	healthy, verdict := bootVerdict(f)
 	set(v1alpha1.ConditionBootHealthy, healthy, verdict)
@@ -92,5 +96,5 @@ func followedTag(entry *BootcEntry) v1alpha1.FollowedTag {
 	if entry.Reported() == nil || entry.Local || v1alpha1.DigestOf(entry.Image) != "" {
 		return v1alpha1.FollowedTag{}
 	}
-	return v1alpha1.FollowedTag{Image: entry.Image, EnforcePolicy: entry.Signature == SignaturePolicy}
+	return v1alpha1.FollowedTag{Image: v1alpha1.Fit(entry.Image, v1alpha1.MaxLine), EnforcePolicy: entry.Signature == SignaturePolicy}
 }

@@ -41,6 +41,8 @@ type Service struct {
 	Changing bool
 	// StartedAt is when its latest process began. It is zero if none has in this boot.
 	StartedAt time.Time
+	// PID is that process's, or zero if it does not run.
+	PID uint32
 }
 
 // Exit is how a command ended.

@@ -15,6 +15,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
+
+	"bootlace/controller/process"
 )
 
 var serviceName = regexp.MustCompile(`^[-\w:.@\\]+\.service$`)
@@ -25,6 +27,7 @@ type Options struct {
 	APIServer         string
 	APIServerName     string
 	NodeName          string
+	PodUID            string
 	HostRoot          string
 	KubeletDir        string
 	KubeletUnit       string
@@ -42,6 +45,7 @@ func Parse(args []string, output io.Writer) (Options, error) {
 	flags.StringVar(&o.APIServer, "api-server", "", "https://HOST[:PORT] of the API server; unset, the address of its Service is used")
 	flags.StringVar(&o.APIServerName, "api-server-name", "", "the name that the API server's certificate must have; unset, the host in its address")
 	flags.StringVar(&o.NodeName, "node-name", "", "name of this host's Node (required)")
+	flags.StringVar(&o.PodUID, "pod-uid", "", "UID of the daemon's pod, whose folder proves --kubelet-dir to be the kubelet's; unset, that is not checked")
 	flags.StringVar(&o.HostRoot, "host-root", "/host", "folder below which the host's paths are mounted")
 	flags.StringVar(&o.KubeletDir, "kubelet-dir", "", "the kubelet's root folder, as the host names it; unless it is mounted below --host-root, credentials are only withdrawn from it")
 	flags.StringVar(&o.KubeletUnit, "kubelet-unit", "kubelet.service", "the kubelet's systemd service")
@@ -77,10 +81,8 @@ func (o *Options) validate() error {
 		return fmt.Errorf("--kubelet-dir %q must be an absolute path other than /", o.KubeletDir)
 	case !serviceName.MatchString(o.KubeletUnit):
 		return fmt.Errorf("--kubelet-unit %q must be a service's full name, such as kubelet.service", o.KubeletUnit)
-	case o.BootcPollInterval < time.Second:
-		return fmt.Errorf("--bootc-poll-interval is %s, and must be at least 1s", o.BootcPollInterval)
 	}
-	return nil
+	return process.CheckInterval("--bootc-poll-interval", o.BootcPollInterval)
 }
 
 // isServer refuses plain HTTP, over which the ServiceAccount's token would be readable.

@@ -55,14 +55,21 @@ func (c *Chart) Upgrade(ctx context.Context, config *rest.Config, target Release
 }
 
 // Uninstall does what `helm uninstall` does.
-func Uninstall(config *rest.Config, target Release) error {
+func Uninstall(config *rest.Config, target Release) error { return uninstall(config, target, false) }
+
+// UninstallWithoutHooks is Uninstall with --no-hooks, which no pool can stop.
+func UninstallWithoutHooks(config *rest.Config, target Release) error {
+	return uninstall(config, target, true)
+}
+
+func uninstall(config *rest.Config, target Release, noHooks bool) error {
 	helm, err := connect(config, target)
 	if err != nil {
 		return err
 	}
-	uninstall := action.NewUninstall(helm)
-	uninstall.DeletionPropagation = "background"
-	if _, err := uninstall.Run(target.Name); err != nil {
+	removal := action.NewUninstall(helm)
+	removal.DeletionPropagation, removal.DisableHooks = "background", noHooks
+	if _, err := removal.Run(target.Name); err != nil {
 		return fmt.Errorf("helm uninstall: %w", err)
 	}
 	return nil

@@ -63,11 +63,12 @@ type Proxy struct {
 
 // Component holds values of the controller or of the daemon.
 type Component struct {
-	// Namespace and APIServer are the daemon's alone.
-	Namespace string                      `json:"namespace,omitempty"`
-	APIServer string                      `json:"apiServer,omitempty"`
-	ExtraArgs []string                    `json:"extraArgs,omitempty"`
-	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+	// Namespace, APIServer and KubeletDir are the daemon's alone.
+	KubeletDir string                      `json:"kubeletDir,omitempty"`
+	Namespace  string                      `json:"namespace,omitempty"`
+	APIServer  string                      `json:"apiServer,omitempty"`
+	ExtraArgs  []string                    `json:"extraArgs,omitempty"`
+	Resources  corev1.ResourceRequirements `json:"resources,omitzero"`
 }
 
 // Metrics turns on the controller's endpoint, and the objects that go with it.

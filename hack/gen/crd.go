@@ -4,17 +4,22 @@ import (
 	"fmt"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-tools/pkg/crd"
 	"sigs.k8s.io/yaml"
 )
 
-// chartMetadata starts a CRD's metadata in the chart. Deleting a CRD deletes every
-// pool, so Helm must keep it.
+// keep stops each tool from deleting a CRD, and with it every pool.
+var keep = map[string]string{
+	"helm.sh/resource-policy":           "keep",
+	"argocd.argoproj.io/sync-options":   "Prune=false,Delete=false",
+	"kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
+
+// chartMetadata starts a CRD's metadata in the chart.
 const chartMetadata = `
 metadata:
-  annotations:
-    helm.sh/resource-policy: keep
   labels:
     {{- include "bootlace.labels" . | nindent 4 }}
 `
@@ -27,7 +32,7 @@ func addCRDs(root string, files Files) error {
 		return err
 	}
 	for name, document := range generated {
-		plain, err := withoutAnnotations(document)
+		plain, err := finishCRD(document)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
@@ -37,15 +42,23 @@ func addCRDs(root string, files Files) error {
 	return nil
 }
 
-// withoutAnnotations drops the generator's version stamp, which depends on how
-// this program was built.
-func withoutAnnotations(document []byte) (string, error) {
-	var object unstructured.Unstructured
-	if err := yaml.Unmarshal(document, &object); err != nil {
+// finishCRD adds what markers cannot. It drops the generator's version stamp, which
+// depends on how this program was built.
+func finishCRD(document []byte) (string, error) {
+	var definition struct {
+		metav1.TypeMeta   `json:",inline"`
+		metav1.ObjectMeta `json:"metadata"`
+
+		Spec apiextensionsv1.CustomResourceDefinitionSpec `json:"spec"`
+	}
+	if err := yaml.UnmarshalStrict(document, &definition); err != nil {
 		return "", err
 	}
-	object.SetAnnotations(nil)
-	plain, err := yaml.Marshal(object.Object)
+	definition.Annotations = keep
+	for _, version := range definition.Spec.Versions {
+		boundForeignTypes(version.Schema.OpenAPIV3Schema)
+	}
+	plain, err := yaml.Marshal(definition)
 	return string(plain), err
 }
 

@@ -60,6 +60,9 @@ func addValues(root string, files Files) error {
 	if err := yaml.UnmarshalStrict(valueTypes, &types); err != nil {
 		return fmt.Errorf("valuetypes.yaml: %w", err)
 	}
+	for name, definition := range types {
+		types[name] = explainPatterns(definition)
+	}
 	source, err := os.ReadFile(filepath.Join(root, valuesFile))
 	if err != nil {
 		return err
@@ -79,6 +82,25 @@ func addValues(root string, files Files) error {
 	files[schemaFile] = append(document, '\n')
 	files[referenceFile] = []byte(referenceHeader + referenceRows(values))
 	return nil
+}
+
+// explainPatterns turns each pattern and its form into a rule that fails on a const,
+// since Helm prints that, and for a pattern only the regular expression.
+func explainPatterns(definition json.RawMessage) json.RawMessage {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(definition, &members) != nil || members == nil {
+		return definition // Only an object has patterns.
+	}
+	for key, member := range members {
+		members[key] = explainPatterns(member)
+	}
+	if form, explained := members["form"]; explained {
+		members["if"], members["else"] = fmt.Appendf(nil, `{"pattern": %s}`, members["pattern"]), fmt.Appendf(nil, `{"const": %s}`, form)
+		delete(members, "pattern")
+		delete(members, "form")
+	}
+	explained, _ := json.Marshal(members) // It is made of JSON.
+	return explained
 }
 
 func parseValues(source []byte, types map[string]json.RawMessage) ([]value, error) {

@@ -51,10 +51,10 @@ func constantIn(t *testing.T, dir, name string) int {
 	return 0
 }
 
-// markerOn returns the MaxItems or MaxLength of a field of the API.
+// markerOn returns the MaxItems, MaxLength or Maximum of a field of the API.
 func markerOn(t *testing.T, file, field string) int {
 	t.Helper()
-	marker := regexp.MustCompile(`validation:Max(?:Items|Length)=(\d+)\n(?:\t//.*\n)*\t` + field + ` `)
+	marker := regexp.MustCompile(`validation:Max(?:Items|Length|imum)=(\d+)\n(?:\t//.*\n)*\t` + field + ` `)
 	match := marker.FindStringSubmatch(read(t, root+"/controller/api/v1alpha1/"+file))
 	require.NotNil(t, match, field)
 	value, err := strconv.Atoi(match[1])
@@ -68,12 +68,14 @@ func TestTheStatedLimitsAreTheCodes(t *testing.T) {
 		"Pools": constantIn(t, "controller/plan", "MaxPools"),
 		"Nodes out of service at once, in all pools": constantIn(t, "controller/plan", "MaxSlots"),
 
-		"Windows of a pool":         markerOn(t, "rollout.go", "Windows"),
-		"Freezes of a pool":         markerOn(t, "rollout.go", "Freezes"),
-		"Pools in `rollout.after`":  markerOn(t, "rollout.go", "After"),
-		"Hooks in `preDrain`":       markerOn(t, "hooks.go", "PreDrain"),
-		"Hooks in `postReboot`":     markerOn(t, "hooks.go", "PostReboot"),
-		"Characters in `image.ref`": markerOn(t, "pool.go", "Ref"),
+		"Seconds in any field of a pool":             markerOn(t, "rollout.go", "RebootTimeoutSeconds"),
+		"Changed logins that are tried for one edit": constantIn(t, internal+"registry", "maxLogins"),
+		"Windows of a pool":                          markerOn(t, "rollout.go", "Windows"),
+		"Freezes of a pool":                          markerOn(t, "rollout.go", "Freezes"),
+		"Pools in `rollout.after`":                   markerOn(t, "rollout.go", "After"),
+		"Hooks in `preDrain`":                        markerOn(t, "hooks.go", "PreDrain"),
+		"Hooks in `postReboot`":                      markerOn(t, "hooks.go", "PostReboot"),
+		"Characters in `image.ref`":                  markerOn(t, "pool.go", "Ref"),
 
 		"Namespaces in `pullSecretNamespaces`, and in `hookNamespaces`": constantIn(t, "controller/options", "maxNamespaces"),
 
@@ -93,6 +95,6 @@ func TestTheStatedLimitsAreTheCodes(t *testing.T) {
 		"The output of bootc, or of another command on the host": constantIn(t, "daemon/internal/hostexec", "maxOutput"),
 		"Its error text": constantIn(t, "daemon/internal/hostexec", "maxErrors"),
 		"Characters of an error in a BootcNode's status":           constantIn(t, "daemon/internal/bootc", "maxMessage"),
-		"Characters of an image's version in a BootcNode's status": constantIn(t, "daemon/internal/bootc", "maxVersion"),
+		"Characters of an image's version in a BootcNode's status": constantIn(t, api+"v1alpha1", "MaxWord"),
 	}, statedLimits(t))
 }

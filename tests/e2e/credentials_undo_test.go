@@ -85,12 +85,14 @@ func TestEveryWayOutRestoresTheKubeletsFile(t *testing.T) {
 	pool.Delete()
 	assert.Equal(t, original, kubeletFiles(t, c.Nodes...))
 
-	t.Log("The chart's value is removed")
+	t.Log("The chart's value is removed, and only then does the pool opt out")
 	pool = c.CreatePool("workers", spec)
 	awaitWritten()
 	upgradeDaemonsFirst(t, c, defaults)
+	assert.Contains(t, pool.AwaitReason(v1alpha1.ConditionDegraded, v1alpha1.ReasonSecretError), "globalPullSecret.secretRef")
+	awaitWritten()
+	pool.Edit(func(pool *v1alpha1.BootcNodePool) { pool.Spec.GlobalPullSecret.Enabled = false })
 	awaitRestored()
-	assert.Contains(t, pool.AwaitReason(v1alpha1.ConditionCredentialsSynced, v1alpha1.ReasonNotConfigured), "globalPullSecret.secretRef")
 
 	now, err := os.Stat(outsider.KubeletCredentials())
 	require.NoError(t, err)
@@ -135,7 +137,7 @@ func uninstall(t *testing.T, c *labtest.Cluster) {
 	t.Helper()
 	merged := client.ObjectKey{Namespace: lab.Namespace, Name: pullsecret.GlobalSecretName}
 	require.NoError(t, c.Client.Get(t.Context(), merged, &corev1.Secret{}))
-	require.NoError(t, chart.Uninstall(c.Config, lab.Release))
+	require.NoError(t, chart.UninstallWithoutHooks(c.Config, lab.Release))
 	c.Await("the pods and the merged Secret are collected", func(t *assert.CollectT) {
 		assert.True(t, apierrors.IsNotFound(c.Client.Get(c.Context(), merged, &corev1.Secret{})))
 		assert.Empty(t, c.Pods(t, v1alpha1.ComponentController))

@@ -65,7 +65,7 @@ func (r *rollout) uninstall() {
 	copies := client.ObjectKey{Namespace: lab.Namespace, Name: pullsecret.SecretName}
 	require.NoError(r.t, r.Client.Get(r.Context(), copies, &corev1.Secret{}))
 
-	r.helm(tools.Helm4, "uninstall", lab.Release.Name)
+	r.helm(tools.Helm4, "uninstall", lab.Release.Name, "--no-hooks")
 
 	r.awaitNoPods()
 	r.Await("the copies of the pull secrets are collected", func(t *assert.CollectT) {
@@ -103,7 +103,7 @@ func TestInstallWithKustomizeFromAGitURL(t *testing.T) {
 
 func TestInstallWithHelmTemplateAndKubectl(t *testing.T) {
 	u := newUser(t)
-	rendered := u.helm(tools.Helm3, "template", lab.Release.Name, u.writeChart(localRelease.Chart), "--values", u.writeValues(""))
+	rendered := u.helm(tools.Helm3, "template", lab.Release.Name, u.writeChart(localRelease.Chart), "--no-hooks", "--values", u.writeValues(""))
 	manifest := u.write("manifest.yaml", rendered)
 	u.Cleanup(func(context.Context) { u.kubectl("delete", "--ignore-not-found", "--filename", manifest) })
 

@@ -56,7 +56,7 @@ func newUser(t *testing.T) *user {
 
 func (u *user) removeBootlace() {
 	u.t.Helper()
-	u.helm(tools.Helm3, "uninstall", lab.Release.Name, "--ignore-not-found")
+	u.helm(tools.Helm3, "uninstall", lab.Release.Name, "--ignore-not-found", "--no-hooks")
 	u.awaitNoPods()
 	u.kubectl("delete", "--ignore-not-found", "crd/bootcnodepools.node.bootc.dev", "crd/bootcnodes.node.bootc.dev",
 		"--namespace", lab.Namespace, "configmap/bootc-ledger", "lease/"+lab.Controller.Name)

@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 
 	"bootlace/hack/chart"
 )
@@ -45,4 +46,22 @@ endpoints:
     scheme: https
     authorization: {credentials: {name: scraper, key: token}}
     tlsConfig: {serverName: `+service.Name+`.ops.svc, ca: {secret: {name: metrics-tls, key: ca.crt}}}`, string(monitor))
+}
+
+func TestPrometheusNeverSendsItsOwnToken(t *testing.T) {
+	manifest := render(t, chart.Set("metrics.enabled=true,metrics.serviceMonitor.enabled=true"))
+	monitor, err := manifest.Spec("ServiceMonitor")
+	require.NoError(t, err)
+	secret := chart.Objects[*corev1.Secret](manifest)[0]
+	assert.NotContains(t, string(monitor), "bearerTokenFile")
+	assert.Contains(t, string(monitor), "name: "+secret.Name)
+	assert.Equal(t, corev1.SecretTypeServiceAccountToken, secret.Type)
+
+	var roles []string
+	for _, binding := range chart.Objects[*rbacv1.ClusterRoleBinding](manifest) {
+		if binding.Subjects[0].Name == secret.Annotations[corev1.ServiceAccountNameKey] {
+			roles = append(roles, binding.RoleRef.Name)
+		}
+	}
+	assert.Equal(t, []string{"bootlace-metrics-reader"}, roles)
 }

@@ -113,5 +113,5 @@ func TestRulesNameWhatTheFlagsName(t *testing.T) {
 
 	flags := controllerOptions(t, manifest)
 	assert.Equal(t, []string{flags.DaemonServiceAccount}, names("serviceaccounts"))
-	assert.ElementsMatch(t, []string{flags.TrustedCAConfigMap, "bootc-ledger", "bootc-trusted-ca"}, names("configmaps"))
+	assert.ElementsMatch(t, []string{flags.TrustedCAConfigMap, "bootc-ledger", "bootc-uninstall-guard", "bootc-trusted-ca"}, names("configmaps"))
 }

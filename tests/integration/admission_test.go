@@ -1,10 +1,13 @@
 package integration
 
 import (
+	"io"
 	"testing"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -16,6 +19,9 @@ import (
 
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/app"
+	"bootlace/controller/options"
+	"bootlace/hack/chart"
 	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/sandbox"
 )
@@ -141,4 +147,20 @@ func TestAdmissionLetsTheControllerChangeOneAnnotationOfDaemonPods(t *testing.T)
 	}
 	assert.NoError(t, change(pod, remount))
 	assert.NoError(t, controller.SubResource("eviction").Create(f.ctx, bystander, &policyv1.Eviction{}))
+}
+
+func TestAControllerThatWasMovedRefusesToStart(t *testing.T) {
+	f := newFixture(t)
+	// This is what kustomize's namespace makes of the controller: another account, and the same flags.
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: allowedNamespace, Name: controllerName}}
+	f.create(account)
+	var request authenticationv1.TokenRequest
+	require.NoError(t, f.Client.SubResource("token").Create(f.ctx, account, &request))
+	config := rest.AnonymousClientConfig(f.Config)
+	config.BearerToken = request.Status.Token
+	pod := read[appsv1.Deployment](f, sandbox.Namespace, controllerName).Spec.Template.Spec
+	flags, err := options.Parse(append(chart.Args(pod, nil), "--health-probe-bind-address=0"), io.Discard)
+	require.NoError(t, err)
+
+	assert.ErrorContains(t, app.Run(f.ctx, config, flags, logr.Discard()), "Do not set kustomize's namespace")
 }

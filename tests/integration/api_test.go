@@ -63,17 +63,17 @@ func TestTheAPIServerRefusesNonsense(t *testing.T) {
 	for field, values := range nonsense {
 		parent, child, _ := strings.Cut(field, ".")
 		for _, value := range values {
-			refuses(field, fmt.Sprintf("nodeSelector: {}, %s: {%s: %s}", parent, child, value))
+			refuses(field, fmt.Sprintf("nodeSelector: {matchLabels: {role: none}}, %s: {%s: %s}", parent, child, value))
 		}
 	}
 	refuses("nodeSelector", "")
-	refuses("image.approvedDigest", "nodeSelector: {}, image: {ref: registry.example/os, approvedDigest: latest}")
-	_, err := f.tryPool("nodeSelector: {}, disruption: {drain: {onBlocked: Force}}")
+	refuses("image.approvedDigest", "nodeSelector: {matchLabels: {role: none}}, image: {ref: registry.example/os, approvedDigest: latest}")
+	_, err := f.tryPool("nodeSelector: {matchLabels: {role: none}}, disruption: {drain: {onBlocked: Force}}")
 	assert.ErrorContains(t, err, "needs rollout.drainTimeoutSeconds")
-	refuses("image.ref", "nodeSelector: {}, image: {}")
-	refuses("pullSecretRef.namespace", "nodeSelector: {}, pullSecretRef: {namespace: Team_A, name: os-pull}")
-	refuses("pullSecretRef.namespace", "nodeSelector: {}, pullSecretRef: {name: os-pull}")
-	refuses("pullSecretRef.name", "nodeSelector: {}, pullSecretRef: {namespace: team-a, name: ../other}")
+	refuses("image.ref", "nodeSelector: {matchLabels: {role: none}}, image: {}")
+	refuses("pullSecretRef.namespace", "nodeSelector: {matchLabels: {role: none}}, pullSecretRef: {namespace: Team_A, name: os-pull}")
+	refuses("pullSecretRef.namespace", "nodeSelector: {matchLabels: {role: none}}, pullSecretRef: {name: os-pull}")
+	refuses("pullSecretRef.name", "nodeSelector: {matchLabels: {role: none}}, pullSecretRef: {namespace: team-a, name: ../other}")
 }
 
 func TestTheAPIServerAcceptsEveryFormThatMakesSense(t *testing.T) {
@@ -87,16 +87,17 @@ func TestTheAPIServerAcceptsEveryFormThatMakesSense(t *testing.T) {
 		`image: {ref: "registry.example:5000/team/os:v1.2_rc-1"}`, `image: {ref: "[2001:db8::1]:5000/os:stable"}`,
 		`image: {ref: "registry.example/os` + digest + `"}`, `image: {ref: "registry.example/os:stable` + digest + `"}`,
 	} {
-		_, err := f.tryPool("nodeSelector: {}, " + field)
+		_, err := f.tryPool("nodeSelector: {matchLabels: {role: none}}, " + field)
 		assert.NoError(t, err, field)
 	}
 }
 
 func TestAPoolsDefaults(t *testing.T) {
 	f := newFixture(t)
-	stored, err := f.tryPool("nodeSelector: {}")
+	stored, err := f.tryPool("nodeSelector: {matchLabels: {role: none}}")
 	require.NoError(t, err)
 	assert.Equal(t, v1alpha1.BootcNodePoolSpec{
+		NodeSelector:     metav1.LabelSelector{MatchLabels: map[string]string{"role": "none"}},
 		GlobalPullSecret: v1alpha1.GlobalPullSecretSpec{KubeletRestart: v1alpha1.KubeletRestartAuto},
 		Rollout: v1alpha1.RolloutSpec{
 			MaxUnavailable: new(intstr.FromInt32(1)), RebootTimeoutSeconds: 1800, MaxFailures: 1, OnFailure: v1alpha1.Halt,
@@ -189,7 +190,7 @@ func TestKubectlShowsWhatMatters(t *testing.T) {
 
 	pools, err := f.kubectl("get", "bnp", pool.name)
 	require.NoError(t, err, pools)
-	assert.Regexp(t, `NAME +NODES +UPDATED +UPDATING +DEGRADED +STATE +HEALTH +AGE\n\S+ +1 +0 +1 +0 +Paused +Healthy `, pools)
+	assert.Regexp(t, `NAME +NODES +UPDATED +UPDATING +DEGRADED +STATE +HEALTH +AGE\n\S+ +1 +0 +0 +0 +Paused +Healthy `, pools)
 
 	nodes, err := f.kubectl("get", "bn", n.Name)
 	require.NoError(t, err, nodes)

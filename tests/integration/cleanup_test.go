@@ -50,7 +50,7 @@ func TestCleanupAfterAnUninstallDuringADrain(t *testing.T) {
 		f.Controller().Resume()
 	})
 	t.Cleanup(reinstall)
-	require.NoError(t, chart.Uninstall(f.Config, sandbox.Release))
+	require.NoError(t, chart.UninstallWithoutHooks(f.Config, sandbox.Release))
 	// Nor has it a garbage collector, for what the daemon's ServiceAccount owned.
 	for _, kind := range []client.Object{&corev1.Secret{}, &corev1.ConfigMap{}} {
 		owned := client.MatchingLabels{"app.kubernetes.io/managed-by": "bootlace"}

@@ -141,7 +141,7 @@ func TestTheControllerAnswersProbesAndGivesUpItsLeaseWhenStopped(t *testing.T) {
 	require.NoError(t, err)
 	address := net.JoinHostPort("127.0.0.1", ports[0])
 	f.addControllerArgs("--leader-elect=true", "--health-probe-bind-address="+address)
-	f.createPool(withoutImage).awaitState(v1alpha1.ReasonNoImage)
+	f.createPool(withoutImage).awaitState(v1alpha1.ReasonNoNodes)
 
 	for _, path := range []string{"/healthz", "/readyz"} {
 		response, err := http.Get("http://" + address + path)

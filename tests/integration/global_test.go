@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/daemon/decide"
 	"bootlace/hack/chart"
@@ -38,11 +39,12 @@ func credentialsOnly(spec *v1alpha1.BootcNodePoolSpec) {
 // logins has the auth field of each key of a Docker config.
 type logins map[string]string
 
-// newLogins makes up a password for each key.
+// newLogins gives each key a new password, which the registry takes.
 func (f *fixture) newLogins(keys ...string) logins {
 	made := logins{}
 	for _, key := range keys {
 		password := rand.Text()
+		f.Registry.Repository(f.name + "/" + strings.ToLower(rand.Text())).SetPassword(password)
 		f.passwords, made[key] = append(f.passwords, password), login(password)
 	}
 	return made
@@ -152,13 +154,14 @@ func TestTheGlobalSecretsAreMergedAndOutliveBadEdits(t *testing.T) {
 	f := newPrivateFixture(t)
 	platform, additional := f.nameGlobalSecrets()
 	n := f.addHost(fakenode.Config{NoBootc: true})
-	own, base, extra := f.newLogins("own.example"), f.newLogins("quay.example"), f.newLogins("quay.example/team")
+	alias := "https://" + f.Registry.Host + "/v1/"
+	own, base, extra := f.newLogins("own.example"), f.newLogins(f.Registry.Host), f.newLogins(f.Registry.Host+"/team")
 	require.NoError(t, n.Host.WriteFile(fakenode.KubeletConfig, own.config()))
 	platform.set(base.config())
-	good := additional.set(extra.with(f.newLogins("https://quay.example/v1/")).config())
+	good := additional.set(extra.with(f.newLogins(alias)).config())
 	pool := f.createPool(credentialsOnly)
 
-	status := pool.awaitCredentials(v1alpha1.ReasonAllSynced, "1 of 1 nodes", "https://quay.example/v1/")
+	status := pool.awaitCredentials(v1alpha1.ReasonAllSynced, "1 of 1 nodes", alias)
 	require.Equal(t, own.with(base).with(extra), n.kubeletLogins(), "another spelling must not defeat the platform's entry")
 	assert.Equal(t, good, status.SyncedSecrets.Additional.ResourceVersion)
 	pool.awaitHealth(v1alpha1.ReasonHealthy)
@@ -166,7 +169,7 @@ func TestTheGlobalSecretsAreMergedAndOutliveBadEdits(t *testing.T) {
 	additional.set([]byte(`{"auths":{"broken.example":{"auth":"not base64!"}}}`))
 	pool.awaitCredentials(v1alpha1.ReasonSecretError, additional.name, "broken.example")
 	f.Controller().Kill()
-	base = f.newLogins("quay.example")
+	base = f.newLogins(f.Registry.Host)
 	pool.awaitPlatform(platform.set(base.config()))
 	require.Equal(t, own.with(base).with(extra), n.kubeletLogins(), "a broken Secret keeps its last good entries")
 	assert.Equal(t, good, pool.status().SyncedSecrets.Additional.ResourceVersion)
@@ -234,7 +237,13 @@ func TestTheOSImageComesThroughTheGlobalSecretBelowThePoolsOwn(t *testing.T) {
 
 	// Without the value, the daemon's new pod has no mount of the kubelet's folder.
 	require.NoError(t, f.Upgrade(f.ctx, f.values))
-	f.eventually("removing the value withdraws the credentials", func() bool { return n.kubeletLogins() == nil })
+	pool.awaitHealth(v1alpha1.ReasonSecretError, "globalPullSecret.secretRef", "enabled: false")
+	f.consistently("a forgotten value withdraws nothing", f.kubeletsHave(forPods))
+	assert.Contains(t, read[corev1.Secret](f, sandbox.Namespace, pullsecret.GlobalSecretName).Data, pullsecret.GlobalKey)
+	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) { spec.GlobalPullSecret.Enabled = false })
+	f.eventually("opting out does", func() bool {
+		return n.kubeletLogins() == nil && len(read[corev1.Secret](f, sandbox.Namespace, pullsecret.GlobalSecretName).Data) == 0
+	})
 	pool.delete()
 	f.requireNoTrace()
 	assert.Zero(t, f.kubeletRestarts())

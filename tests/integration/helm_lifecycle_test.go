@@ -3,7 +3,9 @@
 package integration
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -11,10 +13,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"bootlace/controller/api/cabundle"
 	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/tests/framework/fixtures"
+	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/sandbox"
 )
 
 const samplePool = "workers"
@@ -48,7 +55,7 @@ func TestHelmTakesAReleaseFromInstallToUninstall(t *testing.T) {
 		u.helm("upgrade", local.path, "--reset-then-reuse-values")
 		u.requireRunning(local, "team-a")
 
-		u.helm("uninstall")
+		u.helm("uninstall", "--no-hooks")
 		u.requireUninstalled()
 		u.requireLeftovers()
 		u.kubectl("delete", "bootcnodepool", samplePool, "--wait=false")
@@ -60,6 +67,68 @@ func TestHelmTakesAReleaseFromInstallToUninstall(t *testing.T) {
 		require.Eventually(u.t, func() bool { return apierrors.IsNotFound(u.get(samplePool, pool)) },
 			timeout, helmPollInterval, "the second install should finish deleting the pool")
 	})
+}
+
+func TestHelmUninstallsOnlyWithoutPoolsAndInstallsAgain(t *testing.T) {
+	local := localChart(t)
+	withEachHelm(t, func(u *user) {
+		ctx, repository := u.t.Context(), u.Registry.Repository("os")
+		labels := map[string]string{"role": "worker"}
+		node, err := u.AddNode(ctx, sandbox.NodeConfig{Name: "worker", Labels: labels})
+		require.NoError(u.t, err)
+		secret := fixtures.PullSecret(sandbox.Namespace, "os-pull", repository.SetPassword("right"))
+		require.NoError(u.t, u.Client.Create(ctx, secret))
+		require.NoError(u.t, u.Client.Create(ctx, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: sandbox.RegistryCA},
+			Data:       map[string]string{cabundle.Key: string(u.Registry.CA.CertPEM)},
+		}))
+		manifest := writeFile(u.t, "pool.yaml", poolManifest(samplePool, fmt.Sprintf(
+			"{nodeSelector: {matchLabels: {role: worker}}, image: {ref: %q}, pullSecretRef: {namespace: %s, name: os-pull}, rollout: {healthGate: {readySeconds: 0}}}",
+			repository.Name+":stable", sandbox.Namespace)))
+
+		// The sandbox collects no garbage, so the second install finds the first one's Secrets.
+		for _, version := range []string{"2.0", "3.0"} {
+			image, err := repository.Push(ctx, "stable", osimage.Spec{Version: version})
+			require.NoError(u.t, err)
+			u.helm("install", local.path, "--set=trustedCA.configMap="+sandbox.RegistryCA, "--set=controller.extraArgs={--leader-elect=false}")
+			u.kubectl("wait", "--for=condition=Established", "--timeout="+timeout.String(), "crd", "--all")
+			u.kubectl("apply", "-f", manifest)
+			u.kubectl("wait", "bootcnodepool/"+samplePool, "--timeout="+timeout.String(), "--for=jsonpath={.status.deployedDigest}="+image.Digest)
+
+			before := u.releaseRecords()
+			u.helmFails("kubectl delete bootcnodepools --all", "uninstall")
+			require.Equal(u.t, before, u.releaseRecords(), "a refused uninstall must not mark the release")
+			u.requireRunning(local)
+			u.helm("upgrade", local.path, "--reuse-values")
+
+			u.kubectl("delete", "bootcnodepools", "--all", "--timeout="+timeout.String())
+			u.helm("uninstall")
+			u.requireUninstalled()
+			assert.True(u.t, apierrors.IsNotFound(u.get("bootc-uninstall-guard", &corev1.ConfigMap{})))
+			assert.Empty(u.t, node.Host.Leftovers())
+		}
+	})
+}
+
+func TestHelmRefusesAnUninstallWithAPoolThatNoControllerHasSeen(t *testing.T) {
+	local := localChart(t)
+	withEachHelm(t, func(u *user) {
+		u.helm("install", local.path, "--set=controller.replicas=0")
+		u.createSamplePool()
+		require.Eventually(u.t, func() bool {
+			_, err := u.Kubectl(u.t.Context(), "create", "configmap", "bootc-uninstall-guard", "--namespace", sandbox.Namespace, "--dry-run=server")
+			return err != nil
+		}, timeout, time.Second, "the API server should learn of the new CRD")
+		u.helmFails("kubectl delete bootcnodepools --all", "uninstall")
+		u.requireImage(local)
+	})
+}
+
+// releaseRecords returns the Secrets in which Helm keeps the release.
+func (u *user) releaseRecords() []corev1.Secret {
+	var secrets corev1.SecretList
+	require.NoError(u.t, u.Client.List(u.t.Context(), &secrets, client.MatchingLabels{"owner": "helm"}))
+	return secrets.Items
 }
 
 // These are the steps of "A listed namespace is gone" in docs/upgrade.md.

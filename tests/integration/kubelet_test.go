@@ -15,8 +15,6 @@ import (
 	"bootlace/tests/framework/fixtures"
 )
 
-const someRegistry = "registry.example"
-
 func (n *node) kubeletRestarts() int {
 	return len(slices.DeleteFunc(n.Host.KubeletStarts(), func(run fakenode.KubeletStart) bool { return !run.Restart }))
 }
@@ -37,7 +35,7 @@ func (f *fixture) anyMayRestart() bool { return slices.ContainsFunc(f.nodes, (*n
 // rotate gives the platform's Secret a new password, and waits for it to be in every kubelet's file.
 func (src source) rotate() (version string) {
 	src.f.t.Helper()
-	next := src.f.newLogins(someRegistry)
+	next := src.f.newLogins(src.f.Registry.Host)
 	version = src.set(next.config())
 	src.f.eventually("every file has the new password", src.f.kubeletsHave(next))
 	return version
@@ -136,9 +134,9 @@ func TestAKubeletThatFailsStopsTheOthersUntilARetry(t *testing.T) {
 	pool.awaitPlatform(good)
 	before, restartsBefore := nodes[0].kubeletLogins(), nodes[0].kubeletRestarts()
 
-	next := f.newLogins(someRegistry)
+	next := f.newLogins(f.Registry.Host)
 	for _, n := range nodes {
-		n.Host.CrashKubeletIf(func(config []byte) bool { return bytes.Contains(config, []byte(next[someRegistry])) })
+		n.Host.CrashKubeletIf(func(config []byte) bool { return bytes.Contains(config, []byte(next[f.Registry.Host])) })
 	}
 	version := platform.set(next.config())
 	status := pool.awaitCredentials(v1alpha1.ReasonSyncFailed, "0 of 2 nodes")
@@ -161,7 +159,7 @@ func TestAKubeletThatFailsStopsTheOthersUntilARetry(t *testing.T) {
 	pool.awaitPlatform(version)
 	for _, n := range nodes {
 		runs := n.Host.KubeletStarts()
-		assert.Contains(t, string(runs[len(runs)-1].Config), next[someRegistry], "what the kubelet of %s has read", n.Name)
+		assert.Contains(t, string(runs[len(runs)-1].Config), next[f.Registry.Host], "what the kubelet of %s has read", n.Name)
 	}
 
 	settled, restarts := f.settledWrites(), f.kubeletRestarts()

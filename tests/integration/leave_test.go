@@ -139,13 +139,12 @@ func TestADeadNodeDoesNotHangThePoolsDeletion(t *testing.T) {
 			n := f.addNode()
 			f.push("2.0")
 
-			die(f, n).delete()
-			f.requireNoTrace()
-			f.eventually("an event says that the host was given up on", func() bool {
-				return slices.ContainsFunc(f.events(), func(event corev1.Event) bool {
-					return event.Reason == "HostUnreachable" && event.Type == corev1.EventTypeWarning && event.InvolvedObject.Name == n.Name
-				})
-			})
+			pool := die(f, n)
+			pool.delete()
+			pool.awaitGone()
+			assert.ElementsMatch(t, []string{"its BootcNode", n.Name + ": " + v1alpha1.ManagedLabel}, n.leftovers(), "a daemon must come to clean the host")
+			f.remove(n.object())
+			f.eventually("the BootcNode goes with its Node", func() bool { return n.bootcNode() == nil })
 		})
 	}
 }

@@ -26,7 +26,7 @@ func TestTheAPIServerKeepsAPoolsListsWithinTheirLimits(t *testing.T) {
 				items[i] = fmt.Sprintf(list.item, i)
 			}
 			parent, child, _ := strings.Cut(list.field, ".")
-			_, err := f.tryPool(fmt.Sprintf("nodeSelector: {}, %s: {%s: [%s]}", parent, child, strings.Join(items, ", ")))
+			_, err := f.tryPool(fmt.Sprintf("nodeSelector: {matchLabels: {role: none}}, %s: {%s: [%s]}", parent, child, strings.Join(items, ", ")))
 			return err
 		}
 		assert.NoError(t, try(list.limit), list.field)

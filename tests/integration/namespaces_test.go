@@ -6,9 +6,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
 	"bootlace/tests/framework/fixtures"
@@ -70,7 +72,7 @@ func TestALostNamespaceOrRoleDegradesOnlyItsPools(t *testing.T) {
 	earlyNamespace.deleteNamespace()
 	f.Controller().Resume()
 	awaitForbidden(earlyRole)
-	awaitForbidden(earlyNamespace)
+	earlyNamespace.awaitHealth(v1alpha1.ReasonSecretError, "does not exist")
 	lateRole.awaitHealth(v1alpha1.ReasonHealthy)
 	lateNamespace.awaitHealth(v1alpha1.ReasonHealthy)
 
@@ -80,8 +82,7 @@ func TestALostNamespaceOrRoleDegradesOnlyItsPools(t *testing.T) {
 	image := f.push("2.0")
 	bystander := f.createPool()
 	awaitForbidden(lateRole)
-	// An open watch may outlive its Role, and so see the Secret go.
-	lateNamespace.awaitHealth(v1alpha1.ReasonSecretError, lateNamespace.namespace)
+	lateNamespace.awaitHealth(v1alpha1.ReasonSecretError, lateNamespace.namespace, "does not exist")
 	bystander.awaitDeployed(image)
 	bystander.awaitHealth(v1alpha1.ReasonHealthy)
 
@@ -95,6 +96,23 @@ func TestALostNamespaceOrRoleDegradesOnlyItsPools(t *testing.T) {
 		tenant.awaitHealth(v1alpha1.ReasonHealthy)
 	}
 	assert.Equal(t, before, f.controllerGeneration(), "the pools should heal without a new controller")
+}
+
+func TestANamespaceThatIsDeletedUnseenRevokesItsCredentials(t *testing.T) {
+	f := newPrivateFixture(t)
+	team := f.addTenant("team")
+	f.upgrade(func(values *chart.Values) { values.PullSecretNamespaces = []string{allowedNamespace, team.namespace} })
+	published := func() bool {
+		secret := read[corev1.Secret](f, sandbox.Namespace, pullsecret.SecretName)
+		return secret != nil && secret.Data[team.namespace+"_"+f.name] != nil
+	}
+	f.eventually("its entry is published", published)
+
+	f.Controller().Suspend()
+	t.Cleanup(f.Controller().Resume)
+	team.deleteNamespace()
+	f.Controller().Resume()
+	f.eventually("its entry is gone", func() bool { return !published() })
 }
 
 func (f *fixture) controllerGeneration() int64 {

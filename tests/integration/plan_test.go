@@ -98,7 +98,7 @@ spec:
 
 	for rollout, complaint := range map[string]string{
 		"maxUnavailable: 0":    "spec.rollout.maxUnavailable",
-		"maxUnavaliable: 2":    `unknown field "spec.rollout.maxUnavaliable"`,
+		"maxUnavaliable: 2":    "spec.rollout.maxUnavaliable: this release of Bootlace has no such field",
 		"after: [no-such-one]": "there is no pool no-such-one",
 	} {
 		stdout, stderr, exit := f.plugin("plan", "-f", f.saveFile(strings.Replace(manifest, "rollout: {", "rollout: {"+rollout+", ", 1)))

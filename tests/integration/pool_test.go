@@ -85,13 +85,13 @@ func (p *pool) object() *v1alpha1.BootcNodePool {
 	p.f.t.Helper()
 	object := read[v1alpha1.BootcNodePool](p.f, "", p.name)
 	require.NotNil(p.f.t, object, "pool %s is gone", p.name)
-	var holding []string
-	for _, kind := range []string{v1alpha1.ConditionUpToDate, v1alpha1.ConditionReconciling, v1alpha1.ConditionStalled} {
-		if meta.IsStatusConditionTrue(object.Status.Conditions, kind) {
-			holding = append(holding, kind)
-		}
+	holds := func(kind string) bool { return meta.IsStatusConditionTrue(object.Status.Conditions, kind) }
+	require.False(p.f.t, holds(v1alpha1.ConditionReconciling) && holds(v1alpha1.ConditionStalled), "it is both reconciling and stalled")
+	if holds(v1alpha1.ConditionUpToDate) {
+		well := holds(v1alpha1.ConditionCredentialsSynced) && !holds(v1alpha1.ConditionDegraded)
+		require.Equal(p.f.t, well, !holds(v1alpha1.ConditionReconciling) && !holds(v1alpha1.ConditionStalled), "kstatus differs from the other conditions")
 	}
-	require.LessOrEqual(p.f.t, len(holding), 1, "conditions %v are true at once", holding)
+	require.False(p.f.t, holds(v1alpha1.ConditionStalled) && !holds(v1alpha1.ConditionDegraded), "it is stalled with no cause")
 	return object
 }
 

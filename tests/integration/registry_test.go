@@ -59,7 +59,8 @@ func TestARegistryOutageKeepsTheLastTargetAndHoldsUpNoOtherPool(t *testing.T) {
 			pool.refresh()
 			f.eventually("the registry is asked", func() bool { return f.repository.Requests() > asked })
 			if code != 0 {
-				pool.awaitHealth(v1alpha1.ReasonTagResolutionError, name)
+				pool.awaitState(v1alpha1.ReasonResolving, "the tag may have moved", name)
+				pool.awaitHealth(v1alpha1.ReasonHealthy) // It may pass.
 			}
 
 			other := f.Registry.Repository(f.name + "/other")
@@ -95,7 +96,7 @@ func TestOnlyATagWaitsForARegistryThatHangs(t *testing.T) {
 	tagged.awaitState(v1alpha1.ReasonResolving)
 
 	pinned := f.createPool(imageRef(image.Reference))
-	assert.Equal(t, image.Digest, pinned.awaitState(v1alpha1.ReasonAllUpdated).TargetDigest)
+	assert.Equal(t, image.Digest, pinned.awaitState(v1alpha1.ReasonNoNodes).TargetDigest)
 	pinned.awaitHealth(v1alpha1.ReasonHealthy)
 	assert.Empty(t, tagged.status().TargetDigest)
 }

@@ -185,7 +185,7 @@ func TestTheSharedSecretIsRepaired(t *testing.T) {
 	want := f.publishedEntry()
 	intact := func() bool {
 		secret := published()
-		return secret != nil && len(secret.Data) == 1 && string(secret.Data[f.publishedKey()]) == want
+		return secret != nil && len(secret.Data) == 2 && secret.Data[pullsecret.HashKey] != nil && string(secret.Data[f.publishedKey()]) == want
 	}
 
 	update(f, sandbox.Namespace, pullsecret.SecretName, func(secret *corev1.Secret) {

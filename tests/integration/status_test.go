@@ -125,7 +125,7 @@ func TestStatusAndWaitExplainEachWaitOfARollout(t *testing.T) {
 
 	pool.set(func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Windows = nil })
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
-	pool.awaitShown("Draining 1 "+n.Name+": pod default/"+pod.Name, "PodDisruptionBudget default/"+budget.Name, ", for ")
+	pool.awaitShown("Draining 1 "+n.Name+": pod default/"+pod.Name, "PodDisruptionBudget default/"+budget.Name, "s so far)")
 	f.requireFailure(1, []string{"wait", pool.name, "--timeout=5s"}, "timed out after 5s", budget.Name)
 
 	f.remove(budget)

@@ -55,7 +55,8 @@ func TestTheVerbsSteerAPool(t *testing.T) {
 
 	pinned := f.repository.Name + "@" + second.Digest
 	patch := f.mustRunPlugin("rollback", pool.name, "--dry-run")
-	assert.Equal(t, "apiVersion: node.bootc.dev/v1alpha1\nkind: BootcNodePool\nmetadata:\n  name: "+pool.name+"\nspec:\n  image:\n    ref: "+pinned+"\n", patch)
+	assert.Equal(t, "apiVersion: node.bootc.dev/v1alpha1\nkind: BootcNodePool\nmetadata:\n  annotations:\n"+
+		"    bootc.dev/pin: "+f.repository.Name+":stable="+pinned+"\n  name: "+pool.name+"\nspec:\n  image:\n    ref: "+pinned+"\n", patch)
 	require.Equal(t, f.repository.Name+":stable", pool.object().Spec.Image.Ref)
 	assert.Contains(t, f.mustRunPlugin("rollback", pool.name), "(2.0)")
 	pool.awaitDeployed(second)

@@ -48,7 +48,8 @@ func readFile(t *testing.T, path string) string {
 func TestEveryAlertIsTestedAndDocumented(t *testing.T) {
 	rules, err := render(t).Spec("PrometheusRule")
 	require.NoError(t, err)
-	cases, page := readFile(t, "testdata/alerts.yaml"), readFile(t, "../../docs/monitoring.md")
+	minutes, weeks := readFile(t, "testdata/alerts.yaml"), readFile(t, "testdata/weeks.yaml")
+	cases, page := minutes+weeks, readFile(t, "../../docs/monitoring.md")
 
 	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(rules), -1)
 	require.NotEmpty(t, alerts)
@@ -61,10 +62,11 @@ func TestEveryAlertIsTestedAndDocumented(t *testing.T) {
 
 	path, err := tools.Promtool(t.Context())
 	requireTool(t, err)
-	promtool := exec.CommandContext(t.Context(), path, "test", "rules", "cases.yaml")
+	promtool := exec.CommandContext(t.Context(), path, "test", "rules", "minutes.yaml", "weeks.yaml")
 	promtool.Dir = t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(promtool.Dir, "rules.yaml"), rules, 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(promtool.Dir, "cases.yaml"), []byte(cases), 0o600))
+	for name, content := range map[string]string{"rules.yaml": string(rules), "minutes.yaml": minutes, "weeks.yaml": weeks} {
+		require.NoError(t, os.WriteFile(filepath.Join(promtool.Dir, name), []byte(content), 0o600))
+	}
 	output, err := promtool.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 }

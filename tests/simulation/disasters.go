@@ -30,6 +30,7 @@ var hostDisasters = []disaster{
 	{"a host cannot unlock", true, onHost(func(m *machine) { m.system.ArmingFails = true })},
 	{"downloads fail", false, onHost(func(m *machine) { m.downloadsFail = true })},
 	{"a kubelet will crash", true, onHost(func(m *machine) { m.kubeletCrashes = true })},
+	{"no new daemon can start", true, onHost(func(m *machine) { m.barsDaemon = true })},
 	{"a stray reboot", true, onHost((*machine).strayReboot)},
 	{"a power cut", true, onHost((*machine).cyclePower)},
 	{"Ready flips", true, onHost(func(m *machine) { m.unready = !m.unready })},
@@ -89,6 +90,7 @@ var poolDisasters = []disaster{
 	})},
 	{"an approval", false, onPool((*world).approve)},
 	{"the registry goes down or returns", false, always(func(w *world) { w.setRegistryDown(!w.faults.RegistryDown) })},
+	{"a refresh", false, onPool((*world).refresh)},
 	{"a retry", false, onPool((*world).retry)},
 	{"a pool is deleted", false, onPool((*world).deletePool)},
 	{"hooks begin or cease to fail", true, always(func(w *world) {

@@ -56,6 +56,8 @@ type faults struct {
 	system                                   fakebootc.Faults
 	downloadsFail, kubeletCrashes, unready   bool
 	staticPodFails, statusesStale, holdsPods bool
+	// barsDaemon keeps a new daemon pod from starting.
+	barsDaemon bool
 	// podsFailAfter, unless zero, is the count of boots after which its static and DaemonSet pods fail.
 	podsFailAfter int
 }

@@ -113,7 +113,7 @@ func (m *machine) report() {
 // wantsDaemon is what Bootlace's DaemonSet would have.
 func (m *machine) wantsDaemon() bool {
 	node := m.node()
-	return node != nil && node.Labels[v1alpha1.ManagedLabel] != ""
+	return node != nil && node.Labels[v1alpha1.ManagedLabel] != "" && (m.hasDaemonPod || !m.barsDaemon)
 }
 
 func (m *machine) daemonPodLags() bool {

@@ -32,6 +32,7 @@ func (w *world) startLeader() {
 	loop := &rollout.Loop{
 		Executor: rollout.NewExecutor(l, ledger.NewWriter(l, "bootlace"), l, time.Now),
 		Plan:     l.plan, Sources: l, Daemons: l, Metrics: func(plan.Plan, time.Time) {},
+		Guard: func(context.Context, bool) time.Time { return time.Time{} },
 	}
 	l.process = w.startProcess(name, func() {
 		rest, wakeAt := loop.Pass(context.Background())

@@ -78,7 +78,7 @@ type resolver struct {
 
 // request is one pool's reference, and the last good answer.
 type request struct {
-	pool, ref string
+	pool, ref, refresh string
 	// since is the time from which a later pool needs an answer.
 	since    time.Time
 	dueAt    instant
@@ -102,11 +102,13 @@ func newResolver(w *world, name string, changed func()) *resolver {
 }
 
 func (r *request) attempt(w *world) {
-	if r.dueAt, r.answered = never, true; w.faults.RegistryDown && !r.target.Pinned {
-		r.target.Problem = "the registry does not answer"
+	if r.dueAt, r.answered, r.target.Refresh = never, true, r.refresh; w.faults.RegistryDown && !r.target.Pinned {
+		w.noteAnswer(r, nil)
+		r.target.Problem, r.target.Fault = "the registry does not answer", v1alpha1.FaultPassing
 		return
 	}
 	found := w.registry[r.ref]
+	w.noteAnswer(r, found)
 	r.target.Digest, r.target.Platforms, r.target.Problem = found.digest, nil, ""
 	r.target.ResolvedAt = slices.MaxFunc([]time.Time{time.Now(), r.since}, time.Time.Compare)
 	if found.platformDigest != found.digest {
@@ -119,8 +121,8 @@ func (k *resolver) setRequests(pools []*v1alpha1.BootcNodePool, resolveAfter map
 	for _, pool := range pools {
 		if pool.Spec.Image != nil {
 			r := k.requestOf(pool)
-			if since := resolveAfter[pool.Name]; !r.since.Equal(since) {
-				r.since, r.dueAt = since, atOnce
+			if since, refresh := resolveAfter[pool.Name], pool.Request(v1alpha1.RefreshAnnotation); !r.since.Equal(since) || r.refresh != refresh {
+				r.since, r.refresh, r.dueAt = since, refresh, atOnce
 			}
 			requests = append(requests, r)
 		}

@@ -31,6 +31,7 @@ var sabotages = []struct {
 	{"static pods do not count toward quorum", invariants.QuorumRisked, "controlplane.go", `fault, fault != ""`, "fault, false"},
 	{"a stuck drain raises no alarm", invariants.EndlessDrain, "stage_drain.go", "if n.pass.reached(last.Add(stallTimeout)) {", "if false {"},
 	{"a drain starts that cannot end", invariants.EndlessDrain, "gates.go", "WaitUndrainable, drains,", "WaitUndrainable, 0,"},
+	{"a failed attempt is no doubt", invariants.FalseSuccess, "status/conditions.go", `case pool.Target.Problem != "":`, "case false:"},
 	{"any halt condemns the image", invariants.UnjustRejection, "failures.go", "failure.Effect() == BlamesImage", "failure.Effect() != SkipsNode"},
 }
 

@@ -94,6 +94,7 @@ func (w *world) take(who string, step func()) {
 	time.Sleep(stepTime)
 	w.acting, w.stepBegan = who, clock()
 	step()
+	w.checkSuccesses()
 	w.acting = admin
 }
 

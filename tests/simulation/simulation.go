@@ -57,6 +57,7 @@ type world struct {
 	images  []*image
 	// registry has the image behind each reference.
 	registry map[string]*image
+	answers  map[string]answers
 	jobs     map[plan.HookRun]plan.HookState
 }
 
@@ -65,7 +66,7 @@ type world struct {
 func Run(seed uint64, transcript io.Writer) (tally Tally, err error) {
 	w := &world{
 		rand: rand.New(rand.NewPCG(seed, 0)), transcript: transcript, tally: Tally{seeds: 1},
-		volumes: memdisk.New(nil), registry: map[string]*image{}, jobs: map[plan.HookRun]plan.HookState{},
+		volumes: memdisk.New(nil), registry: map[string]*image{}, answers: map[string]answers{}, jobs: map[plan.HookRun]plan.HookState{},
 	}
 	w.pools, w.bootcNodes = newTable[*v1alpha1.BootcNodePool](w, "pool"), newTable[*v1alpha1.BootcNode](w, "BootcNode")
 	w.nodes, w.configMaps = newTable[*corev1.Node](w, "Node"), newTable[*corev1.ConfigMap](w, "ConfigMap")

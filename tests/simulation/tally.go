@@ -30,6 +30,7 @@ const (
 	evictions        Count = "evictions"
 	refusedEvictions Count = "evictions that a budget refused"
 	rejections       Count = "digests that were rejected"
+	successes        Count = "steps after which a pool's verdict is UpToDate"
 	conflicts        Count = "conflicts"
 	failedRequests   Count = "failed requests"
 	lostAnswers      Count = "writes that seemed to fail"
@@ -47,7 +48,7 @@ type Tally map[Count]int
 func Expected() []Count {
 	counts := []Count{
 		seeds, steps, converged, statedReason, reboots, softReboots, rollbacks, fallbacks, rebootsIgnored, hostsLost,
-		unlockedBoots, kubeletRestarts, evictions, refusedEvictions, rejections, conflicts, failedRequests, lostAnswers,
+		unlockedBoots, kubeletRestarts, evictions, refusedEvictions, rejections, successes, conflicts, failedRequests, lostAnswers,
 		stepsOf + Count(plan.StepUnlabel), stepsOf + Count(plan.StepGiveUp),
 		statusesThatSay + v1alpha1.ReasonTagResolutionError, statusesThatSay + v1alpha1.ReasonAwaitingApproval,
 		statusesThatSay + v1alpha1.ReasonWaitingForWindow, statusesThatSay + v1alpha1.ReasonWaitingForPool, statusesThatSay + v1alpha1.ReasonInvalidSpec,

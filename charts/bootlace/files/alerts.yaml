@@ -62,6 +62,63 @@ groups:
           summary: Pool {{ $labels.pool }} has old registry credentials on {{ $value }} of its nodes.
           description: Run `kubectl bootlace status {{ $labels.pool }}` for the nodes and the cause.
 
+      # A halt and a rollback have alerts of their own.
+      - alert: BootlacePoolStalled
+        expr: max by (pool) (bootlace_pool_verdict{verdict="Stalled", reason!~"RolloutHalted|RolledBack"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} has stalled, and needs a person.
+          description: Run `kubectl bootlace status {{ $labels.pool }}` for the cause.
+      - alert: BootlacePoolDegraded
+        expr: max by (pool) (bootlace_pool_verdict{verdict="Degraded"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} is degraded.
+          description: Run `kubectl bootlace status {{ $labels.pool }}` for the cause.
+      - alert: BootlaceHoldForgotten
+        expr: time() - min by (pool) (bootlace_oldest_hold_timestamp_seconds) > 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} has had a node on hold for a week.
+          description: Run `kubectl bootlace status {{ $labels.pool }}`, and `kubectl bootlace unhold` for each that can go on.
+      # These three last for days, so a restart of the controller must not start them again.
+      - alert: BootlacePauseForgotten
+        expr: max by (pool) (last_over_time(bootlace_pool_paused[1h])) > 0
+        for: 7d
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} has been paused for a week.
+          description: Run `kubectl bootlace resume {{ $labels.pool }}` once it can go on.
+      - alert: BootlaceApprovalForgotten
+        expr: max by (pool) (last_over_time(bootlace_pool_awaiting_approval[1h])) > 0
+        for: 7d
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} has awaited approval for a week.
+          description: Run `kubectl bootlace status {{ $labels.pool }}` for the digest.
+      - alert: BootlaceNodeBehind
+        expr: max by (pool) (last_over_time(bootlace_nodes_behind[1h])) > 0
+        for: 14d
+        labels: {severity: warning}
+        annotations:
+          summary: Pool {{ $labels.pool }} has had nodes behind its target for two weeks.
+          description: Run `kubectl bootlace status {{ $labels.pool }}` for the cause.
+      - alert: BootlaceHostNotCleaned
+        expr: max(bootlace_nodes_uncleaned) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Hosts that have left their pool may still hold its credentials.
+          description: Run `kubectl bootlace doctor` for the nodes.
+      - alert: BootlaceControllerFailing
+        expr: max(bootlace_controller_failing) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Every pass of the Bootlace controller fails.
+          description: No node is updated or uncordoned. Run `kubectl bootlace doctor` for the cause.
       - alert: BootlaceControllerAbsent
         expr: absent(bootlace_controller_active == 1)
         for: 15m

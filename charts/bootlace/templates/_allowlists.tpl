@@ -74,3 +74,10 @@ JSON list, unless one would allow a namespace that has no Role, or need a mount.
 {{- end -}}
 {{- $args -}}
 {{- end }}
+
+{{- /* Takes the same as bootlace.allowlist. Gives a few of its namespaces, for a person: Helm stores the notes with the release. */ -}}
+{{- define "bootlace.someOf" -}}
+{{- $all := include "bootlace.allowlist" . | splitList "," -}}
+{{- join ", " (slice $all 0 (min (len $all) 10)) -}}
+{{- if gt (len $all) 10 }} and {{ sub (len $all) 10 }} more{{ end -}}
+{{- end }}

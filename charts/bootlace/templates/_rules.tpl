@@ -4,6 +4,12 @@
 - apiGroups:
   - ""
   resources:
+  - namespaces
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resources:
   - nodes
   verbs:
   - get
@@ -105,6 +111,17 @@
   - update
 - apiGroups:
   - ""
+  resourceNames:
+  - bootc-uninstall-guard
+  resources:
+  - configmaps
+  verbs:
+  - create
+  - delete
+  - get
+  - patch
+- apiGroups:
+  - ""
   resources:
   - events
   verbs:
@@ -136,6 +153,7 @@
   - configmaps
   verbs:
   - create
+  - delete
   - get
   - list
   - patch
@@ -159,6 +177,7 @@
   - secrets
   verbs:
   - create
+  - delete
   - get
   - list
   - patch

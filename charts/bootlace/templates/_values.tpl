@@ -123,7 +123,7 @@ nothing if it is unset.
   {{- $namespace = include "bootlace.namespace" (list (print $value ".namespace") $ref.namespace) -}}
   {{- $allowed := include "bootlace.allowlist" (list (first .) "pullSecretNamespaces") | splitList "," -}}
   {{- if not (has $namespace $allowed) -}}
-    {{- fail (printf "%s: namespace %q is not allowed (permitted: %s): add it to pullSecretNamespaces" $value $namespace (join ", " $allowed)) -}}
+    {{- fail (printf "%s: namespace %q is not allowed (permitted: %s): add it to pullSecretNamespaces" $value $namespace (include "bootlace.someOf" (list (first .) "pullSecretNamespaces"))) -}}
   {{- end -}}
   {{- print $namespace "/" (include "bootlace.secretName" (list $value $name)) -}}
 {{- else if or $name $namespace -}}

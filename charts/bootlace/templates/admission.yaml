@@ -1,38 +1,13 @@
 {{- /*
 RBAC grants whole verbs, on every node and pod alike. These policies narrow the
-three grants that would otherwise be worth stealing. Each binds one of our
-ServiceAccounts, and nobody else. Their CEL must compile on Kubernetes 1.30.
+grants that would otherwise be worth stealing. Each binds one of our
+ServiceAccounts, or the kubelets, and nobody else. Their CEL must compile on Kubernetes 1.30.
 */ -}}
-{{- $controller := printf "system:serviceaccount:%s:%s" .Release.Namespace (include "bootlace.controller.name" .) -}}
-{{- $daemon := printf "system:serviceaccount:%s:%s" (include "bootlace.daemon.namespace" .) (include "bootlace.daemon.name" .) -}}
+{{- $controller := include "bootlace.isController" . -}}
+{{- $daemon := printf "request.userInfo.username == 'system:serviceaccount:%s:%s'" (include "bootlace.daemon.namespace" .) (include "bootlace.daemon.name" .) -}}
 
-{{- /* Takes root (the chart's context), name and user. The caller goes on with the policy's spec. */ -}}
-{{- define "bootlace.policy" -}}
-{{- $name := print (include "bootlace.fullname" .root) "-" .name -}}
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: {{ $name | quote }}
-  labels:
-    {{- include "bootlace.labels" .root | nindent 4 }}
-spec:
-  policyName: {{ $name | quote }}
-  validationActions: [Deny]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: {{ $name | quote }}
-  labels:
-    {{- include "bootlace.labels" .root | nindent 4 }}
-spec:
-  failurePolicy: Fail
-  matchConditions:
-    - name: own-service-account
-      expression: {{ printf "request.userInfo.username == '%s'" .user | quote }}
-{{- end -}}
 
-{{ include "bootlace.policy" (dict "root" . "name" "daemon-own-node" "user" $daemon) }}
+{{ include "bootlace.policy" (dict "root" . "name" "daemon-own-node" "who" $daemon) }}
   matchConstraints:
     resourceRules:
       - apiGroups: [node.bootc.dev]
@@ -46,7 +21,7 @@ spec:
       message: a daemon may write only the status of its own node, with its pod's token
       reason: Forbidden
 ---
-{{ include "bootlace.policy" (dict "root" . "name" "controller-secrets" "user" $controller) }}
+{{ include "bootlace.policy" (dict "root" . "name" "controller-secrets" "who" $controller) }}
   matchConstraints:
     resourceRules:
       - apiGroups: [""]
@@ -59,7 +34,7 @@ spec:
       message: the controller may not make a ServiceAccount token Secret
       reason: Forbidden
 ---
-{{ include "bootlace.policy" (dict "root" . "name" "controller-pods" "user" $controller) }}
+{{ include "bootlace.policy" (dict "root" . "name" "controller-pods" "who" $controller) }}
   matchConstraints:
     resourceRules:
       {{- /* Evictions and deletions are other operations, and pass. */}}
@@ -89,3 +64,30 @@ spec:
         variables.after.all(key, key == 'bootc.dev/remount' || variables.before[?key] == variables.after[?key])
       message: the controller may change nothing of a daemon's pod but the annotation bootc.dev/remount
       reason: Forbidden
+---
+{{ include "bootlace.policy" (dict "root" . "name" "kubelet-marks" "who" "'system:nodes' in request.userInfo.?groups.orValue([])") }}
+  matchConstraints:
+    resourceRules:
+      {{- /* A write to a Node's status can change its labels too. A static pod with our label would be a target of the metrics' Service. */}}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [nodes, nodes/status]
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE]
+        resources: [pods]
+  validations:
+    {{- range $kind := list "label" "annotation" }}
+    {{- $before := printf "(oldObject == null ? {} : oldObject.metadata.?%ss.orValue({}))" $kind }}
+    {{- $after := printf "object.metadata.?%ss.orValue({})" $kind }}
+    - expression: >-
+        {{- if eq $kind "annotation" }}
+        request.resource.resource == 'pods' ||
+        {{- end }}
+        [{{ $before }}].all(before, [{{ $after }}].all(after,
+        before.all(key, !key.startsWith('bootc.dev/') || key in after) &&
+        after.all(key, !key.startsWith('bootc.dev/') || key in before && before[key] == after[key])))
+      message: a kubelet may not add, change or remove a bootc.dev/ {{ $kind }}
+      reason: Forbidden
+    {{- end }}

@@ -69,6 +69,7 @@ spec:
           args:
             - --leader-elect
             - {{ print "--namespace=" .Release.Namespace | quote }}
+            - {{ print "--service-account=" (include "bootlace.controller.name" .) | quote }}
             - {{ print "--daemon-namespace=" (include "bootlace.daemon.namespace" .) | quote }}
             - {{ print "--daemon-service-account=" (include "bootlace.daemon.name" .) | quote }}
             {{- range $value, $row := include "bootlace.allowlists" . | fromYaml }}

@@ -52,6 +52,7 @@ spec:
           command: [/daemon]
           args:
             - --node-name=$(NODE_NAME)
+            - --pod-uid=$(POD_UID)
             {{ include "bootlace.arg" (print "--kubelet-dir=" $kubeletDir) }}
             {{ include "bootlace.arg" (print "--kubelet-unit=" (include "bootlace.daemon.kubeletUnit" .)) }}
             {{- with (.Values.daemon).apiServer }}
@@ -64,6 +65,9 @@ spec:
             - name: NODE_NAME
               valueFrom:
                 fieldRef: {fieldPath: spec.nodeName}
+            - name: POD_UID
+              valueFrom:
+                fieldRef: {fieldPath: metadata.uid}
           {{- with (.Values.daemon).resources }}
           resources:
             {{- toYaml . | nindent 12 }}

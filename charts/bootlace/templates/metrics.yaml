@@ -27,6 +27,41 @@ rules:
 {{- end }}
 
 {{- if ((.Values.metrics).serviceMonitor).enabled }}
+{{- $token := include "bootlace.secretName" (list "metrics.serviceMonitor.tokenSecret" .Values.metrics.serviceMonitor.tokenSecret) }}
+{{- if not $token }}
+{{- /* Prometheus's own token can read much of the cluster. This one can read /metrics, and nothing else. */}}
+{{- $token = print (include "bootlace.fullname" .) "-metrics-reader" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $token | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "bootlace.labels" . | nindent 4 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $token | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "bootlace.labels" . | nindent 4 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ $token | quote }}
+type: kubernetes.io/service-account-token
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ print $token "-token" | quote }}
+  labels:
+    {{- include "bootlace.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $token | quote }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $token | quote }}, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -42,12 +77,8 @@ spec:
   endpoints:
     - port: metrics
       scheme: https
-      {{- with include "bootlace.secretName" (list "metrics.serviceMonitor.tokenSecret" .Values.metrics.serviceMonitor.tokenSecret) }}
       authorization:
-        credentials: {name: {{ . | quote }}, key: token}
-      {{- else }}
-      bearerTokenFile: /var/run/secrets/kubernetes.io/serviceaccount/token
-      {{- end }}
+        credentials: {name: {{ $token | quote }}, key: token}
       tlsConfig:
         {{- with include "bootlace.metrics.tlsSecret" . }}
         serverName: bootlace-metrics.{{ $.Release.Namespace }}.svc

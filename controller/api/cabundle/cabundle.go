@@ -65,7 +65,8 @@ func Parse(data []byte) (bundle []byte, warnings []string, err error) {
 	case len(bundle) == 0 && len(warnings) > 0:
 		return nil, nil, fmt.Errorf("the bundle has no usable certificate: %s", warnings[0])
 	case len(bundle) == 0:
-		return nil, nil, errors.New("the bundle has no -----BEGIN CERTIFICATE----- line; it must be PEM text in UTF-8, not DER or base64-encoded again")
+		return nil, nil, errors.New("the bundle has no -----BEGIN CERTIFICATE----- line; it must be PEM text in UTF-8, not DER or base64-encoded again. " +
+			"Convert DER with openssl x509 -inform DER -in FILE, or a .p7b with openssl pkcs7 -inform DER -print_certs -in FILE")
 	case len(bundle) > MaxSize:
 		return nil, nil, fmt.Errorf("the certificates take %d bytes in lines of 64 characters, and the limit is %d", len(bundle), MaxSize)
 	}
@@ -105,6 +106,8 @@ func (b block) certificate() ([]byte, error) {
 	switch {
 	case b.label == "TRUSTED CERTIFICATE":
 		return nil, errors.New("it is a TRUSTED CERTIFICATE; convert it with openssl x509 -in FILE")
+	case b.label == "PKCS7", b.label == "PKCS #7 SIGNED DATA", b.label == "CMS":
+		return nil, errors.New("it is a PKCS#7 bundle; convert it with openssl pkcs7 -print_certs -in FILE")
 	case b.label != certificateLabel:
 		return nil, fmt.Errorf("it is a %s, not a certificate", b.label)
 	case !b.complete:

@@ -4,6 +4,7 @@
 package dockerconfig
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -34,6 +35,9 @@ type entry struct {
 	// spellings are the keys with an upper-case host that were given for this
 	// scope, sorted. Readers compare hosts exactly, so they are written too.
 	spellings []string
+	// fromURL means that its key was a URL with a path. The kubelet keeps to that path,
+	// but for containers/image it stands for its whole host, unless that has a key of its own.
+	fromURL bool
 }
 
 // writtenEntry is an entry as it is written.
@@ -52,10 +56,63 @@ func (c Config) Lookup(repository string) (Credential, bool) {
 	host, path, _ := strings.Cut(repository, "/")
 	e, ok := c.covering(newScope(host, path))
 	if !ok {
+		e, ok = c.wholeHosts()[newScope(host, "")]
+	}
+	if !ok {
 		return Credential{}, false
 	}
 	username, password, _ := strings.Cut(*e.login, ":")
 	return Credential{Username: username, Password: password, IdentityToken: *e.token}, true
+}
+
+// Scopes returns what each credential is for, as host[:port][/path], in order.
+func (c Config) Scopes() []string {
+	scopes := make([]string, 0, len(c.entries))
+	for s := range c.entries {
+		scopes = append(scopes, string(s))
+	}
+	slices.Sort(scopes)
+	return scopes
+}
+
+// wholeHosts returns, for each host that has no entry, the first that was given as a URL on it.
+func (c Config) wholeHosts() map[scope]entry {
+	first := map[scope]scope{}
+	for s, e := range c.entries {
+		if _, taken := c.entries[s.host()]; e.fromURL && !taken {
+			first[s.host()] = min(s, cmp.Or(first[s.host()], s))
+		}
+	}
+	hosts := make(map[scope]entry, len(first))
+	for host, s := range first {
+		e := entry{login: c.entries[s].login, token: c.entries[s].token}
+		for _, spelling := range c.entries[s].spellings {
+			e.spellings = append(e.spellings, string(scope(spelling).host()))
+		}
+		hosts[host] = e
+	}
+	return hosts
+}
+
+// forBootc spells out what its URLs mean to containers/image.
+func (c Config) forBootc() Config {
+	entries := c.wholeHosts()
+	for s, e := range c.entries {
+		e.fromURL = false
+		entries[s] = e
+	}
+	return Config{entries: entries}
+}
+
+// keys returns those under which an entry is written.
+func (e entry) keys(s scope) []string {
+	keys := append([]string{s.key()}, e.spellings...)
+	for i := range keys {
+		if e.fromURL {
+			keys[i] = "https://" + keys[i]
+		}
+	}
+	return keys
 }
 
 // covering tries the scope, and then each shorter path.
@@ -79,9 +136,8 @@ func (c Config) size() int {
 	size := len(`{"auths":{}}`)
 	for s, e := range c.entries {
 		member := len(`"":,`) + len(e.marshal())
-		size += member + len(s.key())
-		for _, spelling := range e.spellings {
-			size += member + len(spelling)
+		for _, key := range e.keys(s) {
+			size += member + len(key)
 		}
 	}
 	return size - min(len(c.entries), 1) // The last member has no comma.
@@ -95,9 +151,8 @@ func (c Config) auths() members {
 	auths := make(members, len(c.entries))
 	for s, e := range c.entries {
 		written := e.marshal()
-		auths[s.key()] = written
-		for _, spelling := range e.spellings {
-			auths[spelling] = written
+		for _, key := range e.keys(s) {
+			auths[key] = written
 		}
 	}
 	return auths

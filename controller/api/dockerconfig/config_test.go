@@ -39,7 +39,7 @@ var accepted = []struct{ name, input, want, warning string }{
 	{"podman path", file("r.io/team/", "u:pw"), file("r.io/team", "u:pw"), ""},
 	{"hub alias", file("registry-1.docker.io", "u:pw"), file(hubKey, "u:pw"), ""},
 	{"hub path", file("index.docker.io/team", "u:pw"), file("docker.io/team", "u:pw"), ""},
-	{"URL", file("https://r.io/team", "u:pw"), plain, ""},
+	{"URL", file("https://r.io/v2/", "u:pw"), plain, ""},
 	{"API path", file("r.io/v2/", "u:pw"), plain, ""},
 	{"IPv6", file("[::1]:5000", "u:pw"), file("[::1]:5000", "u:pw"), ""},
 	{"auth wins", one(`"username":"x","password":"y","auth":"dTpwdw=="`), plain, ""},

@@ -14,12 +14,16 @@ import (
 func Merge(platform, additional Config) (merged Config, warnings []string) {
 	entries := map[scope]entry{}
 	maps.Copy(entries, platform.entries)
-	index := platform.keyIndex()
+	index, forBootc := platform.keyIndex(), platform.wholeHosts()
 	for _, s := range slices.Sorted(maps.Keys(additional.entries)) {
 		e := additional.entries[s]
 		winner, shadowed := index.shadowing(s, e)
-		if _, taken := platform.entries[s]; taken {
+		_, taken := platform.entries[s]
+		if _, takenByURL := forBootc[s]; taken || takenByURL {
 			winner, shadowed = s, true
+		}
+		if _, taken := forBootc[s.host()]; taken {
+			e.fromURL = false // It must not stand for its whole host too.
 		}
 		if shadowed {
 			warnings = append(warnings, fmt.Sprintf("entry %s is shadowed by the platform's %s", additional.quote(s), platform.quote(winner)))
@@ -36,8 +40,9 @@ func (c Config) quote(s scope) string { return quoteKey(cmp.Or(c.given[s], strin
 // Over returns c laid over base, as Overlay does for a file: Lookup then gives c's
 // credential for every repository that c covers, and base's for the rest.
 func (c Config) Over(base Config) Config {
+	c = c.forBootc()
 	entries := map[scope]entry{}
-	for s, e := range base.entries {
+	for s, e := range base.forBootc().entries {
 		if _, covered := c.covering(s); !covered {
 			entries[s] = e
 		}

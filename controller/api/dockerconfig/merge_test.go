@@ -113,7 +113,11 @@ func TestOnlyALongerPathComesBeforeThePlatform(t *testing.T) {
 		for _, repository := range someRepositories() {
 			if before, covered := platform.Lookup(repository); covered {
 				if after, _ := merged.Lookup(repository); after != before {
-					assert.True(t, strings.HasPrefix(after.Password, before.Password+"/"), "bootc's choice for %s", repository)
+					chosen := scope(before.Password)
+					if !strings.HasPrefix(strings.ToLower(repository)+"/", before.Password+"/") {
+						chosen = chosen.host() // A URL stands for its whole host.
+					}
+					assert.True(t, strings.HasPrefix(after.Password, string(chosen)+"/"), "bootc's choice for %s", repository)
 				}
 			}
 			pathBefore, covered := kubeletFirst(t, platform, repository)
@@ -127,8 +131,28 @@ func TestOnlyALongerPathComesBeforeThePlatform(t *testing.T) {
 func TestOverAgreesWithOverlay(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		pool, global := drawConfig(t, "pool"), drawConfig(t, "global")
-		onHost, err := pool.Overlay(global.Marshal())
+		below, err := global.Overlay(nil)
+		require.NoError(t, err)
+		onHost, err := pool.Overlay(below)
 		require.NoError(t, err)
 		assert.Equal(t, string(onHost), string(pool.Over(global).Marshal()))
 	})
+}
+
+func TestURLsWithPathsStayApart(t *testing.T) {
+	config := mustParse(t, file("https://r.io/team-a", "a:1", "https://r.io/v2/team-b/", "b:2"))
+	config = mustParse(t, string(config.Marshal()))
+	for repository, want := range map[string][]string{"r.io/team-a/app": {"a"}, "r.io/team-b/app": {"b"}, "r.io/other": nil} {
+		_, owners := kubeletFirst(t, config, repository)
+		assert.Equal(t, want, owners, "the kubelet's choice for %s", repository)
+	}
+	onHost, err := config.Overlay(nil)
+	require.NoError(t, err)
+	for repository, want := range map[string]string{"r.io/team-a/os": "a", "r.io/team-b/os": "b", "r.io/other": "a"} {
+		for _, reader := range []Config{config, mustParse(t, string(onHost))} {
+			login, _ := reader.Lookup(repository)
+			assert.Equal(t, want, login.Username, "bootc's choice for %s", repository)
+		}
+	}
+	assert.NotContains(t, string(onHost), "https://", "containers/image would take either URL for the whole host")
 }

@@ -13,7 +13,7 @@ import (
 //
 // An empty base is an empty file. A base that is no auth file is an error.
 func (c Config) Overlay(base []byte) ([]byte, error) {
-	if len(bytes.TrimSpace(base)) == 0 {
+	if c = c.forBootc(); len(bytes.TrimSpace(base)) == 0 {
 		return c.Marshal(), nil
 	}
 	document, err := decodeDocument(base)
@@ -31,6 +31,9 @@ func (c Config) Overlay(base []byte) ([]byte, error) {
 
 	for key := range auths {
 		s, _, _ := parseKey(key) // A malformed key has the empty scope, which nothing covers.
+		if _, isURL := cutScheme(strings.TrimSpace(key)); isURL {
+			s = s.host()
+		}
 		if _, covered := c.covering(s); covered {
 			delete(auths, key)
 		}
@@ -49,8 +52,7 @@ func (c Config) Overlay(base []byte) ([]byte, error) {
 func (c Config) dropHelpers(helpers members) {
 	hosts := map[scope]bool{}
 	for s := range c.entries {
-		host, _, _ := strings.Cut(string(s), "/")
-		hosts[scope(host)] = true
+		hosts[s.host()] = true
 	}
 	for key := range helpers {
 		if s, _, err := parseKey(key); err == nil && hosts[s] {

@@ -136,6 +136,9 @@ func (p *parser) add(key string, raw json.RawMessage) error {
 	case *e.login != login || *e.token != given.IdentityToken:
 		p.warn(key, "is dropped: another entry for "+quoteKey(string(s))+" takes precedence")
 	}
+	if _, isURL := cutScheme(strings.TrimSpace(key)); isURL && s != s.host() && *e.login == login {
+		e.fromURL = true
+	}
 	if i, known := slices.BinarySearch(e.spellings, spelling); spelling != "" && !known {
 		e.spellings = slices.Insert(e.spellings, i, spelling)
 	}

@@ -25,13 +25,22 @@ func Union(configs ...Config) (union Config, conflicts []string) {
 
 // CoversImage reports whether the kubelet would try one of c's credentials for a
 // container's image, which may be a short name and have a tag or digest.
-func (c Config) CoversImage(image string) bool {
-	host, repository := splitImage(image)
-	name, port, _ := strings.Cut(host, ":")
-	labels := strings.Split(name, ".")
-	return slices.ContainsFunc(c.kubeletKeys(), func(key kubeletKey) bool {
-		return key.port == port && strings.HasPrefix(repository, key.path) && slices.EqualFunc(key.labels, labels, labelsOverlap)
-	})
+func (c Config) CoversImage(image string) bool { return !c.ForImages(image).IsZero() }
+
+// ForImages returns the credentials that the kubelet would try for any of those images.
+func (c Config) ForImages(images ...string) Config {
+	entries, keys := map[scope]entry{}, c.kubeletKeys()
+	for _, image := range images {
+		host, repository := splitImage(image)
+		name, port, _ := strings.Cut(host, ":")
+		labels := strings.Split(name, ".")
+		for _, key := range keys {
+			if key.port == port && strings.HasPrefix(repository, key.path) && slices.EqualFunc(key.labels, labels, labelsOverlap) {
+				entries[key.scope] = c.entries[key.scope]
+			}
+		}
+	}
+	return Config{entries: entries}
 }
 
 // splitImage completes a short name as the kubelet does, and drops the tag and digest.

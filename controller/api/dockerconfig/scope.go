@@ -58,11 +58,13 @@ func parseKey(key string) (s scope, spelling string, err error) {
 	rest, isURL := cutScheme(strings.TrimSpace(key))
 	host, path, _ := strings.Cut(rest, "/")
 	onHub := newScope(host, "") == hubHost
-	// For containers/image a URL stands for its whole host.
-	if isURL || path == "v1/" || path == "v2/" {
+	path = strings.ToLower(path)
+	if isURL {
+		path = urlPath(path)
+	} else if path == "v1/" || path == "v2/" {
 		path = ""
 	}
-	path = strings.ToLower(strings.TrimRight(path, "/"))
+	path = strings.TrimRight(path, "/")
 	if !hostPattern.MatchString(host) || !pathPattern.MatchString(path) {
 		return "", "", errors.New("the key is not of the form host[:port][/path]")
 	}
@@ -70,6 +72,22 @@ func parseKey(key string) (s scope, spelling string, err error) {
 		spelling = join(host, path)
 	}
 	return newScope(host, path), spelling, nil
+}
+
+// urlPath is the repository in a URL's path as the kubelet reads it, past the version of the API.
+func urlPath(path string) string {
+	if version, rest, _ := strings.Cut(path, "/"); version == "v1" || version == "v2" {
+		path = rest
+	}
+	if !pathPattern.MatchString(strings.TrimRight(path, "/")) {
+		return ""
+	}
+	return path
+}
+
+func (s scope) host() scope {
+	host, _, _ := strings.Cut(string(s), "/")
+	return scope(host)
 }
 
 func cutScheme(key string) (rest string, found bool) {

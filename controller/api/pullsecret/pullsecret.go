@@ -3,6 +3,7 @@
 package pullsecret
 
 import (
+	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 
@@ -37,4 +38,18 @@ func Hash(entry []byte) string {
 	}
 	sum := sha256.Sum256(entry)
 	return hex.EncodeToString(sum[:])
+}
+
+// HashKey is the entry, in each of these Secrets and in the proxy's, with the key for Keyed.
+const HashKey = "hash-key"
+
+// Keyed returns the form of a Hash that BootcNodes have. Every daemon can list those,
+// and without the key nobody can test a guess of a password against them. With no key, it is the Hash.
+func Keyed(key []byte, hash string) string {
+	if len(key) == 0 || hash == "" {
+		return hash
+	}
+	mac := hmac.New(sha256.New, key)
+	mac.Write([]byte(hash))
+	return hex.EncodeToString(mac.Sum(nil))
 }

@@ -17,6 +17,7 @@ type Canary struct {
 
 	// How long each must stay Ready, in service, on the new image.
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=31536000
 	// +optional
 	SoakSeconds int32 `json:"soakSeconds,omitempty"`
 }

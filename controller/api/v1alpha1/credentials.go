@@ -54,17 +54,20 @@ type SecretVersion struct {
 	SecretReference `json:",inline"`
 
 	// The Secret's metadata.resourceVersion.
+	// +kubebuilder:validation:MaxLength=256
 	ResourceVersion string `json:"resourceVersion"`
 }
 
 // KubeletCredentialsSpec asks a host to keep the global pull secret for its kubelet.
 type KubeletCredentialsSpec struct {
-	// The hash of the entry in bootc-global-pull-secret, by which the daemon knows
+	// The keyed hash of the entry in bootc-global-pull-secret, by which the daemon knows
 	// that its mount is current.
+	// +kubebuilder:validation:MaxLength=256
 	Hash string `json:"hash"`
 
 	// The pool's bootc.dev/retry value. A new one lets the daemon try again what
 	// it has given up on.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	Retry string `json:"retry,omitempty"`
 }
@@ -100,6 +103,7 @@ type KubeletCredentialsStatus struct {
 	State KubeletCredentialsState `json:"state"`
 
 	// What is wrong, in the states FileError, Contested and RestartFailed.
+	// +kubebuilder:validation:MaxLength=1024
 	// +optional
 	Message string `json:"message,omitempty"`
 
@@ -108,10 +112,12 @@ type KubeletCredentialsStatus struct {
 	InUseAt *metav1.Time `json:"inUseAt,omitempty"`
 
 	// The ID of a permit under which the kubelet is being restarted now.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	Restarting string `json:"restarting,omitempty"`
 
 	// The ID of the last permit that the daemon is done with, whatever came of it.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	HandledPermit string `json:"handledPermit,omitempty"`
 
@@ -130,5 +136,6 @@ const (
 	ReasonNoCredentials = "NoCredentials"
 	ReasonSyncing       = "Syncing"
 	ReasonNotConfigured = "NotConfigured"
+	ReasonLoginRefused  = "LoginRefused"
 	ReasonSyncFailed    = "SyncFailed"
 )

@@ -38,6 +38,7 @@ type HealthGate struct {
 // Baseline is what worked before a node was last disrupted, and so must work afterwards.
 type Baseline struct {
 	// The ID of the slot under which it was taken.
+	// +kubebuilder:validation:MaxLength=256
 	Slot string `json:"slot"`
 
 	// The boot in which it was taken.
@@ -65,12 +66,15 @@ const (
 // PodOwner names what keeps a pod running. It stays the same when the pod is replaced.
 type PodOwner struct {
 	// The kind of the pod's controller; StaticPod or Pod for one that has none.
+	// +kubebuilder:validation:MaxLength=256
 	Kind string `json:"kind"`
 
 	// The pod's namespace.
+	// +kubebuilder:validation:MaxLength=63
 	Namespace string `json:"namespace"`
 
 	// The controller's name. A static pod's is its own, without the node's.
+	// +kubebuilder:validation:MaxLength=256
 	Name string `json:"name"`
 }
 
@@ -89,10 +93,12 @@ type BaselinePod struct {
 	PodOwner `json:",inline"`
 
 	// The revision of a DaemonSet's pod.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	Revision string `json:"revision,omitempty"`
 
 	// A hash of its containers' identities. After a reboot, a status that still has them is stale.
+	// +kubebuilder:validation:MaxLength=256
 	Containers string `json:"containers"`
 }
 
@@ -101,9 +107,12 @@ type Workload struct {
 	PodOwner `json:",inline"`
 
 	// A label selector that finds its pods.
+	// +kubebuilder:validation:MaxLength=1024
 	// +optional
 	Selector string `json:"selector,omitempty"`
 
 	// Its Ready pods, on all nodes.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
 	Ready int32 `json:"ready"`
 }

@@ -22,12 +22,12 @@ type HooksSpec struct {
 type HookReference struct {
 	// The CronJob's namespace, where the Job runs. It must be one of the chart's hookNamespaces.
 	// +kubebuilder:validation:MaxLength=63
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')`,message="must be a namespace's name, of lower-case letters, digits and '-', such as team-a"
 	Namespace string `json:"namespace"`
 
 	// The CronJob's name.
 	// +kubebuilder:validation:MaxLength=52
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')`,message="must be a CronJob's name, of lower-case letters, digits, '-' and '.', such as set-noout"
 	CronJob string `json:"cronJob"`
 }
 

@@ -6,6 +6,12 @@ const (
 	RefreshAnnotation = "bootc.dev/refresh"
 	// RetryAnnotation on a pool forgets its failed nodes whenever it gets a new value.
 	RetryAnnotation = "bootc.dev/retry"
+	// PausedAnnotation on a pool, with any value but "false", pauses it whatever its spec says.
+	PausedAnnotation = "bootc.dev/paused"
+	// PinAnnotation on a pool is a Pin.
+	PinAnnotation = "bootc.dev/pin"
+	// SkipLoginCheckAnnotation on a pull Secret, set to "true", lets its logins reach hosts untried.
+	SkipLoginCheckAnnotation = "bootc.dev/skip-login-check"
 	// HoldAnnotation on a Node, with any value but "false", keeps rollouts away from it.
 	HoldAnnotation = "bootc.dev/hold"
 	// HealthGateAnnotation on a pod, set to HealthGateIgnore, keeps the health gate from waiting for it.

@@ -30,6 +30,9 @@ type BootcNode struct {
 	// What the daemon finds on the host.
 	// +optional
 	Status BootcNodeStatus `json:"status,omitzero"`
+
+	// Unreadable is never stored. Bootlace's programs set it if they had to leave a stored field out.
+	Unreadable string `json:"-"`
 }
 
 // BootcNodeList is a list of BootcNodes.
@@ -54,6 +57,7 @@ const (
 // BootcNodeSpec is what the controller asks of one host.
 type BootcNodeSpec struct {
 	// The pool that owns the node.
+	// +kubebuilder:validation:MaxLength=253
 	Pool string `json:"pool"`
 
 	// The Node object that this BootcNode was made for. A Node that registers
@@ -70,10 +74,12 @@ type BootcNodeSpec struct {
 
 	// The image to download, always by digest. Empty until it is this node's turn.
 	// +kubebuilder:validation:Pattern=`^[A-Za-z0-9\[][^\s@]*@sha256:[0-9a-f]{64}$`
+	// +kubebuilder:validation:MaxLength=2048
 	// +optional
 	DesiredImage string `json:"desiredImage,omitempty"`
 
 	// The digest of this node's platform, if desiredImage is a multi-platform index.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	PlatformDigest string `json:"platformDigest,omitempty"`
 
@@ -105,11 +111,21 @@ type BootcNodeSpec struct {
 
 	// The ID of a permit that must not be used. It may name one that was never
 	// given, and then keeps it from being given.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	RevokedPermit string `json:"revokedPermit,omitempty"`
 
+	// Whether the node's drain has lasted more than a moment. The daemon reports it as Draining.
+	// +optional
+	Draining bool `json:"draining,omitempty"`
+
+	// When the node's hold was first seen.
+	// +optional
+	HeldSince metav1.Time `json:"heldSince,omitzero"`
+
 	// What keeps the node's drain from finishing, once it is past the pool's
 	// drainTimeoutSeconds. The daemon reports it as Degraded.
+	// +kubebuilder:validation:MaxLength=1024
 	// +optional
 	OverdueDrain string `json:"overdueDrain,omitempty"`
 
@@ -117,7 +133,8 @@ type BootcNodeSpec struct {
 	// +optional
 	PullSecretRef *SecretReference `json:"pullSecretRef,omitempty"`
 
-	// The hash of that entry, by which the daemon knows that its mount is current.
+	// The keyed hash of that entry, by which the daemon knows that its mount is current.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	PullSecretHash string `json:"pullSecretHash,omitempty"`
 
@@ -126,10 +143,12 @@ type BootcNodeSpec struct {
 	KubeletCredentials KubeletCredentialsSpec `json:"kubeletCredentials,omitzero"`
 
 	// The hash of the bundle in bootc-trusted-ca. Empty if there is none.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	TrustedCAHash string `json:"trustedCAHash,omitempty"`
 
-	// The hash of the settings in bootc-proxy. Empty if there is no proxy.
+	// The keyed hash of the settings in bootc-proxy. Empty if there is no proxy.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	ProxyHash string `json:"proxyHash,omitempty"`
 
@@ -139,15 +158,26 @@ type BootcNodeSpec struct {
 	ReleaseRequestedAt *metav1.Time `json:"releaseRequestedAt,omitempty"`
 }
 
+// GlobalPullSecretHash returns the hash of the global pull secret, if bootc should have it too.
+func (s *BootcNodeSpec) GlobalPullSecretHash() string {
+	if !s.ManageImage {
+		return ""
+	}
+	return s.KubeletCredentials.Hash
+}
+
 // PreviousImage is what a host ran before an update.
 type PreviousImage struct {
 	// The image, by digest.
+	// +kubebuilder:validation:MaxLength=2048
 	Image string `json:"image"`
 
 	// The digest that bootc reported for it.
+	// +kubebuilder:validation:MaxLength=256
 	PlatformDigest string `json:"platformDigest"`
 
 	// The digest that the host was updated to.
+	// +kubebuilder:validation:MaxLength=256
 	ReplacedBy string `json:"replacedBy"`
 
 	// When that update was permitted. The rollback deployment has /etc as it was then.
@@ -178,19 +208,24 @@ const (
 // be used twice.
 type Permit struct {
 	// The ID of the slot under which it was given.
+	// +kubebuilder:validation:MaxLength=256
 	ID string `json:"id"`
 
 	// What the daemon may do.
 	Action PermitAction `json:"action"`
 
 	// The digest that the host may boot.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	ImageDigest string `json:"imageDigest,omitempty"`
 
 	// The Node object that has the slot.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=64
 	NodeUID types.UID `json:"nodeUID"`
 
 	// The Node's machine ID, which a machine that is installed anew does not have.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	MachineID string `json:"machineID,omitempty"`
 
@@ -206,6 +241,7 @@ type Permit struct {
 
 	// The pool's bootc.dev/retry value when the permit was given. A failure counts
 	// only while that value stands.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	Retry string `json:"retry,omitempty"`
 }
@@ -213,9 +249,12 @@ type Permit struct {
 // Boot identifies one run of a host's userspace.
 type Boot struct {
 	// The kernel's boot ID.
+	// +kubebuilder:validation:MaxLength=64
 	ID string `json:"id"`
 
 	// systemd's SoftRebootsCount, since a soft reboot keeps the boot ID.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000
 	// +optional
 	SoftReboots int32 `json:"softReboots,omitempty"`
 }

@@ -8,6 +8,7 @@ import (
 // HostInfo is what a host is made of. A field is empty until the daemon could tell.
 type HostInfo struct {
 	// The version of its bootc.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	BootcVersion string `json:"bootcVersion,omitempty"`
 
@@ -34,6 +35,7 @@ const (
 // FollowedTag is the tag from which a host took its own updates.
 type FollowedTag struct {
 	// The reference that bootc was given.
+	// +kubebuilder:validation:MaxLength=1024
 	Image string `json:"image"`
 
 	// Whether bootc was told to enforce the host's signature policy.

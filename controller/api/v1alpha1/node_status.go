@@ -3,12 +3,15 @@ package v1alpha1
 import (
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // BootcNodeStatus is the daemon's report on its host.
 type BootcNodeStatus struct {
 	// The generation of the spec that this status answers.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000000000
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 
@@ -33,10 +36,12 @@ type BootcNodeStatus struct {
 	Rollback *Deployment `json:"rollback,omitempty"`
 
 	// The ID of the last permit under which the daemon began a reboot.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	AttemptedPermit string `json:"attemptedPermit,omitempty"`
 
 	// Why the host came back on another image than its permit named, if it can tell.
+	// +kubebuilder:validation:MaxLength=1024
 	// +optional
 	FallbackCause string `json:"fallbackCause,omitempty"`
 
@@ -57,14 +62,22 @@ type BootcNodeStatus struct {
 	Throttled bool `json:"throttled,omitempty"`
 
 	// The hash of the pull secret that is in force on the host.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	PullSecretHash string `json:"pullSecretHash,omitempty"`
 
+	// The hash of the global pull secret that is in force for bootc.
+	// +kubebuilder:validation:MaxLength=256
+	// +optional
+	GlobalPullSecretHash string `json:"globalPullSecretHash,omitempty"`
+
 	// The hash of the CA bundle that is in force on the host.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	TrustedCAHash string `json:"trustedCAHash,omitempty"`
 
 	// The hash of the proxy settings that are in force on the host.
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	ProxyHash string `json:"proxyHash,omitempty"`
 
@@ -77,28 +90,51 @@ type BootcNodeStatus struct {
 	// BootHealthy is greenboot's verdict on this boot, where greenboot runs.
 	// +listType=map
 	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
 	// +optional
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}
+
+// Activity returns the reason of the Idle condition, with Draining as Staged; "" if there is none.
+func (s *BootcNodeStatus) Activity() string {
+	switch idle := meta.FindStatusCondition(s.Conditions, ConditionIdle); {
+	case idle == nil:
+		return ""
+	case idle.Reason == ReasonDraining:
+		return ReasonStaged
+	default:
+		return idle.Reason
+	}
 }
 
 // DownloadProgress counts the layers that the host did not have before.
 type DownloadProgress struct {
 	// The bytes that have arrived.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000000000000
 	Bytes int64 `json:"bytes"`
 
 	// The bytes that there are to fetch.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=1000000000000000
 	TotalBytes int64 `json:"totalBytes"`
 }
 
 // Deployment is an image that is installed on a host.
 type Deployment struct {
 	// The reference that bootc was given.
+	// +kubebuilder:validation:MaxLength=1024
+	// +kubebuilder:validation:Pattern=`^\P{Cc}*$`
 	Image string `json:"image"`
 
 	// The digest of the image's manifest; within an index, that of the host's platform.
+	// +kubebuilder:validation:MaxLength=135
+	// +kubebuilder:validation:Pattern=`^[\w:]*$`
 	ImageDigest string `json:"imageDigest"`
 
 	// The image's version label.
+	// +kubebuilder:validation:MaxLength=256
+	// +kubebuilder:validation:Pattern=`^\P{Cc}*$`
 	// +optional
 	Version string `json:"version,omitempty"`
 
@@ -143,6 +179,8 @@ const (
 	ReasonStaging = "Staging"
 	// ReasonStaged means that the desired image is on the host, and locked if it can be.
 	ReasonStaged = "Staged"
+	// ReasonDraining is ReasonStaged while the node's pods are being moved away.
+	ReasonDraining = "Draining"
 	// ReasonRebooting means that the host is going down, or may do so at any moment.
 	ReasonRebooting = "Rebooting"
 	// ReasonReleased means that nothing of ours is left on the host. It keeps the image that it runs.

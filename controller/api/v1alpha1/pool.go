@@ -30,6 +30,9 @@ type BootcNodePool struct {
 	// +kubebuilder:default={observedGeneration:-1}
 	// +optional
 	Status BootcNodePoolStatus `json:"status,omitzero"`
+
+	// Unreadable is never stored. Bootlace's programs set it if they had to leave a stored field out.
+	Unreadable string `json:"-"`
 }
 
 // BootcNodePoolList is a list of pools.
@@ -44,9 +47,9 @@ type BootcNodePoolList struct {
 // BootcNodePoolSpec is the administrator's part of a pool. The controller never writes it.
 // +kubebuilder:validation:XValidation:rule="self.disruption.drain.onBlocked == 'Wait' || self.rollout.drainTimeoutSeconds > 0",message="disruption.drain.onBlocked acts at the drain timeout, so it needs rollout.drainTimeoutSeconds"
 type BootcNodePoolSpec struct {
-	// Selects the pool's nodes by label. An empty selector, {}, selects every node,
-	// the control plane included. A node that two pools select stays with the
-	// pool that had it first.
+	// Selects the pool's nodes by label. It needs at least one requirement. A node
+	// that two pools select stays with the pool that had it first.
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0 || oldSelf.hasValue() && !(has(oldSelf.value().matchLabels) && size(oldSelf.value().matchLabels) > 0 || has(oldSelf.value().matchExpressions) && size(oldSelf.value().matchExpressions) > 0)",message="needs a requirement under matchLabels or matchExpressions, and any other key is dropped. For all nodes, the control plane included, write matchLabels: {kubernetes.io/os: linux}"
 	NodeSelector metav1.LabelSelector `json:"nodeSelector"`
 
 	// The operating system that the nodes should run. Without it the pool only
@@ -58,6 +61,8 @@ type BootcNodePoolSpec struct {
 	// image. Its namespace must be the release's, or one of the chart's
 	// pullSecretNamespaces. Editing the Secret updates the hosts with no reboot;
 	// deleting it removes the credentials from them.
+	// +kubebuilder:validation:XValidation:rule=`self.__namespace__.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')`,fieldPath=".namespace",message="must be a namespace's name, of lower-case letters, digits and '-', such as team-a"
+	// +kubebuilder:validation:XValidation:rule=`self.name.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')`,fieldPath=".name",message="must be a Secret's name, of lower-case letters, digits, '-' and '.', such as os-pull"
 	// +optional
 	PullSecretRef *SecretReference `json:"pullSecretRef,omitempty"`
 
@@ -98,7 +103,8 @@ type ImageSpec struct {
 	Approval Approval `json:"approval,omitempty"`
 
 	// The digest that may be rolled out, with approval Manual.
-	// +kubebuilder:validation:Pattern=`^sha256:[0-9a-f]{64}$`
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^sha256:[0-9a-f]{64}$')`,message="must be sha256: and 64 lower-case hex digits, as status.availableDigest has them"
+	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	ApprovedDigest string `json:"approvedDigest,omitempty"`
 }
@@ -117,12 +123,10 @@ const (
 type SecretReference struct {
 	// The Secret's namespace.
 	// +kubebuilder:validation:MaxLength=63
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
 	Namespace string `json:"namespace"`
 
 	// The Secret's name.
 	// +kubebuilder:validation:MaxLength=253
-	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
 	Name string `json:"name"`
 }
 

@@ -17,13 +17,14 @@ type RolloutSpec struct {
 	// take work counts, whoever took it out, unless it is on hold.
 	// +kubebuilder:default=1
 	// +kubebuilder:validation:XIntOrString
-	// +kubebuilder:validation:XValidation:rule=`type(self) == int ? self >= 1 && self <= 2147483647 : self.matches('^(100|[1-9][0-9]?)%$')`,message="must be a number of at least 1, or a percentage from 1% to 100%"
+	// +kubebuilder:validation:XValidation:rule=`type(self) == int ? self >= 1 && self <= 2147483647 : self.matches('^(100|[1-9][0-9]?)%$')`,message="must be a number of at least 1 with no quotes around it, such as 2, or a percentage from 1% to 100%"
 	// +optional
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 
 	// How many nodes may download the image at once. If unset, a quarter of the
 	// pool, and at least 3.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1000000
 	// +optional
 	MaxStaging *int32 `json:"maxStaging,omitempty"`
 
@@ -32,6 +33,7 @@ type RolloutSpec struct {
 	// finished. 0 means no timeout.
 	// +kubebuilder:default=0
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=31536000
 	// +optional
 	DrainTimeoutSeconds int32 `json:"drainTimeoutSeconds,omitempty"`
 
@@ -39,6 +41,7 @@ type RolloutSpec struct {
 	// reboot has failed.
 	// +kubebuilder:default=1800
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=31536000
 	// +optional
 	RebootTimeoutSeconds int32 `json:"rebootTimeoutSeconds,omitempty"`
 
@@ -46,6 +49,7 @@ type RolloutSpec struct {
 	// maxUnavailable until it has been Ready this long.
 	// +kubebuilder:default=0
 	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=31536000
 	// +optional
 	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
 
@@ -77,7 +81,7 @@ type RolloutSpec struct {
 	// A Node label, such as topology.kubernetes.io/zone. Nodes that are out at the
 	// same time all have the same value for it, or all lack it.
 	// +kubebuilder:validation:MaxLength=317
-	// +kubebuilder:validation:Pattern=`^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$`
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$')`,message="must be the key of a label, such as topology.kubernetes.io/zone"
 	// +optional
 	TopologyKey string `json:"topologyKey,omitempty"`
 
@@ -128,13 +132,13 @@ type Window struct {
 	Days []Weekday `json:"days,omitempty"`
 
 	// When it opens, such as "22:00".
-	// +kubebuilder:validation:MaxLength=5
-	// +kubebuilder:validation:Pattern=`^([01][0-9]|2[0-3]):[0-5][0-9]$`
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^([01][0-9]|2[0-3]):[0-5][0-9]$')`,message="must be a time from 00:00 to 23:59, such as 04:30"
 	Start string `json:"start"`
 
 	// When it closes. A time before start is on the next day.
-	// +kubebuilder:validation:MaxLength=5
-	// +kubebuilder:validation:Pattern=`^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$`
+	// +kubebuilder:validation:MaxLength=16
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^(([01][0-9]|2[0-3]):[0-5][0-9]|24:00)$')`,message="must be a time from 00:00 to 24:00, such as 04:30"
 	End string `json:"end"`
 
 	// An IANA time zone, such as Europe/Berlin. An unknown one keeps the window shut.
@@ -145,12 +149,20 @@ type Window struct {
 }
 
 // Freeze is a period in which no node may be disrupted.
-// +kubebuilder:validation:XValidation:rule="self.from < self.until",message="from must be before until"
+// +kubebuilder:validation:XValidation:rule="!self.from.contains('T') || !self.until.contains('T') || timestamp(self.from) < timestamp(self.until)",message="from and until must be real dates, and from must be before until"
 type Freeze struct {
 	// When it begins, such as 2027-12-20T00:00:00Z.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$')`,message="must be a date, a T, a time and a zone, such as 2027-12-20T00:00:00Z"
 	From metav1.Time `json:"from"`
 
 	// When it ends.
+	// +kubebuilder:validation:Schemaless
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=40
+	// +kubebuilder:validation:XValidation:rule=`self.matches(r'^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$')`,message="must be a date, a T, a time and a zone, such as 2027-12-20T00:00:00Z"
 	Until metav1.Time `json:"until"`
 
 	// Shown in status while it lasts.
@@ -215,6 +227,7 @@ type DrainSpec struct {
 
 	// Selects pods that finish by themselves. They are waited for and not evicted,
 	// as are pods with an autoscaler's do-not-evict annotation.
+	// +kubebuilder:validation:XValidation:optionalOldSelf=true,rule="has(self.matchLabels) && size(self.matchLabels) > 0 || has(self.matchExpressions) && size(self.matchExpressions) > 0 || oldSelf.hasValue() && !(has(oldSelf.value().matchLabels) && size(oldSelf.value().matchLabels) > 0 || has(oldSelf.value().matchExpressions) && size(oldSelf.value().matchExpressions) > 0)",message="needs a requirement, such as matchLabels: {app: backup}; any key but matchLabels and matchExpressions is dropped"
 	// +optional
 	WaitFor *metav1.LabelSelector `json:"waitFor,omitempty"`
 

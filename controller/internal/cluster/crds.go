@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
-	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -66,12 +65,15 @@ func missingField(goType reflect.Type, known apiextensionsv1.JSONSchemaProps) st
 		return missingField(goType.Elem(), *known.Items.Schema)
 	case goType.Kind() == reflect.Pointer:
 		return missingField(goType.Elem(), known)
-	case goType.Kind() != reflect.Struct || goType.PkgPath() != reflect.TypeFor[v1alpha1.Boot]().PkgPath():
+	case !isOurs(goType):
 		return ""
 	}
 	for field := range goType.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		name := jsonName(field)
 		path, inner, found := "", known, true
+		if name == "-" {
+			continue
+		}
 		if name != "" { // An inlined struct has none.
 			path = "." + name
 			inner, found = known.Properties[name]

@@ -100,7 +100,8 @@ func lags(node *v1alpha1.BootcNode) bool {
 		return false
 	}
 	return status.KubeletCredentials.State == v1alpha1.KubeletWaiting || behind(spec.ProxyHash, status.ProxyHash) ||
-		behind(spec.PullSecretHash, status.PullSecretHash) || behind(spec.TrustedCAHash, status.TrustedCAHash)
+		behind(spec.PullSecretHash, status.PullSecretHash) || behind(spec.TrustedCAHash, status.TrustedCAHash) ||
+		behind(spec.GlobalPullSecretHash(), status.GlobalPullSecretHash)
 }
 
 // behind is false when nothing is wanted, since removing needs no mount.

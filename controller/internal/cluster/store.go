@@ -40,6 +40,7 @@ type Store struct {
 	strings  interner
 	daemons  rollout.Cache[*daemonPod]
 	remounts remounts
+	guard    guardState
 }
 
 // NewStore returns the Store of a controller in namespace. The scheme must have the core API and Bootlace's.
@@ -80,9 +81,15 @@ func (s *Store) UpdatePoolStatus(ctx context.Context, pool *v1alpha1.BootcNodePo
 }
 
 func sendPool(ctx context.Context, request *rest.Request) (*v1alpha1.BootcNodePool, error) {
-	stored := &v1alpha1.BootcNodePool{}
-	err := request.Resource(poolResource).Timeout(requestTimeout).Do(ctx).Into(stored)
-	return trimPool(stored), err
+	body, err := bodyOf(request.Resource(poolResource).Timeout(requestTimeout).Do(ctx))
+	if err != nil {
+		return nil, err
+	}
+	stored, err := DecodePool(body)
+	if err != nil {
+		return nil, err
+	}
+	return trimPool(stored), nil
 }
 
 // GetLedger implements ledger.Storage.

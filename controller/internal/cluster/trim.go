@@ -29,6 +29,7 @@ func (i *interner) trimNode(node *corev1.Node) *corev1.Node {
 	trimmed.Status.NodeInfo.KubeletVersion = node.Status.NodeInfo.KubeletVersion
 	i.share(&trimmed.Status.NodeInfo.Architecture, &trimmed.Status.NodeInfo.KubeletVersion)
 	for _, condition := range node.Status.Conditions {
+		condition.LastHeartbeatTime, condition.LastTransitionTime = storable(condition.LastHeartbeatTime), storable(condition.LastTransitionTime)
 		if condition.Status == corev1.ConditionTrue {
 			condition.Reason, condition.Message = "", ""
 		}
@@ -39,6 +40,14 @@ func (i *interner) trimNode(node *corev1.Node) *corev1.Node {
 	return trimmed
 }
 
+// storable drops a time that a kubelet can send as protobuf, and the ledger could not read back.
+func storable(t metav1.Time) metav1.Time {
+	if year := t.UTC().Year(); year < 1 || year > 9999 {
+		return metav1.Time{}
+	}
+	return t
+}
+
 // trimBootcNode keeps all that an update must send back.
 func (i *interner) trimBootcNode(node *v1alpha1.BootcNode) *v1alpha1.BootcNode {
 	node.ManagedFields = nil
@@ -46,7 +55,7 @@ func (i *interner) trimBootcNode(node *v1alpha1.BootcNode) *v1alpha1.BootcNode {
 	i.share(&node.APIVersion, &node.Kind, &spec.Pool, &spec.DesiredImage, &spec.PlatformDigest,
 		&spec.Previous.Image, &spec.Previous.PlatformDigest, &spec.Previous.ReplacedBy,
 		&spec.PullSecretHash, &spec.TrustedCAHash, &spec.ProxyHash, &spec.KubeletCredentials.Hash,
-		&status.PullSecretHash, &status.TrustedCAHash, &status.ProxyHash, &status.KubeletCredentials.Answers.Hash)
+		&status.PullSecretHash, &status.GlobalPullSecretHash, &status.TrustedCAHash, &status.ProxyHash, &status.KubeletCredentials.Answers.Hash)
 	if spec.Permit != nil {
 		i.share(&spec.Permit.ImageDigest)
 	}

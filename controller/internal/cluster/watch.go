@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,11 +20,13 @@ const pageSize = 200
 // Watch keeps the caches current until ctx ends, and calls changed after each change.
 // It calls run once they are filled.
 func (s *Store) Watch(ctx context.Context, caches *rollout.Caches, changed, run func()) {
-	pools := cache.NewListWatchFromClient(s.own, poolResource, metav1.NamespaceAll, fields.Everything())
+	pools := ownSource(s.own, poolResource, DecodePool)
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { fill(ctx, &caches.Pools, pools, trimPool, changed) })
-	running.Go(func() { fill(ctx, &caches.BootcNodes, s.bootcNodes(), s.strings.trimBootcNode, changed) })
+	running.Go(func() {
+		fill(ctx, &caches.BootcNodes, ownSource(s.own, bootcNodeResource, DecodeBootcNode), s.strings.trimBootcNode, changed)
+	})
 	running.Go(func() { fill(ctx, &caches.Nodes, s.nodes(), s.strings.trimNode, changed) })
 	running.Go(func() { fill(ctx, &s.daemons, s.daemonPods(), trimPod, changed) })
 	if cache.WaitForCacheSync(ctx.Done(), caches.Pools.Filled, caches.BootcNodes.Filled, caches.Nodes.Filled, s.daemons.Filled) {

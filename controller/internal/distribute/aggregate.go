@@ -23,7 +23,7 @@ func aggregate(sources []secretSource, lastGood authFiles) authFiles {
 	if sources == nil {
 		return lastGood // The pools are not known yet.
 	}
-	next, space := authFiles{}, corev1.MaxSecretSize
+	next, space := authFiles{}, corev1.MaxSecretSize-hashKeySize
 	put := func(key string, e credentials) {
 		space -= cost(key, e) - cost(key, next[key])
 		next[key] = e
@@ -66,7 +66,7 @@ func reportPullSecrets(sources []secretSource, wanted, lastGood authFiles, resul
 func reportPullSecret(s secretSource, wanted, lastGood credentials, result outcome) PullSecret {
 	liveHash := pullsecret.Hash(result.files[pullsecret.Key(s.ref)])
 	state := PullSecret{State: s.state(wanted, lastGood, liveHash, result)}
-	if state.Hash == s.entry.hash {
+	if state.plainHash == s.entry.hash {
 		state.Version = s.version()
 	}
 	if result.known && wanted.hash == liveHash && s.verdict == usable && wanted.hash != s.entry.hash {

@@ -63,7 +63,7 @@ func (f *caFixture) expect(bundle []byte, problem string) {
 		assert.Empty(c, live.BinaryData)
 		assert.Len(c, live.OwnerReferences, 1)
 		state := f.mount.current()
-		assert.Equal(c, State[[]byte]{plan.Delivery{Hash: pullsecret.Hash(bundle), Problem: state.Problem}, bundle, state.origin}, state)
+		assert.Equal(c, State[[]byte]{plan.Delivery{Hash: pullsecret.Hash(bundle), Problem: state.Problem}, bundle, state.origin, state.Hash}, state)
 		assertProblem(c, problem, state.Problem)
 	})
 }

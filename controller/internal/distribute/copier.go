@@ -27,6 +27,8 @@ type Needs struct{ PullSecret, Proxy, CA bool }
 type Consumer struct {
 	Owner metav1.OwnerReference
 	Needs Needs
+	// Images are those of its pods. Its namespace gets no login for any other.
+	Images []string
 }
 
 // CopyState says whether a Consumer's pods may start.
@@ -121,7 +123,7 @@ func (c *Copier) SetConsumers(consumers map[string][]Consumer) {
 	c.mu.Unlock()
 	c.firstConsumers.Do(func() { close(c.consumersKnown) })
 	for at, r := range c.replicas {
-		if r.jobs != nil && !reflect.DeepEqual(ownersOf(before[at.namespace], at.kind), ownersOf(consumers[at.namespace], at.kind)) {
+		if r.jobs != nil && !reflect.DeepEqual(before[at.namespace], consumers[at.namespace]) {
 			r.wake.Notify()
 		}
 	}
@@ -167,7 +169,7 @@ func (c *Copier) stateAt(at place, owner types.UID) CopyState {
 	switch r := c.replicas[at]; {
 	case r != nil:
 		owned := r.jobs == nil || slices.ContainsFunc(r.result.owners, func(o metav1.OwnerReference) bool { return o.UID == owner })
-		return c.sources.state(at.kind, r.result, owned)
+		return c.sources.state(at.kind, r.wanted(r.result.files), r.result, owned)
 	case at.namespace == c.options.DaemonNamespace && at.kind != imagePullCopy:
 		return CopyState{Ready: true}
 	}

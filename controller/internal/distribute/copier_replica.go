@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/cabundle"
+	"bootlace/controller/api/dockerconfig"
 	"bootlace/controller/api/proxy"
 )
 
@@ -86,7 +87,24 @@ func (r *replica) idle(ctx context.Context) {
 func (r *replica) want(live files) files {
 	r.copier.mu.Lock()
 	defer r.copier.mu.Unlock()
-	return r.copier.sources.files(r.kind, live)
+	return r.wanted(live)
+}
+
+// wanted needs the Copier's lock held.
+func (r *replica) wanted(live files) files {
+	narrow := func(all dockerconfig.Config) dockerconfig.Config {
+		if r.jobs == nil {
+			return all
+		}
+		var images []string
+		for _, consumer := range r.copier.consumers[r.target.namespace] {
+			if consumer.Needs.PullSecret {
+				images = append(images, consumer.Images...)
+			}
+		}
+		return all.ForImages(images...)
+	}
+	return r.copier.sources.files(r.kind, live, narrow)
 }
 
 func (r *replica) published(result outcome) {

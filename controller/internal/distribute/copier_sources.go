@@ -1,7 +1,9 @@
 package distribute
 
 import (
+	"bytes"
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -80,13 +82,24 @@ func (s copySources) needs(pod corev1.PodSpec) (needs Needs, known bool) {
 		return Needs{}, false
 	}
 	config, _ := s.merged()
-	covered := slices.ContainsFunc(slices.Concat(pod.InitContainers, pod.Containers), func(c corev1.Container) bool { return config.CoversImage(c.Image) }) ||
-		slices.ContainsFunc(pod.Volumes, func(v corev1.Volume) bool { return v.Image != nil && config.CoversImage(v.Image.Reference) })
-	return Needs{PullSecret: covered, Proxy: s.proxy != proxy.Settings{}, CA: len(s.caBundle) > 0}, true
+	return Needs{PullSecret: !config.ForImages(ImagesOf(&pod)...).IsZero(), Proxy: s.proxy != proxy.Settings{}, CA: len(s.caBundle) > 0}, true
+}
+
+// ImagesOf returns all that the kubelet pulls for a pod.
+func ImagesOf(pod *corev1.PodSpec) (images []string) {
+	for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+		images = append(images, container.Image)
+	}
+	for _, volume := range pod.Volumes {
+		if volume.Image != nil {
+			images = append(images, volume.Image.Reference)
+		}
+	}
+	return images
 }
 
 // files returns what a copy should hold, given what it holds now. With nothing, it should not exist.
-func (s copySources) files(k copyKind, live files) files {
+func (s copySources) files(k copyKind, live files, narrow func(dockerconfig.Config) dockerconfig.Config) files {
 	switch {
 	case !s.known(k):
 		return live
@@ -101,20 +114,20 @@ func (s copySources) files(k copyKind, live files) files {
 		copied, _, _ := parseCredentials(dockerconfig.MaxSize)(live)
 		config, _ = dockerconfig.Union(config, copied.value)
 	}
-	if config.IsZero() {
+	if config = narrow(config); config.IsZero() {
 		return nil
 	}
 	return files{corev1.DockerConfigJsonKey: config.Marshal()}
 }
 
 // state reports on one copy to a consumer that needs it.
-func (s copySources) state(k copyKind, result outcome, owned bool) CopyState {
+func (s copySources) state(k copyKind, wanted files, result outcome, owned bool) CopyState {
 	switch {
 	case result.problem != "":
 		return CopyState{Problem: result.problem}
-	case owned && len(result.files) > 0:
+	case owned && len(result.files) > 0 && maps.EqualFunc(result.files, wanted, bytes.Equal):
 		return CopyState{Ready: true}
-	case !s.known(k) || len(s.files(k, result.files)) > 0:
+	case !s.known(k) || len(wanted) > 0:
 		return CopyState{}
 	case k == imagePullCopy && s.problem() != "":
 		return CopyState{Problem: s.problem()}

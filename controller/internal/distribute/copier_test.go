@@ -123,7 +123,7 @@ func TestTheDaemonsCopyFollowsTheNamedSecrets(t *testing.T) {
 
 func TestJobsOwnTheCopiesThatTheyNeed(t *testing.T) {
 	c := newCluster(t)
-	c.put(c.release, "a", loginAt("*.example", "one"))
+	c.put(c.release, "a", `{"auths": {"*.example": {"username": "u", "password": "one"}, "unrelated.test": {"username": "u", "password": "two"}}}`)
 	copier := c.restart("a")
 	private := corev1.PodSpec{InitContainers: []corev1.Container{{Image: "r.example/hook:1"}}}
 	_, known := copier.Needs(private)
@@ -139,7 +139,7 @@ func TestJobsOwnTheCopiesThatTheyNeed(t *testing.T) {
 	c.put(c.hook, ImagePullSecretName, loginAt("theirs.example", "theirs"))
 	controlling := job("y")
 	controlling.Controller, controlling.BlockOwnerDeletion = new(true), new(true)
-	consumers := map[string][]Consumer{c.hook: {{Owner: controlling, Needs: public}, {Owner: job("x"), Needs: all}}}
+	consumers := map[string][]Consumer{c.hook: {{Owner: controlling, Needs: public}, {Owner: job("x"), Needs: all, Images: ImagesOf(&private)}}}
 	copier.SetConsumers(consumers)
 	c.says(func() string { return copier.State(c.hook, "x").Problem }, "that Bootlace did not make")
 	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, copier.State(c.hook, "y").Ready) })
@@ -148,6 +148,9 @@ func TestJobsOwnTheCopiesThatTheyNeed(t *testing.T) {
 	apiserver.Eventually(t, func(t *assert.CollectT) { assert.True(t, copier.State(c.hook, "x").Ready) })
 	both := []metav1.OwnerReference{job("x"), job("y")}
 	c.has(c.hook, owned{ImagePullSecretName: {job("x")}, proxy.SecretName: both, cabundle.ConfigMapName: both})
+	copied := string(c.holds(c.hook, nil).Data[corev1.DockerConfigJsonKey])
+	assert.Contains(t, copied, "*.example")
+	assert.NotContains(t, copied, "unrelated.test", "no Job there needs that login")
 
 	// A new leader changes nothing, neither before it knows all nor after.
 	c.holds(c.Namespace, nil)

@@ -54,7 +54,7 @@ func (e env) secretFeed(ref v1alpha1.SecretReference, read func(v1alpha1.SecretR
 	if ref.Name == "" {
 		return &feed[dockerconfig.Config]{}
 	}
-	f := newFeed(e.store(secretKind, ref.Namespace, ref.Name), func(seen *object, err error) secretSource { return read(ref, seen, err) })
+	f := newFeed(teamSecret{e.store(secretKind, ref.Namespace, ref.Name)}, func(seen *object, err error) secretSource { return read(ref, seen, err) })
 	f.latest.ref = ref
 	return f
 }
@@ -67,7 +67,7 @@ func readSecret(ref v1alpha1.SecretReference, seen *object, err error) secretSou
 			ref, ref.Namespace)
 	}
 	if seen != nil {
-		s.resourceVersion = seen.ResourceVersion
+		s.resourceVersion, s.skipsCheck = seen.ResourceVersion, seen.Annotations[v1alpha1.SkipLoginCheckAnnotation] == "true"
 	}
 	return s
 }

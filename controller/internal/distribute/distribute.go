@@ -6,12 +6,17 @@ package distribute
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/kubernetes"
 
 	"bootlace/controller/api/proxy"
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/registry"
 	"bootlace/controller/options"
+	"bootlace/controller/plan"
+	"bootlace/controller/process"
 )
 
 // Distributor publishes all those objects. It is safe for concurrent use, and
@@ -30,11 +35,12 @@ type env struct {
 	api     kubernetes.Interface
 	log     logr.Logger
 	options options.Options
+	try     TryLogins
 	changed func()
 }
 
 // New returns a Distributor that calls changed, which must not block, after any of its answers changes.
-func New(api kubernetes.Interface, log logr.Logger, opts options.Options, changed func()) *Distributor {
+func New(api kubernetes.Interface, log logr.Logger, opts options.Options, try TryLogins, changed func()) *Distributor {
 	d := &Distributor{}
 	// The lock keeps an older pair of states from overtaking a newer one.
 	var copying sync.Mutex
@@ -46,12 +52,52 @@ func New(api kubernetes.Interface, log logr.Logger, opts options.Options, change
 		}
 		changed()
 	}
-	d.pullSecrets = newPullSecrets(env{api, log.WithName("credentials"), opts, changed})
-	d.global = newGlobalMount(env{api, log.WithName("global"), opts, changed})
-	d.ca = newCAMount(env{api, log.WithName("trust"), opts, copyToHooks})
-	d.proxy = newProxyMount(env{api, log.WithName("proxy"), opts, copyToHooks})
-	d.Copier = newCopier(env{api, log.WithName("copies"), opts, changed})
+	tryOnRoute := d.onRoute(try)
+	d.pullSecrets = newPullSecrets(env{api, log.WithName("credentials"), opts, tryOnRoute, changed})
+	d.global = newGlobalMount(env{api, log.WithName("global"), opts, tryOnRoute, changed})
+	d.ca = newCAMount(env{api, log.WithName("trust"), opts, tryOnRoute, copyToHooks})
+	d.proxy = newProxyMount(env{api, log.WithName("proxy"), opts, tryOnRoute, copyToHooks})
+	d.Copier = newCopier(env{api, log.WithName("copies"), opts, tryOnRoute, changed})
 	return d
+}
+
+// onRoute has logins tried through the proxy, and with the CA bundle, once those have been read.
+func (d *Distributor) onRoute(try TryLogins) TryLogins {
+	const poll = 50 * time.Millisecond
+	unread := func(delivery plan.Delivery) bool { return delivery.Pending && delivery.Problem == "" }
+	return func(ctx context.Context, change registry.Change) registry.Finding {
+		settings, ca := d.Proxy(), d.TrustedCA()
+		for (unread(settings.Delivery) || unread(ca.Delivery)) && process.Sleep(ctx, poll) {
+			settings, ca = d.Proxy(), d.TrustedCA()
+		}
+		if settings.Problem != "" && settings.Hash == "" {
+			return registry.Finding{Untried: []string{"its new logins could not be tried, since the proxy settings are unknown"}}
+		}
+		change.CABundle, change.Proxy = ca.Value, settings.Value
+		return try(ctx, change)
+	}
+}
+
+// SetPools gives all pools, the oldest first.
+func (d *Distributor) SetPools(pools []*v1alpha1.BootcNodePool) {
+	var references []v1alpha1.SecretReference
+	own, global, globalInUse := map[v1alpha1.SecretReference][]string{}, []string(nil), false
+	for _, pool := range pools {
+		var image []string
+		if pool.Spec.Image != nil {
+			image = []string{pool.Spec.Image.Ref}
+		}
+		if ref := pool.Spec.PullSecretRef; ref != nil {
+			references, own[*ref] = append(references, *ref), append(own[*ref], image...)
+		} else if pool.Spec.GlobalPullSecret.Enabled {
+			global = append(global, image...)
+		}
+		globalInUse = globalInUse || pool.Spec.GlobalPullSecret.Enabled
+	}
+	d.trials.setImages(own)
+	d.SetReferences(references)
+	d.global.trials.setImages(map[v1alpha1.SecretReference][]string{{}: global})
+	d.global.setInUse(globalInUse)
 }
 
 // Start publishes until ctx ends. Only the leader may call it, once.

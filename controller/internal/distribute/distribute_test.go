@@ -14,6 +14,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"bootlace/controller/api/pullsecret"
+	"bootlace/controller/internal/registry"
 	"bootlace/controller/options"
 	"bootlace/tests/framework/apiserver"
 )
@@ -31,6 +33,19 @@ type fixture struct {
 	changes atomic.Int64
 }
 
+// try stands for registries that take every login.
+func (*fixture) try(context.Context, registry.Change) registry.Finding { return registry.Finding{} }
+
+// keyed returns a hash as the daemons see it, who mount that Secret.
+func (f *fixture) keyed(t require.TestingT, secret, hash string) string {
+	if hash == "" {
+		return ""
+	}
+	key := f.getSecret(t, f.Namespace, secret).Data[pullsecret.HashKey]
+	require.Len(t, key, hashKeySize)
+	return pullsecret.Keyed(key, hash)
+}
+
 // newFixture permits the publishing of one object.
 func newFixture(t *testing.T, resource, name string) *fixture {
 	t.Parallel()
@@ -39,7 +54,7 @@ func newFixture(t *testing.T, resource, name string) *fixture {
 
 func (f *fixture) env(opts options.Options) env {
 	opts.DaemonNamespace, opts.DaemonServiceAccount = f.Namespace, apiserver.Owner
-	return env{api: f.User, log: f.log, options: opts, changed: func() { f.changes.Add(1) }}
+	return env{api: f.User, log: f.log, options: opts, try: f.try, changed: func() { f.changes.Add(1) }}
 }
 
 // run replaces the part that runs, as a restart of the controller does.

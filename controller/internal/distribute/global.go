@@ -34,18 +34,45 @@ type globalContent struct {
 	shadowed []string
 }
 
-// globalMount has two sources, the platform's and the additional one. One that the chart does not name is zero, and so absent.
-type globalMount = mount[dockerconfig.Config, globalContent, GlobalSecret]
+// globalMount has two sources, the platform's and the additional one.
+type globalMount struct {
+	*mount[dockerconfig.Config, globalContent, GlobalSecret]
+	trials *trials
+}
 
 func newGlobalMount(e env) *globalMount {
 	platform, additional := e.options.GlobalPullSecret, e.options.AdditionalPullSecret
-	m := newMount(e, secretKind, pullsecret.GlobalSecretName, policy[dockerconfig.Config, globalContent, GlobalSecret]{
+	trials := newTrials(e.try, true)
+	m := &globalMount{newMount(e, secretKind, pullsecret.GlobalSecretName, policy[dockerconfig.Config, globalContent, GlobalSecret]{
 		adopt: func(live files) globalContent { return globalContent{authFiles: adoptAuthFiles(live)} },
-		next:  merge, encode: globalContent.encode, report: reportGlobal,
-	}, e.secretFeed(platform, readPlatform), e.secretFeed(additional, readAdditional))
+		screen: func(sources []secretSource, lastGood globalContent) {
+			sources[0] = trials.screen(sources[0], lastGood.authFiles[platformKey])
+			sources[1] = trials.screen(sources[1], lastGood.authFiles[additionalKey])
+		},
+		next: merge, encode: globalContent.encode, report: reportGlobal,
+	}, e.secretFeed(platform, readPlatform), e.secretFeed(additional, readAdditional)), trials}
+	trials.answered, m.beside = m.wake.Notify, trials.run
 	configured := platform.Name != "" || additional.Name != ""
-	m.status.Configured, m.status.Pending, m.neverCreate = configured, configured, !configured
+	m.status.Configured, m.status.Pending, m.neverCreate = configured, true, !configured
+	m.setInUse(true)
 	return m
+}
+
+// setInUse says whether any pool has opted in. While one has, a source that the chart
+// no longer names keeps its entries: one forgotten value must not stop every image pull.
+func (m *globalMount) setInUse(inUse bool) {
+	unnamed := absent
+	if inUse {
+		unnamed = unusable
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, f := range m.feeds {
+		if f.from == nil && f.latest.verdict != unnamed {
+			f.latest.verdict = unnamed
+			m.wake.Notify()
+		}
+	}
 }
 
 func readGlobal(ref v1alpha1.SecretReference, seen *object, err error) secretSource {
@@ -76,7 +103,7 @@ func readAdditional(ref v1alpha1.SecretReference, seen *object, err error) secre
 func merge(sources []secretSource, lastGood globalContent) globalContent {
 	platform, additional := sources[0].or(lastGood.authFiles[platformKey]), sources[1].or(lastGood.authFiles[additionalKey])
 	next := globalContent{authFiles: authFiles{platformKey: platform, additionalKey: additional}}
-	if sources[0].verdict != absent && platform.hash == "" {
+	if sources[0].ref.Name != "" && platform.hash == "" {
 		return next
 	}
 	if config, shadowed := dockerconfig.Merge(platform.value, additional.value); !config.IsZero() {
@@ -87,29 +114,30 @@ func merge(sources []secretSource, lastGood globalContent) globalContent {
 
 func reportGlobal(sources []secretSource, wanted, lastGood globalContent, result outcome) GlobalSecret {
 	platform, additional := sources[0], sources[1]
-	if platform.ref.Name == "" && additional.ref.Name == "" {
-		return GlobalSecret{}
-	}
 	additional.warnings = slices.Concat(additional.warnings, wanted.shadowed)
 	both := secretSource{verdict: usable}
-	include := func(s secretSource, kept credentials) {
+	include := func(s secretSource, kept credentials, value, withdrawal string) {
 		if s.verdict == unread {
 			both.verdict = unread
 		}
-		if s.problem != "" && kept.hash != "" {
+		switch {
+		case kept.hash == "":
+		case s.ref.Name == "":
+			s.problem = "The chart no longer sets globalPullSecret." + value + ", and nodes keep its entries. Set it again; to withdraw them, " + withdrawal
+		case s.problem != "":
 			s.problem += "; nodes keep its last good entries"
 		}
-		both.problem = joinProblems(both.problem, s.problem)
+		both.problem, both.trying = joinProblems(both.problem, s.problem), joinProblems(both.trying, s.trying)
 		for _, warning := range s.warnings {
 			both.warnings = append(both.warnings, fmt.Sprintf("Secret %s: %s", s.ref, warning))
 		}
 	}
-	include(platform, wanted.authFiles[platformKey])
-	include(additional, wanted.authFiles[additionalKey])
+	include(platform, wanted.authFiles[platformKey], "secretRef", "turn globalPullSecret off in every pool")
+	include(additional, wanted.authFiles[additionalKey], "additionalSecretRef", "then delete its Secret")
 	merged := wanted.authFiles[pullsecret.GlobalKey]
 	state := both.state(merged, lastGood.authFiles[pullsecret.GlobalKey], pullsecret.Hash(result.files[pullsecret.GlobalKey]), result)
-	global := GlobalSecret{GlobalSecret: plan.GlobalSecret{Delivery: state.Delivery, Configured: true}, Value: state.Value}
-	if !state.Pending && state.Hash != "" && state.Hash == merged.hash {
+	global := GlobalSecret{GlobalSecret: plan.GlobalSecret{Delivery: state.Delivery, Configured: platform.ref.Name != "" || additional.ref.Name != ""}, Value: state.Value}
+	if !state.Pending && state.plainHash != "" && state.plainHash == merged.hash {
 		global.Platform, global.Additional = platform.version(), additional.version()
 	}
 	return global

@@ -63,7 +63,7 @@ func (f *globalFixture) expect(want globalWant) {
 		team, _ := state.Value.Lookup("r.example/team/os")
 		assert.False(c, state.Pending)
 		assert.Equal(c, []string{want.host, want.team}, []string{host.Password, team.Password})
-		assert.Equal(c, pullsecret.Hash(secret.Data[pullsecret.GlobalKey]), state.Hash)
+		assert.Equal(c, f.keyed(c, pullsecret.GlobalSecretName, pullsecret.Hash(secret.Data[pullsecret.GlobalKey])), state.Hash)
 		assertProblem(c, want.problem, state.Problem)
 		assert.Contains(c, strings.Join(state.Warnings, "\n"), want.warning)
 		assert.Equal(c, platform, state.Platform)
@@ -98,6 +98,8 @@ func TestEachGlobalSourceKeepsItsLastGoodEntriesAcrossRestarts(t *testing.T) {
 
 	f.put(f.additional, teamLogin("a3"))
 	f.restart(v1alpha1.SecretReference{}, f.additional)
+	f.expect(globalWant{host: "p3", team: "a3", problem: "no longer sets globalPullSecret.secretRef", additional: true})
+	f.global.setInUse(false)
 	f.expect(globalWant{host: "a3", team: "a3", additional: true})
 }
 
@@ -119,14 +121,16 @@ func TestAGlobalVersionWaitsForItsContentToBePublished(t *testing.T) {
 	f.expect(globalWant{host: "p2", team: "p2", platform: true})
 }
 
-func TestWithNoSourceTheGlobalSecretIsEmptiedAndNeverMade(t *testing.T) {
+func TestWithNoSourceTheGlobalSecretIsEmptiedOnceUnusedAndNeverMade(t *testing.T) {
 	f := newGlobalFixture(t)
 	f.put(f.platform, login("p1"))
 	f.restart(f.platform, v1alpha1.SecretReference{})
 	f.expect(globalWant{host: "p1", team: "p1", platform: true})
 
 	f.restart(v1alpha1.SecretReference{}, v1alpha1.SecretReference{})
-	assert.Zero(t, f.global.current())
+	f.expect(globalWant{host: "p1", team: "p1", problem: "no longer sets globalPullSecret.secretRef"})
+	assert.False(t, f.global.current().Configured)
+	f.global.setInUse(false)
 	apiserver.Eventually(t, func(c *assert.CollectT) {
 		secret := f.getSecret(c, f.Namespace, pullsecret.GlobalSecretName)
 		assert.Empty(c, secret.Data)

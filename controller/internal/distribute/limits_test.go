@@ -36,12 +36,12 @@ func TestAnOversizedSourceKeepsItsLastGoodEntry(t *testing.T) {
 }
 
 func TestTheAggregatedSecretIsFilledToTheByte(t *testing.T) {
-	const quarter = corev1.MaxSecretSize/4 - len("n_a")
+	const quarter = (corev1.MaxSecretSize-hashKeySize)/4 - len("n_a")
 	earlier := []secretSource{sourceOfSize("a", quarter), sourceOfSize("b", quarter), sourceOfSize("c", quarter)}
 	lastGood := aggregate(earlier, nil)
 	for size, problem := range map[int]string{
 		quarter:     "",
-		quarter + 1: "Secret n/d does not fit: all pools' credentials share the 1 MiB of Secret bootc-pull-secrets, and it needs 262142 bytes",
+		quarter + 1: "Secret n/d does not fit: all pools' credentials share the 1 MiB of Secret bootc-pull-secrets, and it needs 262134 bytes",
 	} {
 		late := sourceOfSize("d", size)
 		next := aggregate(append([]secretSource{late}, earlier...), lastGood)

@@ -2,11 +2,15 @@ package distribute
 
 import (
 	"context"
+	"crypto/rand"
 	"reflect"
 	"sync"
 
+	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/process"
 )
+
+const hashKeySize = 32
 
 // feed keeps one of a mount's sources up to date.
 type feed[T any] struct {
@@ -28,6 +32,8 @@ type policy[T, Content, Status any] struct {
 	// adopt reads what an earlier controller published. It is called once, so that
 	// an edit or a deletion is repaired even while a source is broken.
 	adopt func(live files) Content
+	// screen, if set, may hold back a source. It alone is not pure.
+	screen func(sources []source[T], lastGood Content)
 	// next returns the content to publish. It takes from lastGood what a source cannot give.
 	next   func(sources []source[T], lastGood Content) Content
 	encode func(Content) files
@@ -54,6 +60,8 @@ type mount[T, Content, Status any] struct {
 	*publisher
 	policy[T, Content, Status]
 	newFeeds process.Wakeup
+	// beside, if set, runs as long as the mount does.
+	beside func(context.Context)
 
 	mu     sync.Mutex
 	feeds  []*feed[T]
@@ -61,6 +69,7 @@ type mount[T, Content, Status any] struct {
 
 	// Only the publisher's goroutine uses these. sources is nil while feeds is.
 	adopted          bool
+	hashKey          []byte
 	sources          []source[T]
 	wanted, lastGood Content
 }
@@ -75,6 +84,9 @@ func (m *mount[_, _, _]) run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { m.publish(ctx, m) })
+	if m.beside != nil {
+		running.Go(func() { m.beside(ctx) })
+	}
 	for ctx.Err() == nil {
 		m.mu.Lock()
 		for _, f := range m.feeds {
@@ -117,15 +129,26 @@ func (m *mount[T, _, _]) plan() {
 		m.sources[i] = f.latest
 	}
 	m.mu.Unlock()
+	if m.screen != nil && m.adopted {
+		m.screen(m.sources, m.lastGood)
+	}
 	m.wanted = m.next(m.sources, m.lastGood)
 }
 
 func (m *mount[_, _, _]) want(live files) files {
 	if !m.adopted {
 		m.adopted, m.lastGood = true, m.adopt(live)
+		if m.hashKey = live[pullsecret.HashKey]; len(m.hashKey) != hashKeySize {
+			m.hashKey = make([]byte, hashKeySize)
+			rand.Read(m.hashKey)
+		}
 	}
 	m.plan()
-	return m.encode(m.wanted)
+	wanted := m.encode(m.wanted)
+	if len(wanted) > 0 && m.target.kind == secretKind {
+		wanted[pullsecret.HashKey] = m.hashKey
+	}
+	return wanted
 }
 
 func (m *mount[_, _, _]) published(result outcome) {

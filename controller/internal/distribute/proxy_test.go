@@ -75,7 +75,7 @@ func (f *proxyFixture) expect(want proxy.Settings, problem string) {
 	apiserver.Eventually(f.t, func(c *assert.CollectT) {
 		assert.Equal(c, want, proxy.FromData(f.getSecret(c, f.Namespace, proxy.SecretName).Data))
 		state := f.mount.current()
-		assert.Equal(c, State[proxy.Settings]{plan.Delivery{Hash: want.Hash(), Problem: state.Problem}, want, state.origin}, state)
+		assert.Equal(c, State[proxy.Settings]{plan.Delivery{Hash: f.keyed(c, proxy.SecretName, want.Hash()), Problem: state.Problem}, want, state.origin, want.Hash()}, state)
 		assertProblem(c, problem, state.Problem)
 		assert.NotContains(c, state.Problem, password)
 	})

@@ -29,12 +29,22 @@ type pullSecretStates = map[v1alpha1.SecretReference]PullSecret
 // the pools' order, and nil until the pools are known.
 type pullSecrets struct {
 	*mount[dockerconfig.Config, authFiles, pullSecretStates]
+	trials *trials
 }
 
 func newPullSecrets(e env) *pullSecrets {
-	return &pullSecrets{newMount(e, secretKind, pullsecret.SecretName, policy[dockerconfig.Config, authFiles, pullSecretStates]{
-		adopt: adoptAuthFiles, next: aggregate, encode: authFiles.encode, report: reportPullSecrets,
-	})}
+	trials := newTrials(e.try, false)
+	screen := func(sources []secretSource, lastGood authFiles) {
+		trials.keep(sources)
+		for i, s := range sources {
+			sources[i] = trials.screen(s, lastGood[pullsecret.Key(s.ref)])
+		}
+	}
+	m := newMount(e, secretKind, pullsecret.SecretName, policy[dockerconfig.Config, authFiles, pullSecretStates]{
+		adopt: adoptAuthFiles, screen: screen, next: aggregate, encode: authFiles.encode, report: reportPullSecrets,
+	})
+	trials.answered, m.beside = m.wake.Notify, trials.run
+	return &pullSecrets{m, trials}
 }
 
 // SetReferences gives the pull secrets of all pools, oldest pool first; they may

@@ -2,6 +2,8 @@ package distribute
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -63,7 +65,7 @@ func (f *pullFixture) expect(ref v1alpha1.SecretReference, password, problem str
 		credential, _ := state.Value.Lookup("r.example/os")
 		assert.False(c, state.Pending)
 		assert.Equal(c, password, credential.Password)
-		assert.Equal(c, pullsecret.Hash(secret.Data[pullsecret.Key(ref)]), state.Hash)
+		assert.Equal(c, pullsecret.Keyed(secret.Data[pullsecret.HashKey], pullsecret.Hash(secret.Data[pullsecret.Key(ref)])), state.Hash)
 		assertProblem(c, problem, state.Problem)
 	})
 }
@@ -163,7 +165,7 @@ func TestEditsAndDeletionAreRepairedEvenWhileTheSourceIsBroken(t *testing.T) {
 	f.expect(f.ref, "one", "not valid JSON")
 	f.edit(fmt.Sprintf(`{"metadata":{"ownerReferences":null},"stringData":{"foreign":"x",%q:%q}}`, pullsecret.Key(f.ref), login("edited")))
 	f.expectSecret(func(c *assert.CollectT, secret *corev1.Secret) {
-		assert.Len(c, secret.Data, 1)
+		assert.ElementsMatch(c, []string{pullsecret.HashKey, pullsecret.Key(f.ref)}, slices.Collect(maps.Keys(secret.Data)))
 		assert.Len(c, secret.OwnerReferences, 1)
 	})
 	f.expect(f.ref, "one", "not valid JSON")

@@ -3,6 +3,7 @@ package distribute
 import (
 	"fmt"
 
+	"bootlace/controller/api/pullsecret"
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
 )
@@ -14,6 +15,8 @@ type State[T any] struct {
 	Value T
 	// origin is the source's subject, for the log.
 	origin string
+	// plainHash is Hash without the key.
+	plainHash string
 }
 
 // entry is a value that can be published. The zero entry is none.
@@ -30,6 +33,7 @@ type verdict int
 const (
 	absent   verdict = iota // The entry goes.
 	unread                  // The last good entry stays.
+	onTrial                 // The last good entry stays, until the registries have answered.
 	unusable                // The last good entry stays, and a problem is reported.
 	usable                  // The entry is replaced.
 )
@@ -42,7 +46,9 @@ type source[T any] struct {
 	entry    entry[T]
 	problem  string
 	warnings []string
-	// ref and resourceVersion are set for a Secret with credentials for hosts.
+	// The rest is set for a Secret with credentials for hosts.
+	trying          string
+	skipsCheck      bool
 	ref             v1alpha1.SecretReference
 	resourceVersion string
 }
@@ -101,12 +107,13 @@ func chosen[T any](sources ...source[T]) source[T] {
 // state reports on the source after a pass that left content with liveHash in the
 // object. Content that someone else put there gets no hash, so no daemon uses it.
 func (s source[T]) state(wanted, lastGood entry[T], liveHash string, result outcome) State[T] {
-	state := State[T]{Delivery: plan.Delivery{Pending: s.verdict == unread || !result.known, Problem: s.problem, Warnings: s.warnings}, origin: s.subject}
+	state := State[T]{Delivery: plan.Delivery{Pending: s.verdict == unread || !result.known, Problem: s.problem, Trying: s.trying, Warnings: s.warnings}, origin: s.subject}
 	for _, e := range []entry[T]{lastGood, wanted} {
 		if e.hash == liveHash {
-			state.Hash, state.Value = e.hash, e.value
+			state.plainHash, state.Value = e.hash, e.value
 		}
 	}
+	state.Hash = pullsecret.Keyed(result.files[pullsecret.HashKey], state.plainHash)
 	if !result.known || wanted.hash != liveHash {
 		state.Problem = joinProblems(s.problem, result.problem)
 	}

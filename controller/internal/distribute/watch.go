@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/fields"
@@ -107,6 +108,24 @@ func (s store) follow(ctx context.Context, observe func(*object)) error {
 			return nil // The next list shows whether anything is wrong.
 		}
 	}
+	return nil
+}
+
+// teamSecret is one whose Role may go before it does, when their namespace is deleted.
+type teamSecret struct{ store }
+
+func (s teamSecret) follow(ctx context.Context, observe func(*object)) error {
+	err := s.store.follow(ctx, observe)
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	var namespace corev1.Namespace
+	lookUp := s.api.Get().Resource("namespaces").Name(s.namespace).Timeout(requestTimeout).Do(ctx).Into(&namespace)
+	if !apierrors.IsNotFound(lookUp) && namespace.DeletionTimestamp == nil {
+		return err
+	}
+	observe(nil)
+	process.Sleep(ctx, newBackoff().Cap)
 	return nil
 }
 

@@ -64,5 +64,5 @@ func (r *Recorder) NodesChanged(snapshot *plan.Snapshot, nodes []plan.NodeChange
 
 // StatusChanged emits a pool's progress.
 func (r *Recorder) StatusChanged(before, after *v1alpha1.BootcNodePool) {
-	r.emit(after, nil, status.PoolEvents(&before.Status, &after.Status)...)
+	r.emit(after, nil, status.PoolEvents(after.Name, &before.Status, &after.Status)...)
 }

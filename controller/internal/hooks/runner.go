@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -134,7 +135,7 @@ func (r *Runner) setConsumers(namespace string, consumers []distribute.Consumer)
 	defer r.mu.Unlock()
 	last, known := r.consumers[namespace]
 	r.consumers[namespace] = consumers
-	if len(r.consumers) == len(r.workers) && (!known || !slices.Equal(last, consumers)) {
+	if len(r.consumers) == len(r.workers) && (!known || !reflect.DeepEqual(last, consumers)) {
 		r.copier.SetConsumers(maps.Clone(r.consumers))
 	}
 }

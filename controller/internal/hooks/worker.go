@@ -96,6 +96,6 @@ func (w *worker) syncTasks() {
 func consumer(job *batchv1.Job) distribute.Consumer {
 	return distribute.Consumer{
 		Owner: metav1.OwnerReference{APIVersion: batchv1.SchemeGroupVersion.String(), Kind: "Job", Name: job.Name, UID: job.UID},
-		Needs: needsOf(job),
+		Needs: needsOf(job), Images: distribute.ImagesOf(&job.Spec.Template.Spec),
 	}
 }

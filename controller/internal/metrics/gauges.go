@@ -1,14 +1,19 @@
 package metrics
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"bootlace/controller/plan"
+	"bootlace/controller/plan/status"
 )
 
 var (
 	nodesDesc    = poolDesc("bootlace_nodes", "Nodes in each phase.", "phase")
 	waitingDesc  = poolDesc("bootlace_nodes_waiting", "Nodes by what their next step depends on.", "cause")
+	verdictDesc  = poolDesc("bootlace_pool_verdict", "1, with the verdict that wait and doctor give, and its reason.", "verdict", "reason")
+	heldDesc     = poolDesc("bootlace_oldest_hold_timestamp_seconds", "When the oldest hold on a node of the pool began.")
 	resolvedDesc = poolDesc("bootlace_last_resolution_timestamp_seconds", "When the last successful resolution of the pool's image began.")
 )
 
@@ -24,6 +29,18 @@ var plainGauges = []struct {
 	{
 		poolDesc("bootlace_nodes_stale_credentials", "Nodes that do not use the pool's current credentials."),
 		nodesWhere(func(node *plan.NodeState) bool { return node.Credentials.Stale != "" }),
+	},
+	{
+		poolDesc("bootlace_nodes_behind", "Nodes, held ones aside, that have yet to take the target."),
+		nodesWhere(func(node *plan.NodeState) bool { return node.Behind }),
+	},
+	{
+		poolDesc("bootlace_pool_paused", "1 while the pool is paused."),
+		func(pool *plan.PoolReport) float64 { return oneIf(pool.Object.Spec.Rollout.Paused) },
+	},
+	{
+		poolDesc("bootlace_pool_awaiting_approval", "1 while a digest waits for approval."),
+		func(pool *plan.PoolReport) float64 { return oneIf(pool.Available != "") },
 	},
 	{
 		poolDesc("bootlace_budget_nodes", "Nodes that may be out of service at once."),
@@ -49,7 +66,11 @@ var notBack = nodesWhere(func(node *plan.NodeState) bool { return node.GoingBack
 // at zero if no node is in it.
 func poolGauges(pool *plan.PoolReport) []prometheus.Metric {
 	inPhase, waiting := map[plan.Phase]float64{}, map[plan.Wait]float64{}
+	var oldestHold time.Time
 	for i := range pool.Nodes {
+		if since := pool.Nodes[i].HeldSince; !since.IsZero() && (oldestHold.IsZero() || since.Before(oldestHold)) {
+			oldestHold = since
+		}
 		inPhase[pool.Nodes[i].Phase]++
 		waiting[pool.Nodes[i].Wait]++
 	}
@@ -64,6 +85,11 @@ func poolGauges(pool *plan.PoolReport) []prometheus.Metric {
 	}
 	for _, plain := range plainGauges {
 		gauges = append(gauges, gauge(plain.desc, plain.value(pool), name))
+	}
+	verdict := status.VerdictOf(pool.Object, pool.WriteError)
+	gauges = append(gauges, gauge(verdictDesc, 1, name, string(verdict.Kind), verdict.Reason))
+	if !oldestHold.IsZero() {
+		gauges = append(gauges, gauge(heldDesc, float64(oldestHold.Unix()), name))
 	}
 	// A pinned image is not polled, so its time would only look overdue.
 	if at := pool.Target.ResolvedAt; !at.IsZero() && !pool.Target.Pinned {

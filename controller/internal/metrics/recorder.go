@@ -14,15 +14,17 @@ import (
 type Recorder struct {
 	mu sync.Mutex
 	// active is whether a plan has been seen, which a standby never does.
-	active bool
-	pools  map[string]*poolRecord
+	active    bool
+	pools     map[string]*poolRecord
+	failing   bool
+	uncleaned int
 }
 
 // NewRecorder returns a Recorder that has seen no plan.
 func NewRecorder() *Recorder { return &Recorder{} }
 
-// Observe takes in the plan of a pass whose ledger was stored, and the time of
-// that pass. A nil Recorder records nothing.
+// Observe takes in the plan of a pass whose ledger was stored or that is Failing, and the
+// time of that pass. A nil Recorder records nothing.
 func (r *Recorder) Observe(next plan.Plan, now time.Time) {
 	if r == nil {
 		return
@@ -41,18 +43,24 @@ func (r *Recorder) Observe(next plan.Plan, now time.Time) {
 			record.inherit(report, now)
 		}
 		record.gauges = poolGauges(report)
-		record.timePhases(report.Nodes, now)
-		record.countFailures(report.Failures)
+		if !next.Failing {
+			record.timePhases(report.Nodes, now)
+			record.countFailures(report.Failures)
+		}
 		pools[report.Object.Name] = record
 	}
-	r.pools, r.active = pools, true
+	r.pools, r.active, r.failing, r.uncleaned = pools, true, next.Failing, len(next.Uncleaned)
 }
 
-var activeDesc = prometheus.NewDesc("bootlace_controller_active", "1 on the replica that plans, 0 on a standby.", nil, nil)
+var (
+	activeDesc    = prometheus.NewDesc("bootlace_controller_active", "1 on the replica that plans, 0 on a standby.", nil, nil)
+	failingDesc   = prometheus.NewDesc("bootlace_controller_failing", "1 while every pass fails, so that no node moves.", nil, nil)
+	uncleanedDesc = prometheus.NewDesc("bootlace_nodes_uncleaned", "Nodes that have left their pool, and whose host has yet to be cleaned.", nil, nil)
+)
 
 // Describe implements prometheus.Collector.
 func (r *Recorder) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{activeDesc, nodesDesc, waitingDesc, resolvedDesc} {
+	for _, desc := range []*prometheus.Desc{activeDesc, failingDesc, uncleanedDesc, nodesDesc, waitingDesc, verdictDesc, heldDesc, resolvedDesc} {
 		out <- desc
 	}
 	for _, plain := range plainGauges {
@@ -68,6 +76,8 @@ func (r *Recorder) Collect(out chan<- prometheus.Metric) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	out <- gauge(activeDesc, oneIf(r.active))
+	out <- gauge(failingDesc, oneIf(r.failing))
+	out <- gauge(uncleanedDesc, float64(r.uncleaned))
 	for _, record := range r.pools {
 		for _, metric := range record.gauges {
 			out <- metric

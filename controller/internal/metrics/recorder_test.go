@@ -55,20 +55,24 @@ func nonZero(t *testing.T, recorder *Recorder, prefix string) map[string]float64
 
 func TestGaugesFollowThePlanAndGoWithTheirPool(t *testing.T) {
 	recorder := NewRecorder()
-	assert.Equal(t, map[string]float64{"bootlace_controller_active": 0}, scrape(t, recorder))
+	assert.Equal(t, map[string]float64{"bootlace_controller_active": 0, "bootlace_controller_failing": 0, "bootlace_nodes_uncleaned": 0}, scrape(t, recorder))
 
-	report := plan.PoolReport{Budget: 3, Halted: true, Rejected: true, Nodes: []plan.NodeState{
-		{Name: "n1", Phase: plan.PhaseRebooting, Wait: plan.WaitNodeDown, UsesBudget: true, Problem: "late"},
-		{Name: "n2", Phase: plan.PhaseUpdated, Credentials: plan.CredentialsState{Stale: "unread"}},
-		{Name: "n3", Phase: plan.PhaseUpdated, Credentials: plan.CredentialsState{Stale: "unread"}},
+	report := plan.PoolReport{Budget: 3, Halted: true, Rejected: true, Available: "sha256:b", Nodes: []plan.NodeState{
+		{Name: "n1", Phase: plan.PhaseRebooting, Wait: plan.WaitNodeDown, UsesBudget: true, Problem: "late", Behind: true},
+		{Name: "n2", Phase: plan.PhaseUpdated, HeldSince: at(5), Credentials: plan.CredentialsState{Stale: "unread"}},
+		{Name: "n3", Phase: plan.PhaseUpdated, HeldSince: at(3), Credentials: plan.CredentialsState{Stale: "unread"}},
 	}}
-	report.Target.ResolvedAt = at(7)
-	recorder.Observe(planOf(report), at(9))
+	report.Target.ResolvedAt, report.WriteError = at(7), "denied"
+	failing := planOf(report)
+	failing.Failing, failing.Uncleaned, failing.Pools[0].Object.Spec.Rollout.Paused = true, []string{"n4"}, true
+	recorder.Observe(failing, at(9))
 	assert.Equal(t, map[string]float64{
 		"bootlace_controller_active": 1, "bootlace_nodes Rebooting a": 1, "bootlace_nodes Updated a": 2,
 		"bootlace_nodes_waiting NodeDown a": 1, "bootlace_nodes_degraded a": 1, "bootlace_nodes_stale_credentials a": 2,
 		"bootlace_budget_nodes a": 3, "bootlace_budget_used_nodes a": 1, "bootlace_pool_halted a": 1, "bootlace_pool_rolled_back a": 1,
-		"bootlace_last_resolution_timestamp_seconds a": 1007,
+		"bootlace_last_resolution_timestamp_seconds a": 1007, "bootlace_oldest_hold_timestamp_seconds a": 1003,
+		"bootlace_controller_failing": 1, "bootlace_nodes_uncleaned": 1, "bootlace_nodes_behind a": 1,
+		"bootlace_pool_paused a": 1, "bootlace_pool_awaiting_approval a": 1, "bootlace_pool_verdict a ControllerError Degraded": 1,
 	}, nonZero(t, recorder, ""))
 
 	few := len(scrape(t, recorder))
@@ -80,7 +84,7 @@ func TestGaugesFollowThePlanAndGoWithTheirPool(t *testing.T) {
 	assert.Empty(t, nonZero(t, recorder, "bootlace_pool_rolled_back"), "nodes have yet to go back")
 
 	recorder.Observe(plan.Plan{}, at(11))
-	assert.Equal(t, map[string]float64{"bootlace_controller_active": 1}, scrape(t, recorder))
+	assert.Equal(t, map[string]float64{"bootlace_controller_active": 1, "bootlace_controller_failing": 0, "bootlace_nodes_uncleaned": 0}, scrape(t, recorder))
 }
 
 func TestOnlyAnUpdatesPhasesThatWereSeenToBeginAreTimed(t *testing.T) {

@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"bootlace/controller/api/v1alpha1"
 )
 
 // problemError is a cause that a status may quote. It holds no text of the registry's.
@@ -39,6 +41,30 @@ func explain(err error, request Request, signedIn bool) string {
 	const unknown = "the registry, or its token service, gave an answer that is not understood; " +
 		"a token service (its realm) must use HTTPS, and be at no private IP address other than the registry's"
 	return cmp.Or(proxyCause(err), connectionCause(err), string(own), unknown)
+}
+
+// classify says whether a failure may pass.
+func classify(err error) v1alpha1.RegistryFault {
+	atProxy, _ := errors.AsType[proxyRefusalError](err)
+	code := int(atProxy)
+	if refusal, ok := errors.AsType[*transport.Error](err); ok {
+		if code = refusal.StatusCode; code == http.StatusUnauthorized || code == http.StatusForbidden {
+			return v1alpha1.FaultRefused
+		}
+	}
+	name, _ := errors.AsType[*net.DNSError](err)
+	operation, _ := errors.AsType[*net.OpError](err)
+	switch {
+	case code >= http.StatusInternalServerError, code == http.StatusTooManyRequests, code == http.StatusRequestTimeout:
+		return v1alpha1.FaultPassing
+	case code != 0, name != nil && name.IsNotFound, operation != nil && operation.Op == "remote error",
+		is[*tls.CertificateVerificationError](err), is[tls.RecordHeaderError](err):
+		return v1alpha1.FaultLasting
+	case operation != nil, errors.Is(err, context.DeadlineExceeded), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return v1alpha1.FaultPassing
+	default:
+		return v1alpha1.FaultLasting
+	}
 }
 
 func statusCause(code int, hasSecret, signedIn bool) string {

@@ -14,6 +14,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"bootlace/controller/api/dockerconfig"
+	"bootlace/controller/api/v1alpha1"
 )
 
 const acceptedManifests = string(types.OCIImageIndex + "," + types.DockerManifestList + "," + types.OCIManifestSchema1 + "," + types.DockerManifestSchema2)
@@ -23,6 +26,7 @@ type answer struct {
 	image      image
 	pinned     string // The reference's own digest, if it has one.
 	problem    string
+	fault      v1alpha1.RegistryFault
 	retryAfter time.Duration
 	final      bool // Asking again cannot change it.
 }
@@ -32,7 +36,7 @@ type answer struct {
 func attempt(ctx context.Context, options Options, request Request, known image) answer {
 	ref, err := ParseReference(request.Ref)
 	if err != nil {
-		return answer{problem: err.Error(), final: true}
+		return answer{problem: err.Error(), fault: v1alpha1.FaultLasting, final: true}
 	}
 	if ref.Digest != "" && ref.Digest == known.digest {
 		return answer{image: known, pinned: ref.Digest, final: true}
@@ -41,6 +45,7 @@ func attempt(ctx context.Context, options Options, request Request, known image)
 	// The longest Retry-After counts even if a later place answers: the next attempt starts at the first again.
 	var retryAfter time.Duration
 	var atMirrors strings.Builder
+	mirrorMayRecover := false
 	for _, mirror := range mirrorsOf(ref.Repository, options.Mirrors) {
 		a := ask(ctx, newGuardedTransport(options, request), request, Reference{Repository: mirror, Tag: ref.Tag, Digest: ref.Digest}, known)
 		retryAfter = max(retryAfter, a.retryAfter)
@@ -48,12 +53,16 @@ func attempt(ctx context.Context, options Options, request Request, known image)
 			a.retryAfter = retryAfter
 			return a
 		}
+		mirrorMayRecover = mirrorMayRecover || a.fault == v1alpha1.FaultPassing
 		fmt.Fprintf(&atMirrors, "; at the mirror %s, %s", mirror, a.problem)
 	}
 	a := ask(ctx, newGuardedTransport(options, request), request, ref, known)
 	a.retryAfter = max(retryAfter, a.retryAfter)
 	if a.problem != "" {
 		a.problem = fmt.Sprintf("cannot resolve %s: %s%s", request.Ref, a.problem, atMirrors.String())
+	}
+	if a.fault == v1alpha1.FaultLasting && mirrorMayRecover {
+		a.fault = v1alpha1.FaultPassing // In a closed network the source never answers.
 	}
 	return a
 }
@@ -63,18 +72,22 @@ func ask(ctx context.Context, via *guardedTransport, request Request, ref Refere
 	ctx, cancel := context.WithTimeout(ctx, askTimeout)
 	defer cancel()
 
-	auth := authn.Anonymous
-	credential, signedIn := request.Credentials.Lookup(ref.Repository)
-	if signedIn {
-		auth = authn.FromConfig(authn.AuthConfig{Username: credential.Username, Password: credential.Password, IdentityToken: credential.IdentityToken})
-	}
+	auth, signedIn := loginFor(request.Credentials, ref.Repository)
 	found, err := lookUp(ctx, via, auth, ref, known)
 	retryAfter, cause := via.finish()
 	if err == nil {
 		return answer{image: found, pinned: ref.Digest, final: ref.Digest != ""}
 	}
 	err = errors.Join(ctx.Err(), cause, err)
-	return answer{pinned: ref.Digest, problem: explain(err, request, signedIn), retryAfter: retryAfter}
+	return answer{pinned: ref.Digest, problem: explain(err, request, signedIn), fault: classify(err), retryAfter: retryAfter}
+}
+
+func loginFor(credentials dockerconfig.Config, repository string) (_ authn.Authenticator, found bool) {
+	login, found := credentials.Lookup(repository)
+	if !found {
+		return authn.Anonymous, false
+	}
+	return authn.FromConfig(authn.AuthConfig{Username: login.Username, Password: login.Password, IdentityToken: login.IdentityToken}), true
 }
 
 func lookUp(ctx context.Context, via *guardedTransport, auth authn.Authenticator, ref Reference, known image) (image, error) {
@@ -85,7 +98,7 @@ func lookUp(ctx context.Context, via *guardedTransport, auth authn.Authenticator
 	digest := ref.Digest
 	if digest == "" {
 		// Registries do not count a HEAD as a pull, but some give no digest that way.
-		header, _, err := repo.send(ctx, http.MethodHead, ref.Tag, http.StatusOK, http.StatusMethodNotAllowed)
+		header, _, err := repo.send(ctx, http.MethodHead, repo.manifest(ref.Tag), http.StatusOK, http.StatusMethodNotAllowed)
 		if err != nil {
 			return image{}, err
 		}
@@ -108,8 +121,9 @@ func lookUp(ctx context.Context, via *guardedTransport, auth authn.Authenticator
 // Its remote.Puller decodes each manifest whole, so one of 4 MiB could take 200 MiB of
 // memory, and it has no error type for a wrong digest or a missing header.
 type repository struct {
-	client    http.Client
-	manifests string
+	client http.Client
+	// root is the registry's API, and path the repository within it.
+	root, path string
 }
 
 func signIn(ctx context.Context, via *guardedTransport, auth authn.Authenticator, repositoryName string) (*repository, error) {
@@ -122,16 +136,20 @@ func signIn(ctx context.Context, via *guardedTransport, auth authn.Authenticator
 	if err != nil {
 		return nil, err
 	}
-	signed, err := transport.NewWithContext(ctx, registry, auth, transport.NewUserAgent(via, "bootlace"), []string{registry.Repo(path).Scope(transport.PullScope)})
+	var scopes []string
+	if path != "" {
+		scopes = []string{registry.Repo(path).Scope(transport.PullScope)}
+	}
+	signed, err := transport.NewWithContext(ctx, registry, auth, transport.NewUserAgent(via, "bootlace"), scopes)
 	if err != nil {
 		return nil, err
 	}
 	// The signed transport changes the scheme if the registry speaks plain HTTP.
-	return &repository{client: http.Client{Transport: signed}, manifests: "https://" + registry.RegistryStr() + "/v2/" + path + "/manifests/"}, nil
+	return &repository{client: http.Client{Transport: signed}, root: "https://" + registry.RegistryStr() + "/v2/", path: path}, nil
 }
 
 func (r *repository) get(ctx context.Context, tagOrDigest string) (image, error) {
-	_, manifest, err := r.send(ctx, http.MethodGet, tagOrDigest, http.StatusOK)
+	_, manifest, err := r.send(ctx, http.MethodGet, r.manifest(tagOrDigest), http.StatusOK)
 	if err != nil {
 		return image{}, err
 	}
@@ -139,8 +157,12 @@ func (r *repository) get(ctx context.Context, tagOrDigest string) (image, error)
 	return image{digest: fmt.Sprintf("sha256:%x", sha256.Sum256(manifest)), platforms: platforms}, err
 }
 
-func (r *repository) send(ctx context.Context, method, tagOrDigest string, accepted ...int) (http.Header, []byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, r.manifests+tagOrDigest, nil)
+func (r *repository) manifest(tagOrDigest string) string {
+	return r.root + r.path + "/manifests/" + tagOrDigest
+}
+
+func (r *repository) send(ctx context.Context, method, address string, accepted ...int) (http.Header, []byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -64,8 +64,11 @@ type Result struct {
 	Platforms []v1alpha1.PlatformDigest
 	// Refresh is the value that the last attempt answered.
 	Refresh string
-	// Problem says why the last attempt failed, if it did.
+	// Problem says why the last attempt failed, if it did, and Fault whether that may pass.
 	Problem string
+	Fault   v1alpha1.RegistryFault
+	// Untried means that it was made with other credentials than the Request now has.
+	Untried bool
 	// ResolvedAt is when the last good attempt began, or the Since that it was made
 	// for if that is later. It is zero if there was none.
 	ResolvedAt time.Time
@@ -108,7 +111,8 @@ func (r *Resolver) SetRequests(requests map[string]Request) {
 		if wanted && request.inputs() == p.request.inputs() {
 			continue
 		}
-		if p.abort != nil {
+		// Credentials that never stop changing would never let an attempt end.
+		if p.abort != nil && (!wanted || !request.inputs().sameButCredentials(p.request.inputs())) {
 			p.abort()
 		}
 		if wanted && request.Ref == p.request.Ref {
@@ -133,7 +137,7 @@ func (r *Resolver) Result(name string) (result Result, ok bool) {
 	defer r.mu.Unlock()
 	if p := r.pools[name]; p != nil && p.answered {
 		result, ok = p.result, true
-		result.ResolvedAt = p.resolvedAt
+		result.ResolvedAt, result.Untried = p.resolvedAt, p.history.inputs.credentialsHash != p.request.CredentialsHash
 	}
 	return result, ok
 }
@@ -177,7 +181,7 @@ func (r *Resolver) startDue(ctx context.Context, attempts *sync.WaitGroup) time.
 			if ref, err := ParseReference(request.Ref); err == nil && ref.Digest != "" {
 				attempts.Go(func() { r.answerPinned(ctx, p, ref.Digest) })
 			}
-			r.finish(ctx, name, p, now, attempt(ctx, r.options, request, known))
+			r.finish(ctx, name, p, request, now, attempt(ctx, r.options, request, known))
 		})
 	}
 	return sleep
@@ -195,7 +199,7 @@ func (r *Resolver) answerPinned(ctx context.Context, p *pool, digest string) {
 }
 
 // finish records an attempt, unless it was aborted: then its request is out of date.
-func (r *Resolver) finish(ctx context.Context, name string, p *pool, began time.Time, a answer) {
+func (r *Resolver) finish(ctx context.Context, name string, p *pool, request Request, began time.Time, a answer) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p.abort = nil
@@ -204,7 +208,8 @@ func (r *Resolver) finish(ctx context.Context, name string, p *pool, began time.
 		return
 	}
 	before, awaited := p.result, !p.answered || p.resolvedAt.Before(p.request.Since)
-	p.record(a, r.options.Interval, time.Now(), rand.Float64())
+	awaited = awaited || p.history.inputs.credentialsHash != request.CredentialsHash
+	p.record(request, a, r.options.Interval, time.Now(), rand.Float64())
 	if a.problem == "" {
 		p.resolvedAt = slices.MaxFunc([]time.Time{began, p.request.Since}, time.Time.Compare)
 	} else if p.history.failures == 1 {
@@ -218,8 +223,8 @@ func (r *Resolver) finish(ctx context.Context, name string, p *pool, began time.
 	}
 }
 
-func (p *pool) record(a answer, interval time.Duration, now time.Time, jitter float64) {
-	next := history{tried: true, inputs: p.request.inputs()}
+func (p *pool) record(request Request, a answer, interval time.Duration, now time.Time, jitter float64) {
+	next := history{tried: true, inputs: request.inputs()}
 	switch {
 	case a.problem == "":
 		p.image = a.image
@@ -233,9 +238,9 @@ func (p *pool) record(a answer, interval time.Duration, now time.Time, jitter fl
 	}
 	p.history, p.answered = next, true
 
-	p.result = Result{Ref: p.request.Ref, Digest: p.image.digest, Platforms: p.image.platforms, Refresh: p.request.Refresh, Problem: a.problem}
+	p.result = Result{Ref: p.request.Ref, Digest: p.image.digest, Platforms: p.image.platforms, Refresh: p.request.Refresh, Problem: a.problem, Fault: a.fault}
 	if a.pinned != "" {
 		// Hosts may reach the image where the controller cannot, as through a mirror.
-		p.result.Digest, p.result.Problem = a.pinned, ""
+		p.result.Digest, p.result.Problem, p.result.Fault = a.pinned, "", ""
 	}
 }

@@ -17,6 +17,11 @@ func (r Request) inputs() inputs {
 	return inputs{r.Ref, r.Refresh, r.CredentialsHash, r.CAHash, r.Proxy.Hash(), r.Since.UTC()}
 }
 
+func (i inputs) sameButCredentials(other inputs) bool {
+	i.credentialsHash = other.credentialsHash
+	return i == other
+}
+
 // history is what the schedule remembers of a pool's attempts.
 type history struct {
 	tried    bool

@@ -36,6 +36,11 @@ type Slot struct {
 	Census
 }
 
+// Sound reports whether the slot has an ID, and fits into the ledger and a permit.
+func (s Slot) Sound() bool {
+	return s.ID != "" && max(len(s.ID), len(s.Pool), len(s.Digest), len(s.Action), len(s.UnhealthyBoot.ID)) <= v1alpha1.MaxWord
+}
+
 // Census is what a drain must remember of the pods that it found.
 type Census struct {
 	// Tolerant are those that tolerate the cordon, whose replacements may return to the node.
@@ -69,6 +74,7 @@ func Annotations(node *corev1.Node) map[string]string {
 	keep(v1alpha1.SlotAnnotation)
 	keep(v1alpha1.HoldAnnotation)
 	keep(v1alpha1.CanaryAnnotation)
+	keep(machineConfigAnnotation)
 	for _, signal := range signals {
 		keep(signal.key)
 	}
@@ -82,7 +88,7 @@ func SlotOf(node metav1.Object) (Slot, bool) {
 		return Slot{}, false
 	}
 	var slot Slot
-	if err := json.Unmarshal([]byte(text), &slot); err != nil || slot.ID == "" {
+	if err := json.Unmarshal([]byte(text), &slot); err != nil || !slot.Sound() {
 		// Whose cordon it is can no longer be told, so it is left standing.
 		return Slot{ID: "unreadable", WasCordoned: true}, true
 	}
@@ -158,4 +164,19 @@ func Unmanage(node *corev1.Node) { delete(node.Labels, v1alpha1.ManagedLabel) }
 func Held(node *corev1.Node) bool {
 	value, set := node.Annotations[v1alpha1.HoldAnnotation]
 	return set && value != "false"
+}
+
+// HoldReason returns what the administrator wrote into the hold, if that is more than "true".
+func HoldReason(node *corev1.Node) string {
+	if reason := node.Annotations[v1alpha1.HoldAnnotation]; reason != "true" {
+		return v1alpha1.Fit(reason, v1alpha1.MaxWord)
+	}
+	return ""
+}
+
+const machineConfigAnnotation = "machineconfiguration.openshift.io/currentConfig"
+
+// MachineConfigured reports whether OpenShift's machine-config-operator owns the Node's image and files.
+func MachineConfigured(node *corev1.Node) bool {
+	return node.Annotations[machineConfigAnnotation] != ""
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,7 +18,7 @@ func condition(kind string, holds bool, reason, message string) metav1.Condition
 	if holds {
 		status = metav1.ConditionTrue
 	}
-	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: message}
+	return metav1.Condition{Type: kind, Status: status, Reason: reason, Message: v1alpha1.Fit(message, maxMessage)}
 }
 
 // degradedCondition answers "what is wrong?". Its reason is that of the gravest
@@ -43,15 +44,15 @@ func stoppingFaults(pool *plan.PoolReport) []plan.Fault {
 	if pool.Fault != nil {
 		faults = append(faults, plan.Fault{Reason: pool.Fault.Reason, Message: clean(pool.Fault.Message)})
 	}
-	if pool.Target.Problem != "" && pool.Target.Digest == "" {
-		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonTagResolutionError, Message: clean(pool.Target.Problem)})
+	if pool.Resolution.Degraded && pool.Target.Digest == "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonTagResolutionError, Message: pool.Resolution.Failure.Message})
 	}
 	return faults
 }
 
 func halt(pool *plan.PoolReport) plan.Fault {
-	digest := short(cmp.Or(pool.Target.Digest, pool.Object.Status.TargetDigest))
-	const advice = "To go on, change the image or give the annotation " + v1alpha1.RetryAnnotation + " a new value"
+	digest := plan.Short(cmp.Or(pool.Target.Digest, pool.Object.Status.TargetDigest))
+	advice := "To go on, change the image or run: kubectl bootlace retry " + pool.Object.Name
 	switch tally := count(pool.Nodes); {
 	case !pool.Rejected:
 		return plan.Fault{Reason: v1alpha1.ReasonRolloutHalted, Message: sentences("The rollout of "+digest+" is halted", failedNodes(pool), advice)}
@@ -77,8 +78,8 @@ func lesserFaults(pool *plan.PoolReport) []plan.Fault {
 	if pool.Window.Problem != "" {
 		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonInvalidSpec, Message: clean(pool.Window.Problem)})
 	}
-	if pool.Target.Problem != "" && pool.Target.Digest != "" {
-		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonTagResolutionError, Message: clean(pool.Target.Problem)})
+	if pool.Resolution.Degraded && pool.Target.Digest != "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonTagResolutionError, Message: pool.Resolution.Failure.Message})
 	}
 	if problem := globalSecretProblem(pool); problem != "" {
 		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonSecretError, Message: clean(problem)})
@@ -109,7 +110,7 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 	answer := func(done bool, reason string, parts ...string) metav1.Condition {
 		return condition(v1alpha1.ConditionUpToDate, done, reason, sentences(append(parts, waits(pool.Nodes))...))
 	}
-	progress := fmt.Sprintf("%d of %d nodes run %s", tally.updated, tally.all, short(pool.Target.Digest))
+	progress := fmt.Sprintf("%d of %d nodes run %s", tally.updated, tally.staying, plan.Short(pool.Target.Digest))
 	switch faults := stoppingFaults(pool); {
 	case pool.Object.DeletionTimestamp != nil:
 		return answer(false, v1alpha1.ReasonDeleting, "The pool goes once its nodes have left")
@@ -117,22 +118,49 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 		return answer(false, faults[0].Reason, faults[0].Message)
 	case pool.Pending:
 		return answer(false, v1alpha1.ReasonResolving, "Reading the pull secrets, the trusted CA, the proxy settings and the hooks")
-	case pool.Resolving:
-		return answer(false, v1alpha1.ReasonResolving, "Resolving "+pool.Object.Spec.Image.Ref)
 	case pool.Available != "" && (tally.behind == 0 || pool.Target.Digest == ""):
-		return answer(false, v1alpha1.ReasonAwaitingApproval, "To roll out "+pool.Available+", set spec.image.approvedDigest to it")
+		return answer(false, v1alpha1.ReasonAwaitingApproval, approvalAdvice(pool.Object.Name, pool.Available))
+	case pool.Object.Spec.Image != nil && pool.Target.Digest == "":
+		return answer(false, v1alpha1.ReasonResolving, "Resolving "+pool.Object.Spec.Image.Ref, pool.Resolution.Failure.Message)
 	case tally.behind > 0:
 		reason, cause := waitReason(pool)
 		return answer(false, reason, progress, cause)
 	case pool.Unclaimed > 0:
 		return answer(false, v1alpha1.ReasonWaitingForNodes, fmt.Sprintf("%d of the selected nodes have yet to join", pool.Unclaimed))
+	case pool.Target.Problem != "":
+		unknown := answer(false, v1alpha1.ReasonResolving, progress+", but the tag may have moved", pool.Resolution.Failure.Message)
+		if unknown.Status = metav1.ConditionUnknown; pool.Resolution.Degraded {
+			unknown.Reason = v1alpha1.ReasonTagResolutionError
+		}
+		return unknown
+	case tally.staying == 0:
+		return answer(true, v1alpha1.ReasonNoNodes, noNodes(pool))
 	case pool.Object.Spec.Image == nil:
 		return answer(true, v1alpha1.ReasonNoImage, "The pool names no image")
-	case tally.all == 0:
-		return answer(true, v1alpha1.ReasonAllUpdated, "The pool has no nodes")
+	case tally.updated < tally.staying:
+		return answer(true, v1alpha1.ReasonNodesHeld, progress)
 	default:
 		return answer(true, v1alpha1.ReasonAllUpdated, progress)
 	}
+}
+
+func approvalAdvice(pool, digest string) string {
+	return "To roll out " + digest + ", set spec.image.approvedDigest to it, or run: kubectl bootlace approve " + pool
+}
+
+func noNodes(pool *plan.PoolReport) string {
+	if len(pool.Conflicts) > 0 {
+		return "Every node that spec.nodeSelector selects belongs to another pool"
+	}
+	return NothingSelected(pool.NearLabels)
+}
+
+// NothingSelected says that a selector matches no node, and offers the labels that come nearest.
+func NothingSelected(near []string) string {
+	if len(near) == 0 {
+		return "spec.nodeSelector selects no node"
+	}
+	return "spec.nodeSelector selects no node. Nodes have the labels " + strings.Join(near, ", ")
 }
 
 // waitReason names what a pool with nodes left to update is held up by, and
@@ -161,11 +189,14 @@ func nextWindow(pool *plan.PoolReport) string {
 		freeze = strings.TrimSuffix("A freeze is in force: "+clean(pool.Window.Freeze.Reason), ": ")
 	}
 	opening := pool.Window.Until
-	if opening.IsZero() {
+	if !reachable(opening) {
 		return sentences(freeze, "No window will open")
 	}
 	return sentences(freeze, "The next window opens "+opening.Format("Mon 2006-01-02 15:04 ")+opening.Location().String())
 }
+
+// reachable is false for no time, and for one that cannot be written in UTC.
+func reachable(t time.Time) bool { return !t.IsZero() && t.UTC().Year() <= 9999 }
 
 func budgetUse(pool *plan.PoolReport) string {
 	var out []string

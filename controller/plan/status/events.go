@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
 )
 
 // maxNote is the most bytes that the API server takes in an event's note.
@@ -35,13 +36,13 @@ func note(parts []string) string {
 }
 
 // PoolEvents says what is new in a pool's status.
-func PoolEvents(before, after *v1alpha1.BootcNodePoolStatus) []Event {
+func PoolEvents(pool string, before, after *v1alpha1.BootcNodePoolStatus) []Event {
 	var events []Event
 	if after.TargetDigest != "" && after.TargetDigest != before.TargetDigest {
-		events = append(events, normal("NewTarget", "Resolve", "The target is "+short(after.TargetDigest)+", from "+after.TargetRef))
+		events = append(events, normal("NewTarget", "Resolve", "The target is "+plan.Short(after.TargetDigest)+", from "+after.TargetRef))
 	}
 	if after.AvailableDigest != "" && after.AvailableDigest != before.AvailableDigest {
-		events = append(events, normal("AwaitingApproval", "Resolve", "To roll out "+after.AvailableDigest+", set spec.image.approvedDigest to it"))
+		events = append(events, normal("AwaitingApproval", "Resolve", approvalAdvice(pool, after.AvailableDigest)))
 	}
 	events = append(events, outcomeEvents(before.History, after.History)...)
 	events = append(events, faultEvents(before, after)...)
@@ -62,7 +63,7 @@ func outcomeEvents(before, after []v1alpha1.Rollout) []Event {
 	if len(before) > 0 && before[0].Image == latest.Image && before[0].Outcome == latest.Outcome {
 		return nil
 	}
-	image := versioned(v1alpha1.DigestOf(latest.Image), latest.Version)
+	image := plan.NameImage(v1alpha1.DigestOf(latest.Image), latest.Version)
 	switch latest.Outcome {
 	case v1alpha1.OutcomeCompleted:
 		return []Event{normal("RolloutCompleted", "RollOut", "The rollout of "+image+" is complete")}
@@ -88,12 +89,4 @@ func faultEvents(before, after *v1alpha1.BootcNodePoolStatus) []Event {
 	default:
 		return []Event{warning(now.Reason, "Check", now.Message)}
 	}
-}
-
-// versioned names an image by its version too, if that is known.
-func versioned(digest, version string) string {
-	if version == "" {
-		return short(digest)
-	}
-	return version + " (" + short(digest) + ")"
 }

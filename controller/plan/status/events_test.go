@@ -48,8 +48,8 @@ func TestEachChangeOfAPoolIsToldOnce(t *testing.T) {
 	} {
 		after := before.DeepCopy()
 		step.change(after)
-		assert.Equal(t, step.want, reasonsOf(PoolEvents(before, after)))
-		assert.Empty(t, PoolEvents(after, after))
+		assert.Equal(t, step.want, reasonsOf(PoolEvents("workers", before, after)))
+		assert.Empty(t, PoolEvents("workers", after, after))
 		before = after
 	}
 }

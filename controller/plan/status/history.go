@@ -72,7 +72,7 @@ func failedNodes(pool *plan.PoolReport) string {
 	for _, failure := range pool.Failures {
 		failed.add(failure.Node, failure.Describe())
 	}
-	return failed.String()
+	return v1alpha1.Fit(failed.String(), maxMessage)
 }
 
 // rejection says why the target was rejected, also after the ledger has forgotten.

@@ -11,15 +11,21 @@ import (
 
 // kstatusConditions answer "will waiting help?" and "must a person act?", for
 // tools that know nothing else about pools. At most one is true.
-func kstatusConditions(pool *plan.PoolReport, upToDate, degraded metav1.Condition) (reconciling, stalled metav1.Condition) {
+func kstatusConditions(pool *plan.PoolReport, upToDate, degraded, synced metav1.Condition) (reconciling, stalled metav1.Condition) {
 	reconciling = condition(v1alpha1.ConditionReconciling, false, upToDate.Reason, "")
 	stalled = condition(v1alpha1.ConditionStalled, false, upToDate.Reason, "")
+	done, suspended := upToDate.Status == metav1.ConditionTrue, upToDate.Reason == v1alpha1.ReasonPaused || upToDate.Reason == v1alpha1.ReasonAwaitingApproval
+	syncing := synced.Reason == v1alpha1.ReasonSyncing
 	switch {
-	case upToDate.Status == metav1.ConditionTrue, upToDate.Reason == v1alpha1.ReasonPaused, upToDate.Reason == v1alpha1.ReasonAwaitingApproval:
-	case upToDate.Reason != v1alpha1.ReasonDeleting && needsPerson(pool, upToDate.Reason):
-		stalled = condition(v1alpha1.ConditionStalled, true, degraded.Reason, degraded.Message)
-	default:
+	case upToDate.Reason == v1alpha1.ReasonDeleting:
 		reconciling = condition(v1alpha1.ConditionReconciling, true, upToDate.Reason, upToDate.Message)
+	case pool.Resolution.Stalled, synced.Status != metav1.ConditionTrue && !syncing,
+		done && degraded.Status == metav1.ConditionTrue, !done && !suspended && needsPerson(pool, upToDate.Reason):
+		stalled = condition(v1alpha1.ConditionStalled, true, degraded.Reason, degraded.Message)
+	case !done && !suspended:
+		reconciling = condition(v1alpha1.ConditionReconciling, true, upToDate.Reason, upToDate.Message)
+	case syncing:
+		reconciling = condition(v1alpha1.ConditionReconciling, true, synced.Reason, synced.Message)
 	}
 	return reconciling, stalled
 }
@@ -33,7 +39,7 @@ func needsPerson(pool *plan.PoolReport, reason string) bool {
 	case reason == v1alpha1.ReasonWaitingForWindow:
 		return pool.Window.Problem != "" && pool.Window.Until.IsZero()
 	default:
-		return len(stoppingFaults(pool)) > 0 || stuck(pool.Nodes)
+		return pool.Halted || pool.Fault != nil || stuck(pool.Nodes)
 	}
 }
 

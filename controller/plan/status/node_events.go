@@ -26,7 +26,7 @@ func BootcNodeEvents(change plan.BootcNodeChange) []Event {
 		if after.Permit.Action == v1alpha1.ActionBootRollback {
 			verb, notice = "Rebooting back into ", "That also takes /etc back to before the update"
 		}
-		events = append(events, normal("Rebooting", "Reboot", verb+short(after.Permit.ImageDigest)+until(after.Permit.Deadline.Time), notice))
+		events = append(events, normal("Rebooting", "Reboot", verb+plan.Short(after.Permit.ImageDigest)+until(after.Permit.Deadline.Time), notice))
 	}
 	if isNew(before.RestartPermit, after.RestartPermit) {
 		events = append(events, normal("RestartingKubelet", "RestartKubelet", "Restarting the kubelet, so that it uses the new credentials"))
@@ -62,13 +62,12 @@ func NodeEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode, releaseTimeou
 		if bootc != nil && bootc.Spec.Permit != nil && bootc.Spec.Permit.ID == slot.ID {
 			return []Event{normal("CordonedAgain", "Cordon", "Pool "+slot.Pool+" cordoned the node again, since it is not back yet")}
 		}
-		return []Event{normal("Draining", "Drain", "Pool "+slot.Pool+" cordoned the node, and drains it for a reboot into "+short(slot.Digest))}
+		return []Event{normal("Draining", "Drain", "Pool "+slot.Pool+" cordoned the node, and drains it for a reboot into "+plan.Short(slot.Digest))}
 	case plan.StepUncordon:
 		return returnEvents(change, bootc)
 	case plan.StepGiveUp:
 		return []Event{warning("HostUnreachable", "Release",
-			"The node left pool "+change.Pool+", but its daemon did not confirm within "+releaseTimeout.String()+" that the host is clean",
-			"What remains there goes with its next reboot")}
+			"The node left pool "+change.Pool+" after "+releaseTimeout.String()+" with no word from its host, on which no daemon has run")}
 	default:
 		return nil
 	}
@@ -83,7 +82,7 @@ func returnEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode) []Event {
 		state = "Bootlace is done with the node, and leaves it cordoned as it found it"
 	}
 	if bootc != nil && bootc.Status.Booted != nil {
-		image = "It runs " + versioned(bootc.Status.Booted.ImageDigest, bootc.Status.Booted.Version)
+		image = "It runs " + plan.NameImage(bootc.Status.Booted.ImageDigest, bootc.Status.Booted.Version)
 	}
 	return []Event{normal("BackInService", "Uncordon", state, image)}
 }
@@ -104,7 +103,7 @@ func NewFailures(before, after plan.Ledger) []plan.Failure {
 
 // UpdateFailed says how a node failed.
 func UpdateFailed(failure plan.Failure) Event {
-	return warning("UpdateFailed", "Update", "In the update to "+short(failure.Digest)+", the node "+failure.Describe())
+	return warning("UpdateFailed", "Update", "In the update to "+plan.Short(failure.Digest)+", the node "+failure.Describe())
 }
 
 // NodeDeleted reports a slot whose Node has gone.

@@ -20,19 +20,20 @@ func Of(pool *plan.PoolReport, now time.Time) v1alpha1.BootcNodePoolStatus {
 	status.ObservedGeneration = pool.Object.Generation
 	status.LastHandledRetry = pool.Retry
 	status.LastHandledRefresh = pool.Target.Refresh
+	status.SpecFields, status.ResolutionFailure = pool.Fields, pool.Resolution.Failure
 	status.NodeCount, status.UpdatedCount = tally.all, tally.updated
 	status.UpdatingCount, status.DegradedCount = tally.updating, tally.degraded
 	setDigests(&status, pool, tally)
 	updateHistory(&status, pool, tally, now)
 	status.NextWindow = nil
-	if !pool.Window.Open && !pool.Window.Until.IsZero() {
+	if !pool.Window.Open && reachable(pool.Window.Until) {
 		status.NextWindow = new(metav1.NewTime(pool.Window.Until))
 	}
 
 	degraded := degradedCondition(pool)
 	upToDate := upToDateCondition(pool, tally)
-	reconciling, stalled := kstatusConditions(pool, upToDate, degraded)
 	synced := credentialsCondition(pool)
+	reconciling, stalled := kstatusConditions(pool, upToDate, degraded, synced)
 	status.SyncedSecrets = syncedSecrets(pool)
 	for _, condition := range []metav1.Condition{upToDate, degraded, synced, reconciling, stalled} {
 		condition.ObservedGeneration = pool.Object.Generation
@@ -73,18 +74,27 @@ func deployed(pool *plan.PoolReport, tally tally) bool {
 
 type tally struct {
 	all, updated, updating, degraded int32
+	// staying counts the nodes that are not leaving.
+	staying int32
 	// behind counts the nodes that keep the pool from being up to date.
 	behind     int32
 	goingBack  int32
 	onRejected []string
 }
 
-var underWay = []plan.Phase{plan.PhaseStaging, plan.PhaseStaged, plan.PhaseDraining, plan.PhaseRebooting, plan.PhaseReturning}
+// underWay is false for a node that only waits, for days perhaps.
+func underWay(node *plan.NodeState) bool {
+	out := node.Phase == plan.PhaseDraining || node.Phase == plan.PhaseRebooting || node.Phase == plan.PhaseReturning
+	return node.Problem == "" && (out || node.Wait == plan.WaitDownload)
+}
 
 func count(nodes []plan.NodeState) tally {
 	var t tally
 	for i := range nodes {
 		t.all++
+		if nodes[i].Phase != plan.PhaseLeaving {
+			t.staying++
+		}
 		if nodes[i].Problem != "" {
 			t.degraded++
 		}
@@ -100,7 +110,7 @@ func count(nodes []plan.NodeState) tally {
 		switch {
 		case nodes[i].Updated:
 			t.updated++
-		case nodes[i].Problem == "" && slices.Contains(underWay, nodes[i].Phase):
+		case underWay(&nodes[i]):
 			t.updating++
 		}
 	}

@@ -51,17 +51,20 @@ func outline(status v1alpha1.BootcNodePoolStatus) string {
 
 func TestConditions(t *testing.T) {
 	for want, report := range map[string]v1alpha1.BootcNodePoolStatus{
-		"UpToDate=AllUpdated":                                         statusOf(pool(updated, plan.NodeState{Phase: plan.PhaseHeld, Wait: plan.WaitHold})),
+		"UpToDate=AllUpdated":                                         statusOf(pool(updated)),
+		"UpToDate=NoNodes":                                            statusOf(pool(plan.NodeState{Phase: plan.PhaseLeaving})),
+		"UpToDate=NodesHeld":                                          statusOf(pool(updated, plan.NodeState{Phase: plan.PhaseHeld, Wait: plan.WaitHold})),
 		"RolloutInProgress Reconciling=RolloutInProgress":             statusOf(pool(queued, rebooting)),
 		"WaitingForBudget Degraded=NodeDegraded Stalled=NodeDegraded": statusOf(pool(queued, down)),
 		"Paused": statusOf(with(pool(queued), func(p *plan.PoolReport) { p.Object.Spec.Rollout.Paused = true })),
-		"WaitingForNodes Reconciling=WaitingForNodes": statusOf(with(pool(), func(p *plan.PoolReport) { p.Unclaimed = 1 })),
-		"UpToDate=AllUpdated Degraded=TagResolutionError": statusOf(with(pool(updated), func(p *plan.PoolReport) {
-			p.Target.Problem = "502"
+		"WaitingForNodes Reconciling=WaitingForNodes":                                   statusOf(with(pool(), func(p *plan.PoolReport) { p.Unclaimed = 1 })),
+		"Resolving Reconciling=Resolving":                                               statusOf(unresolved(pool(updated), plan.Resolution{})),
+		"TagResolutionError Degraded=TagResolutionError Reconciling=TagResolutionError": statusOf(unresolved(pool(updated), plan.Resolution{Degraded: true})),
+		"TagResolutionError Degraded=TagResolutionError Stalled=TagResolutionError":     statusOf(unresolved(pool(updated), plan.Resolution{Degraded: true, Stalled: true})),
+		"UpToDate=AllUpdated Degraded=NodeConflict Stalled=NodeConflict": statusOf(with(pool(updated), func(p *plan.PoolReport) {
+			p.Conflicts = []plan.Conflict{{Node: "n1", Owner: "a", Rival: "b"}}
 		})),
-		"TagResolutionError Degraded=TagResolutionError Stalled=TagResolutionError": statusOf(with(pool(), func(p *plan.PoolReport) {
-			p.Target = plan.Target{Problem: "no such tag"}
-		})),
+		"UpToDate=AllUpdated Reconciling=Syncing": statusOf(with(pool(updated), func(p *plan.PoolReport) { p.Nodes[0].Credentials.Stale = "not Ready" })),
 		"RolloutHalted Degraded=RolloutHalted Stalled=RolloutHalted": statusOf(with(pool(queued), func(p *plan.PoolReport) {
 			p.Halted = true
 			p.Failures, p.Fault = []plan.Failure{{Node: "n1", Cause: plan.FellBack}}, &plan.Fault{Reason: v1alpha1.ReasonSecretError}
@@ -71,13 +74,44 @@ func TestConditions(t *testing.T) {
 	}
 }
 
+func unresolved(report *plan.PoolReport, resolution plan.Resolution) *plan.PoolReport {
+	resolution.Failure.Message, report.Target.Problem = "502", "502"
+	report.Resolution = resolution
+	return report
+}
+
+func TestAVersionIsSyncedOnlyOnTheRegistrysWord(t *testing.T) {
+	for reason, edit := range map[string]func(*plan.PoolReport){
+		v1alpha1.ReasonAllSynced:    func(*plan.PoolReport) {},
+		v1alpha1.ReasonSyncing:      func(p *plan.PoolReport) { p.Target.Untried = true },
+		v1alpha1.ReasonLoginRefused: func(p *plan.PoolReport) { p.Resolution.Failure.Fault = v1alpha1.FaultRefused },
+	} {
+		report := with(pool(updated), edit)
+		report.Object.Spec.PullSecretRef, report.SecretVersion.ResourceVersion = &v1alpha1.SecretReference{}, "2"
+		got := statusOf(report)
+		assert.Equal(t, reason, meta.FindStatusCondition(got.Conditions, v1alpha1.ConditionCredentialsSynced).Reason)
+		assert.Equal(t, reason == v1alpha1.ReasonAllSynced, got.SyncedSecrets.Pool.ResourceVersion == "2", reason)
+	}
+}
+
+func TestOnlyNodesThatMoveCountAsUpdating(t *testing.T) {
+	halted := plan.NodeState{Phase: plan.PhaseStaged, Behind: true, Wait: plan.WaitPool}
+	shut := plan.NodeState{Phase: plan.PhaseStaged, Behind: true, Wait: plan.WaitWindow}
+	assert.Zero(t, statusOf(pool(halted, shut, queued, down)).UpdatingCount)
+}
+
+func TestAFreezeToTheEndOfTimeLeavesNoNextWindow(t *testing.T) {
+	end := time.Date(9999, time.December, 31, 23, 0, 0, 0, time.FixedZone("", -10*3600))
+	assert.Nil(t, statusOf(with(pool(queued), func(p *plan.PoolReport) { p.Window.Until = end })).NextWindow)
+}
+
 func statusOf(pool *plan.PoolReport) v1alpha1.BootcNodePoolStatus { return status.Of(pool, now) }
 
 func TestProgressIsToldWithEachWaitAndItsEnd(t *testing.T) {
 	got := statusOf(pool(updated, queued, rebooting))
 	assert.Equal(t, "1 of 3 nodes run sha256:bbbbbbbbbbbb. n3: rebooting (until 2027-03-01 12:00:00 UTC at the latest); n2: staged",
 		meta.FindStatusCondition(got.Conditions, v1alpha1.ConditionUpToDate).Message)
-	assert.Equal(t, []int32{3, 1, 2, 0}, []int32{got.NodeCount, got.UpdatedCount, got.UpdatingCount, got.DegradedCount})
+	assert.Equal(t, []int32{3, 1, 1, 0}, []int32{got.NodeCount, got.UpdatedCount, got.UpdatingCount, got.DegradedCount})
 	assert.True(t, got.UpdateAvailable)
 	assert.Empty(t, got.DeployedDigest)
 	assert.Equal(t, target, statusOf(pool(updated)).DeployedDigest)

@@ -4,7 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
-	"unicode"
+
+	"bootlace/controller/api/v1alpha1"
 )
 
 const (
@@ -13,6 +14,8 @@ const (
 	// and whatever a host or a registry has said.
 	maxClauses = 5
 	maxClause  = 1000
+	// maxMessage characters fit a condition, even with four bytes each.
+	maxMessage = 8000
 )
 
 // grouping folds nodes about which the same is said, in the order of first mention.
@@ -54,19 +57,7 @@ func names(nodes []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(nodes[:maxNames], ", "), len(nodes)-maxNames)
 }
 
-// clean makes text from elsewhere fit on one line, and unable to steer a terminal.
-func clean(text string) string {
-	runes := []rune(text)
-	if len(runes) > maxClause {
-		runes = append(runes[:maxClause], '…')
-	}
-	for i, r := range runes {
-		if !unicode.IsPrint(r) {
-			runes[i] = ' '
-		}
-	}
-	return string(runes)
-}
+func clean(text string) string { return v1alpha1.Fit(text, maxClause) }
 
 // sentences joins the parts that are not empty.
 func sentences(parts ...string) string {
@@ -78,9 +69,6 @@ func sentences(parts ...string) string {
 	}
 	return strings.Join(kept, ". ")
 }
-
-// short abbreviates a digest as container tools do.
-func short(digest string) string { return digest[:min(len(digest), len("sha256:")+12)] }
 
 // until ends a clause about a wait whose end may be known.
 func until(end time.Time) string {

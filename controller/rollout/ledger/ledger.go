@@ -59,7 +59,7 @@ func (w *Writer) failed(action string, err error) error {
 }
 
 // Load returns the ledger, from memory unless the last write failed. A ledger that
-// is missing or unreadable is rebuilt. With an error comes the last one known.
+// is missing, unreadable or unsound is rebuilt. With an error comes the last one known.
 func (w *Writer) Load(ctx context.Context) (plan.Ledger, error) {
 	var err error
 	if w.object == nil {
@@ -109,6 +109,10 @@ func (w *Writer) read(ctx context.Context) error {
 	if err != nil {
 		return w.rebuild(ctx, object)
 	}
+	if sound := stored.Sound(); !sound.Equal(stored) {
+		w.ledger = sound
+		return w.rebuild(ctx, object)
+	}
 	w.object, w.ledger = object, stored
 	return nil
 }
@@ -123,7 +127,7 @@ func Decode(object *corev1.ConfigMap) (plan.Ledger, error) {
 // Encode puts a ledger in its ConfigMap.
 func Encode(object *corev1.ConfigMap, ledger plan.Ledger) {
 	text, _ := json.Marshal(ledger) // Strings, numbers and times always encode.
-	object.Data = map[string]string{key: string(text)}
+	object.Data, object.BinaryData = map[string]string{key: string(text)}, nil
 }
 
 // rebuild adds, to what this process remembers, the slot in each Node's annotation.

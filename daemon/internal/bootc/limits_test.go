@@ -8,14 +8,16 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"bootlace/controller/api/v1alpha1"
 )
 
-func TestALongVersionIsCut(t *testing.T) {
-	longest := strings.Repeat("é", maxVersion)
-	for _, version := range []string{longest, longest + "x"} {
+func TestAVersionIsMadeFitForKubectl(t *testing.T) {
+	longest := strings.Repeat("é", v1alpha1.MaxWord)
+	for version, want := range map[string]string{longest: longest, longest + "x": longest[len("é"):] + "…", `1.0\u0007\u001b[2J\u202e`: "1.0  [2J "} {
 		status, err := ParseStatus([]byte(document(`"booted":{"image":{"version":"` + version + `"}}`)))
 		require.NoError(t, err)
-		assert.Equal(t, longest, status.Booted.Version)
+		assert.Equal(t, want, status.Booted.Version)
 	}
 }
 

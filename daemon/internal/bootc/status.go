@@ -11,10 +11,6 @@ import (
 	"bootlace/daemon/decide"
 )
 
-// maxVersion is the most characters of an image's version label that are reported.
-// The image's author chooses it, and the controller holds three for each node.
-const maxVersion = 256
-
 type statusDocument struct {
 	Kind   string `json:"kind"`
 	Status *struct {
@@ -75,9 +71,9 @@ func (d *entryDocument) entry() *decide.BootcEntry {
 	}
 	return &decide.BootcEntry{
 		Deployment: v1alpha1.Deployment{
-			Image:       d.Image.Image.Image,
+			Image:       v1alpha1.Fit(d.Image.Image.Image, v1alpha1.MaxLine),
 			ImageDigest: d.Image.ImageDigest,
-			Version:     fmt.Sprintf("%.*s", maxVersion, d.Image.Version),
+			Version:     v1alpha1.Fit(d.Image.Version, v1alpha1.MaxWord),
 			Locked:      d.DownloadOnly,
 		},
 		Incompatible:    d.Incompatible,

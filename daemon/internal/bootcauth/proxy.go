@@ -51,7 +51,7 @@ func (s *Store) syncProxy(want string) (inForce string, err error) {
 			return inForce, err
 		}
 	}
-	if proxy.FromData(data).Hash() != want {
+	if s.keyed(proxy.MountPath, proxy.FromData(data).Hash()) != want {
 		return inForce, nil
 	}
 	if err := hostfile.Write(s.Disk, proxyFile, environmentFile(want, data), 0o600); err != nil {

@@ -123,7 +123,7 @@ func (s *Store) layers(ref *v1alpha1.SecretReference, want decide.CredentialHash
 	var layers []dockerconfig.Config
 	for _, source := range sources {
 		entry, err := hostfile.Read(s.Pod, source.file)
-		if err != nil || pullsecret.Hash(entry) != source.hash {
+		if err != nil || s.keyed(path.Dir(source.file), pullsecret.Hash(entry)) != source.hash {
 			return nil, err
 		}
 		config, _, err := dockerconfig.Parse(entry)
@@ -133,6 +133,12 @@ func (s *Store) layers(ref *v1alpha1.SecretReference, want decide.CredentialHash
 		layers = append(layers, config)
 	}
 	return layers, nil
+}
+
+// keyed returns a hash as the spec has it for the Secret in that volume.
+func (s *Store) keyed(volume, hash string) string {
+	key, _ := hostfile.Read(s.Pod, path.Join(volume, pullsecret.HashKey)) // Without it no hash matches, as for a volume that lags.
+	return pullsecret.Keyed(key, hash)
 }
 
 func (s *Store) authFile(ctx context.Context) hostfile.BackedUp {

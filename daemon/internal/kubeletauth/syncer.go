@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"sync/atomic"
 	"time"
@@ -32,6 +33,8 @@ type Config struct {
 	Pod host.Disk
 	// Dir is the kubelet's root folder, or "" for none, and Unit its service.
 	Dir, Unit string
+	// PodUID is the daemon's own, or "" if that is unknown.
+	PodUID string
 	// Node returns the BootcNode, or nil. Report writes its status if that is new, and
 	// with confirm in any case. The write fails if node is out of date.
 	Node   func() *v1alpha1.BootcNode
@@ -55,6 +58,7 @@ type Syncer struct {
 	// foundRecord is whether a record was in the folder at the last look.
 	foundRecord bool
 	tookOver    bool
+	search      search
 }
 
 // NewSyncer looks whether the kubelet's folder is mounted.
@@ -114,6 +118,9 @@ func (s *Syncer) observe(ctx context.Context) (facts decide.KubeletFacts, err er
 	switch {
 	case s.Mounted && facts.Asked().Hash != "":
 		facts.Secret, _ = hostfile.Read(s.Pod, path.Join(pullsecret.GlobalMountPath, pullsecret.GlobalKey)) // Unreadable is Waiting.
+		facts.HashKey, _ = hostfile.Read(s.Pod, path.Join(pullsecret.GlobalMountPath, pullsecret.HashKey))
+		_, err := s.Host.Disk().Stat(path.Join(s.Dir, "pods", s.PodUID))
+		facts.WrongDir = s.PodUID != "" && errors.Is(err, fs.ErrNotExist)
 	case !s.foundRecord:
 		if !s.Mounted {
 			s.folder = nil // Nothing is written without the mount, so once is enough.
@@ -124,7 +131,11 @@ func (s *Syncer) observe(ctx context.Context) (facts decide.KubeletFacts, err er
 		return facts, err
 	}
 	legacy, _, err := s.folder.read(ctx, LegacyName)
-	facts.Legacy, facts.Now = legacy.Data, time.Now()
+	facts.Legacy, facts.Hidden = legacy.Data, facts.Record.Hidden
+	if err == nil && facts.Secret != nil && !facts.WrongDir && facts.HidesFiles() {
+		facts.Hidden, err = s.hiddenLogins(ctx, facts)
+	}
+	facts.Now = time.Now()
 	return facts, err
 }
 

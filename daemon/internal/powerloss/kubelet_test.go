@@ -24,7 +24,7 @@ import (
 
 const kubeletDir = "/kubelet"
 
-// machine has a disk and coreutils, and a systemd that cannot be reached, so no kubelet is restarted.
+// machine has a disk and coreutils, and a systemd that cannot tell its boot, so no kubelet is restarted.
 type machine struct {
 	host.Host
 	disk host.Disk
@@ -35,7 +35,7 @@ func (m machine) Disk() host.Disk { return m.disk }
 func (machine) Boot(context.Context) (decide.Boot, error) { return decide.Boot{}, fakenode.ErrDown }
 
 func (machine) Service(context.Context, string) (decide.Service, error) {
-	return decide.Service{}, fakenode.ErrDown
+	return decide.Service{PID: 2}, nil
 }
 
 func (machine) Drain(context.Context) error { return nil }
@@ -50,7 +50,7 @@ func (m machine) Run(_ context.Context, _ []string, argv ...string) ([]byte, err
 
 func (m machine) ReadFile(_ context.Context, name string) ([]byte, bool, error) {
 	data, err := hostfile.Read(m.disk, name)
-	return data, data != nil, err
+	return data, data != nil || name == "/proc/2/environ", err
 }
 
 // mounts decides whether the daemon finds the kubelet's folder mounted.

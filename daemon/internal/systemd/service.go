@@ -22,7 +22,11 @@ func (h *Host) Service(ctx context.Context, name string) (service decide.Service
 		if micros, _ := started.Value.Value().(uint64); micros > 0 {
 			service.StartedAt = time.UnixMicro(int64(micros))
 		}
-		return nil
+		pid, err := h.manager.GetServicePropertyContext(ctx, name, "MainPID")
+		if err == nil {
+			service.PID, _ = pid.Value.Value().(uint32)
+		}
+		return err
 	})
 	return service, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"bootlace/daemon/decide"
@@ -18,6 +19,24 @@ const (
 
 // crashDelay is how long a kubelet that crashes looks well, as a real one does.
 const crashDelay = 200 * time.Millisecond
+
+const kubeletPID = 700
+
+// SetKubeletHome gives the kubelet the variable HOME, as User=root in its unit does.
+func (h *Host) SetKubeletHome(home string) { h.change(func() { h.kubeletHome = home }) }
+
+// readThroughProc is ReadFile with what /proc has of the kubelet, whose working folder is the root.
+func (h *Host) readThroughProc(name string) ([]byte, error) {
+	proc := fmt.Sprint("/proc/", kubeletPID)
+	if name != proc+"/environ" {
+		return h.ReadFile(strings.TrimPrefix(name, proc+"/cwd"))
+	}
+	environ := "PATH=/usr/bin\x00"
+	if h.kubeletHome != "" {
+		environ += "HOME=" + h.kubeletHome + "\x00"
+	}
+	return []byte(environ), nil
+}
 
 // KubeletStart is one run of the kubelet.
 type KubeletStart struct {
@@ -47,6 +66,9 @@ func (h *Host) Service(ctx context.Context, name string) (service decide.Service
 		if name == KubeletUnit {
 			run := h.kubeletStarts[len(h.kubeletStarts)-1]
 			service = decide.Service{StartedAt: run.At, Running: !run.Crashes || time.Since(run.At) < crashDelay}
+			if service.Running {
+				service.PID = kubeletPID
+			}
 		}
 		return nil
 	})

@@ -43,6 +43,9 @@ func (h *Host) Leftovers() []string {
 	return left
 }
 
+// PodsDir is where the kubelet keeps a folder for each pod.
+const PodsDir = KubeletDir + "/pods"
+
 func (h *Host) leftoverFiles(state fakebootc.State) (left []string) {
 	for _, name := range slices.Sorted(maps.Keys(h.ownFiles)) {
 		if content, err := h.ReadFile(name); err != nil || !bytes.Equal(content, h.ownFiles[name]) {
@@ -51,7 +54,7 @@ func (h *Host) leftoverFiles(state fakebootc.State) (left []string) {
 	}
 	ownLock := state.Staged != nil && state.Staged.ID == h.ownStage && state.Staged.Locked
 	for _, name := range slices.Concat(h.disk.List(host.RunDir), h.disk.List(host.OstreeDir), h.disk.List(KubeletDir)) {
-		if _, own := h.ownFiles[name]; !own && name != fakebootc.StagedPath && (name != fakebootc.StageLockPath || !ownLock) {
+		if _, own := h.ownFiles[name]; !own && name != PodsDir && name != fakebootc.StagedPath && (name != fakebootc.StageLockPath || !ownLock) {
 			left = append(left, "file "+name)
 		}
 	}

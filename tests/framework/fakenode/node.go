@@ -100,6 +100,7 @@ type Host struct {
 
 	kubeletStarts  []KubeletStart
 	kubeletCrashes func(config []byte) bool
+	kubeletHome    string
 
 	// What the administrator did, which is no leftover of Bootlace's.
 	ownFiles map[string][]byte

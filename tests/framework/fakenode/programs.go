@@ -120,7 +120,7 @@ func (h *Host) cat(command fakebootc.Command) (status int) {
 		if name == "--" {
 			continue
 		}
-		content, err := h.ReadFile(path.Join("/", name))
+		content, err := h.readThroughProc(path.Join("/", name))
 		if err == nil {
 			_, err = command.Stdout.Write(content)
 		}

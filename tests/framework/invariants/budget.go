@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
 	"bootlace/controller/rollout/ledger"
 )
@@ -137,7 +138,7 @@ func (c *Checker) grantFitsBudget(e granted) string {
 	size, out := 0, 0
 	for _, other := range e.known.Nodes {
 		slot := c.slotOf(other.Name)
-		inPool, inSlot := other.Bootc != nil && other.Bootc.Spec.Pool == pool.Name, slot != nil && slot.Pool == pool.Name
+		inPool, inSlot := other.Bootc != nil && other.Bootc.Spec.Pool == pool.Name && !hasLeft(other.Bootc, e.known), slot != nil && slot.Pool == pool.Name
 		if inPool || other.Bootc == nil && other.Object != nil && (inSlot || selects(pool, other.Object)) {
 			size++
 		}
@@ -181,4 +182,10 @@ func (c *Checker) grantSparesOthersNodes(e granted) string {
 func scaled(budget intstr.IntOrString, nodes int) int {
 	limit, _ := intstr.GetScaledValueFromIntOrPercent(&budget, nodes, false) // The CRD admits no bad value.
 	return max(limit, 1)
+}
+
+// hasLeft reports whether the BootcNode is kept only so that its host can be cleaned.
+func hasLeft(node *v1alpha1.BootcNode, known *plan.Snapshot) bool {
+	released := node.Spec.ReleaseRequestedAt
+	return released != nil && known.Now.Sub(released.Time) >= known.ReleaseTimeout
 }

@@ -182,7 +182,7 @@ func (c *Checker) bootedImageIsPermitted(e booted) string {
 
 func (c *Checker) lockIsReported(e bootcNodeChanged) string {
 	status := &e.bootc.Status
-	if condition(status.Conditions, v1alpha1.ConditionIdle).Reason != v1alpha1.ReasonStaged || status.Staged == nil || e.bootc.Spec.UseRollback {
+	if status.Activity() != v1alpha1.ReasonStaged || status.Staged == nil || e.bootc.Spec.UseRollback {
 		return ""
 	}
 	claimsLock, canLock := condition(status.Conditions, v1alpha1.ConditionCanLock).Status != metav1.ConditionFalse, c.truth.Host(e.name).CanLock

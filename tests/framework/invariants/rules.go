@@ -25,6 +25,7 @@ const (
 	EarlyUncordon      Kind = "uncordon before proof"
 	NeedlessUpdate     Kind = "update to the image that runs"
 	FalseStatus        Kind = "false status"
+	FalseSuccess       Kind = "wait would exit 0"
 	NotRestored        Kind = "not as it was"
 	UnexplainedWait    Kind = "unexplained wait"
 	NotBack            Kind = "slot freed before its node is back"

@@ -2,8 +2,10 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"io"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -17,6 +19,7 @@ import (
 	"bootlace/daemon/host"
 	"bootlace/daemon/options"
 	"bootlace/hack/chart"
+	"bootlace/tests/framework/fakenode"
 )
 
 // mountRefresh is how long a kubelet leaves a pod's volumes stale, unless the pod's annotations change.
@@ -55,7 +58,8 @@ func (k *kubelet) syncDaemon(ctx context.Context, pods []*corev1.Pod) error {
 	if k.daemon.running != nil {
 		return nil
 	}
-	if err := mountHostPaths(pod, k.node.Host.Root(), root); err != nil {
+	podDir := filepath.Join(k.node.Host.Root(), fakenode.PodsDir, string(pod.UID))
+	if err := errors.Join(os.MkdirAll(podDir, 0o750), mountHostPaths(pod, k.node.Host.Root(), root)); err != nil {
 		return err
 	}
 	boundTo := &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: "Pod", Name: pod.Name, UID: pod.UID}
@@ -99,6 +103,8 @@ func environment(pod *corev1.Pod) map[string]string {
 			env[variable.Name] = variable.Value
 		case source.FieldRef != nil && source.FieldRef.FieldPath == "spec.nodeName":
 			env[variable.Name] = pod.Spec.NodeName
+		case source.FieldRef != nil && source.FieldRef.FieldPath == "metadata.uid":
+			env[variable.Name] = string(pod.UID)
 		}
 	}
 	return env

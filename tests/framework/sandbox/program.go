@@ -194,6 +194,9 @@ type transport struct {
 }
 
 func (w *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(request.URL.Path, "/selfsubjectreviews") && !w.process.killed.Load() {
+		return w.next.RoundTrip(request) // It is a question, and stores nothing.
+	}
 	counts := request.Method != http.MethodGet && !strings.Contains(request.URL.Path, "/leases")
 	if counts && w.program.killIsDue() {
 		w.program.oneWrite.Lock()

@@ -75,11 +75,28 @@ var repositoryPath = regexp.MustCompile(`^/v2/(.+)/(?:manifests|blobs|tags|refer
 func (r *Registry) serve(w http.ResponseWriter, request *http.Request) {
 	match := repositoryPath.FindStringSubmatch(request.URL.Path)
 	if match == nil {
-		// Clients learn from this answer to /v2/ how to send their password.
-		challenge(w)
+		// Clients learn from this answer to /v2/ how to send their password, and docker login whether that is right.
+		if user, password, _ := request.BasicAuth(); user != RegistryUser || !r.knows(password) {
+			challenge(w)
+		}
 		return
 	}
 	r.Repository(match[1]).serve(w, request)
+}
+
+// knows reports whether some repository takes the password.
+func (r *Registry) knows(password string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, repository := range r.repositories {
+		repository.mu.Lock()
+		known := password != "" && repository.password == password
+		repository.mu.Unlock()
+		if known {
+			return true
+		}
+	}
+	return false
 }
 
 func challenge(w http.ResponseWriter) {

@@ -143,3 +143,85 @@ tests:
               summary: No Bootlace controller is at work, or Prometheus cannot scrape it.
               description: Without one, no node is updated or uncordoned. Run `kubectl bootlace doctor`.
               runbook_url: https://git.example/docs/troubleshooting.md#bootlacecontrollerabsent
+
+  # The reason changes on the way. Pool b is halted, which has an alert of its own.
+  - interval: 1m
+    input_series:
+      - {series: 'bootlace_pool_verdict{pool="a", verdict="Stalled", reason="TagResolutionError"}', values: 1x2 stale}
+      - {series: 'bootlace_pool_verdict{pool="a", verdict="Stalled", reason="SecretError"}', values: _x3 1x7 stale}
+      - {series: 'bootlace_pool_verdict{pool="b", verdict="Stalled", reason="RolloutHalted"}', values: 1x16}
+    alert_rule_test:
+      - {alertname: BootlacePoolStalled, eval_time: 4m}
+      - {alertname: BootlacePoolStalled, eval_time: 12m}
+      - alertname: BootlacePoolStalled
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {namespace: bootlace-system, pool: a, severity: warning}
+            exp_annotations:
+              summary: Pool a has stalled, and needs a person.
+              description: Run `kubectl bootlace status a` for the cause.
+              runbook_url: https://git.example/docs/troubleshooting.md#bootlacepoolstalled
+
+  - interval: 1m
+    input_series:
+      - {series: 'bootlace_pool_verdict{pool="a", verdict="Degraded", reason="TagResolutionError"}', values: 1x16 stale}
+      - {series: 'bootlace_pool_verdict{pool="b", verdict="Progressing", reason="Resolving"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: BootlacePoolDegraded, eval_time: 14m}
+      - {alertname: BootlacePoolDegraded, eval_time: 18m}
+      - alertname: BootlacePoolDegraded
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {namespace: bootlace-system, pool: a, severity: warning}
+            exp_annotations:
+              summary: Pool a is degraded.
+              description: Run `kubectl bootlace status a` for the cause.
+              runbook_url: https://git.example/docs/troubleshooting.md#bootlacepooldegraded
+
+  # The holds began a week less ten minutes, and an hour, before the series.
+  - interval: 1m
+    input_series:
+      - {series: 'bootlace_oldest_hold_timestamp_seconds{pool="a"}', values: -604200x12 stale}
+      - {series: 'bootlace_oldest_hold_timestamp_seconds{pool="b"}', values: -3600x16}
+    alert_rule_test:
+      - {alertname: BootlaceHoldForgotten, eval_time: 10m}
+      - {alertname: BootlaceHoldForgotten, eval_time: 14m}
+      - alertname: BootlaceHoldForgotten
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {namespace: bootlace-system, pool: a, severity: warning}
+            exp_annotations:
+              summary: Pool a has had a node on hold for a week.
+              description: Run `kubectl bootlace status a`, and `kubectl bootlace unhold` for each that can go on.
+              runbook_url: https://git.example/docs/troubleshooting.md#bootlaceholdforgotten
+
+  - interval: 1m
+    input_series:
+      - {series: 'bootlace_nodes_uncleaned', values: 1x61 0x3}
+    alert_rule_test:
+      - {alertname: BootlaceHostNotCleaned, eval_time: 59m}
+      - {alertname: BootlaceHostNotCleaned, eval_time: 63m}
+      - alertname: BootlaceHostNotCleaned
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {namespace: bootlace-system, severity: warning}
+            exp_annotations:
+              summary: Hosts that have left their pool may still hold its credentials.
+              description: Run `kubectl bootlace doctor` for the nodes.
+              runbook_url: https://git.example/docs/troubleshooting.md#bootlacehostnotcleaned
+
+  - interval: 1m
+    input_series:
+      - {series: 'bootlace_controller_failing{pod="x"}', values: 1x6 0x3}
+      - {series: 'bootlace_controller_failing{pod="standby"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: BootlaceControllerFailing, eval_time: 4m}
+      - {alertname: BootlaceControllerFailing, eval_time: 8m}
+      - alertname: BootlaceControllerFailing
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {namespace: bootlace-system, severity: critical}
+            exp_annotations:
+              summary: Every pass of the Bootlace controller fails.
+              description: No node is updated or uncordoned. Run `kubectl bootlace doctor` for the cause.
+              runbook_url: https://git.example/docs/troubleshooting.md#bootlacecontrollerfailing

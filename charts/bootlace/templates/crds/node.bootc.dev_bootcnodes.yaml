@@ -3,10 +3,12 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  annotations:
-    helm.sh/resource-policy: keep
   labels:
     {{- include "bootlace.labels" . | nindent 4 }}
+  annotations:
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   name: bootcnodes.node.bootc.dev
 spec:
   group: node.bootc.dev
@@ -84,11 +86,14 @@ spec:
                     properties:
                       id:
                         description: The kernel's boot ID.
+                        maxLength: 64
                         type: string
                       softReboots:
                         description: systemd's SoftRebootsCount, since a soft reboot
                           keeps the boot ID.
                         format: int32
+                        maximum: 1000000
+                        minimum: 0
                         type: integer
                     required:
                     - id
@@ -101,20 +106,25 @@ spec:
                         containers:
                           description: A hash of its containers' identities. After
                             a reboot, a status that still has them is stale.
+                          maxLength: 256
                           type: string
                         kind:
                           description: The kind of the pod's controller; StaticPod
                             or Pod for one that has none.
+                          maxLength: 256
                           type: string
                         name:
                           description: The controller's name. A static pod's is its
                             own, without the node's.
+                          maxLength: 256
                           type: string
                         namespace:
                           description: The pod's namespace.
+                          maxLength: 63
                           type: string
                         revision:
                           description: The revision of a DaemonSet's pod.
+                          maxLength: 256
                           type: string
                       required:
                       - containers
@@ -127,6 +137,7 @@ spec:
                     x-kubernetes-list-type: atomic
                   slot:
                     description: The ID of the slot under which it was taken.
+                    maxLength: 256
                     type: string
                   workloads:
                     description: The owners of the pods that the node lost.
@@ -137,20 +148,26 @@ spec:
                         kind:
                           description: The kind of the pod's controller; StaticPod
                             or Pod for one that has none.
+                          maxLength: 256
                           type: string
                         name:
                           description: The controller's name. A static pod's is its
                             own, without the node's.
+                          maxLength: 256
                           type: string
                         namespace:
                           description: The pod's namespace.
+                          maxLength: 63
                           type: string
                         ready:
                           description: Its Ready pods, on all nodes.
                           format: int32
+                          maximum: 1000000
+                          minimum: 0
                           type: integer
                         selector:
                           description: A label selector that finds its pods.
+                          maxLength: 1024
                           type: string
                       required:
                       - kind
@@ -168,6 +185,7 @@ spec:
               desiredImage:
                 description: The image to download, always by digest. Empty until
                   it is this node's turn.
+                maxLength: 2048
                 pattern: ^[A-Za-z0-9\[][^\s@]*@sha256:[0-9a-f]{64}$
                 type: string
               desiredImageState:
@@ -178,18 +196,30 @@ spec:
                 - Staged
                 - Booted
                 type: string
+              draining:
+                description: Whether the node's drain has lasted more than a moment.
+                  The daemon reports it as Draining.
+                type: boolean
+              heldSince:
+                description: When the node's hold was first seen.
+                format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                type: string
               kubeletCredentials:
                 description: The global pull secret, if the pool has opted in.
                 properties:
                   hash:
                     description: |-
-                      The hash of the entry in bootc-global-pull-secret, by which the daemon knows
+                      The keyed hash of the entry in bootc-global-pull-secret, by which the daemon knows
                       that its mount is current.
+                    maxLength: 256
                     type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value. A new one lets the daemon try again what
                       it has given up on.
+                    maxLength: 256
                     type: string
                 required:
                 - hash
@@ -212,6 +242,7 @@ spec:
                 description: |-
                   What keeps the node's drain from finishing, once it is past the pool's
                   drainTimeoutSeconds. The daemon reports it as Degraded.
+                maxLength: 1024
                 type: string
               permit:
                 description: Leave for one reboot. It stays here, spent, after that
@@ -232,11 +263,14 @@ spec:
                     properties:
                       id:
                         description: The kernel's boot ID.
+                        maxLength: 64
                         type: string
                       softReboots:
                         description: systemd's SoftRebootsCount, since a soft reboot
                           keeps the boot ID.
                         format: int32
+                        maximum: 1000000
+                        minimum: 0
                         type: integer
                     required:
                     - id
@@ -245,24 +279,31 @@ spec:
                     description: The node has failed if it is not back by then, and
                       no reboot starts after it.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   id:
                     description: The ID of the slot under which it was given.
+                    maxLength: 256
                     type: string
                   imageDigest:
                     description: The digest that the host may boot.
+                    maxLength: 256
                     type: string
                   machineID:
                     description: The Node's machine ID, which a machine that is installed
                       anew does not have.
+                    maxLength: 256
                     type: string
                   nodeUID:
                     description: The Node object that has the slot.
+                    maxLength: 64
                     type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value when the permit was given. A failure counts
                       only while that value stands.
+                    maxLength: 256
                     type: string
                 required:
                 - action
@@ -274,9 +315,11 @@ spec:
               platformDigest:
                 description: The digest of this node's platform, if desiredImage is
                   a multi-platform index.
+                maxLength: 256
                 type: string
               pool:
                 description: The pool that owns the node.
+                maxLength: 253
                 type: string
               previous:
                 description: What the host ran before its last update, and would be
@@ -284,17 +327,22 @@ spec:
                 properties:
                   image:
                     description: The image, by digest.
+                    maxLength: 2048
                     type: string
                   platformDigest:
                     description: The digest that bootc reported for it.
+                    maxLength: 256
                     type: string
                   replacedAt:
                     description: When that update was permitted. The rollback deployment
                       has /etc as it was then.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   replacedBy:
                     description: The digest that the host was updated to.
+                    maxLength: 256
                     type: string
                   stagingFailed:
                     description: |-
@@ -307,12 +355,14 @@ spec:
                 - replacedBy
                 type: object
               proxyHash:
-                description: The hash of the settings in bootc-proxy. Empty if there
-                  is no proxy.
+                description: The keyed hash of the settings in bootc-proxy. Empty
+                  if there is no proxy.
+                maxLength: 256
                 type: string
               pullSecretHash:
-                description: The hash of that entry, by which the daemon knows that
-                  its mount is current.
+                description: The keyed hash of that entry, by which the daemon knows
+                  that its mount is current.
+                maxLength: 256
                 type: string
               pullSecretRef:
                 description: The Secret whose entry in bootc-pull-secrets the host
@@ -321,12 +371,10 @@ spec:
                   name:
                     description: The Secret's name.
                     maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   namespace:
                     description: The Secret's namespace.
                     maxLength: 63
-                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 required:
                 - name
@@ -337,6 +385,8 @@ spec:
                   When the node began to leave its pool. The daemon undoes what it did to the
                   host, and reports Released.
                 format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               restartPermit:
                 description: Leave for one restart of the kubelet.
@@ -356,11 +406,14 @@ spec:
                     properties:
                       id:
                         description: The kernel's boot ID.
+                        maxLength: 64
                         type: string
                       softReboots:
                         description: systemd's SoftRebootsCount, since a soft reboot
                           keeps the boot ID.
                         format: int32
+                        maximum: 1000000
+                        minimum: 0
                         type: integer
                     required:
                     - id
@@ -369,24 +422,31 @@ spec:
                     description: The node has failed if it is not back by then, and
                       no reboot starts after it.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   id:
                     description: The ID of the slot under which it was given.
+                    maxLength: 256
                     type: string
                   imageDigest:
                     description: The digest that the host may boot.
+                    maxLength: 256
                     type: string
                   machineID:
                     description: The Node's machine ID, which a machine that is installed
                       anew does not have.
+                    maxLength: 256
                     type: string
                   nodeUID:
                     description: The Node object that has the slot.
+                    maxLength: 64
                     type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value when the permit was given. A failure counts
                       only while that value stands.
+                    maxLength: 256
                     type: string
                 required:
                 - action
@@ -399,10 +459,12 @@ spec:
                 description: |-
                   The ID of a permit that must not be used. It may name one that was never
                   given, and then keeps it from being given.
+                maxLength: 256
                 type: string
               trustedCAHash:
                 description: The hash of the bundle in bootc-trusted-ca. Empty if
                   there is none.
+                maxLength: 256
                 type: string
               useRollback:
                 description: |-
@@ -419,17 +481,21 @@ spec:
               attemptedPermit:
                 description: The ID of the last permit under which the daemon began
                   a reboot.
+                maxLength: 256
                 type: string
               boot:
                 description: The boot in which booted, staged and rollback were read.
                 properties:
                   id:
                     description: The kernel's boot ID.
+                    maxLength: 64
                     type: string
                   softReboots:
                     description: systemd's SoftRebootsCount, since a soft reboot keeps
                       the boot ID.
                     format: int32
+                    maximum: 1000000
+                    minimum: 0
                     type: integer
                 required:
                 - id
@@ -439,10 +505,14 @@ spec:
                 properties:
                   image:
                     description: The reference that bootc was given.
+                    maxLength: 1024
+                    pattern: ^\P{Cc}*$
                     type: string
                   imageDigest:
                     description: The digest of the image's manifest; within an index,
                       that of the host's platform.
+                    maxLength: 135
+                    pattern: ^[\w:]*$
                     type: string
                   locked:
                     description: Whether a reboot without a permit would leave this
@@ -450,6 +520,8 @@ spec:
                     type: boolean
                   version:
                     description: The image's version label.
+                    maxLength: 256
+                    pattern: ^\P{Cc}*$
                     type: string
                 required:
                 - image
@@ -458,6 +530,8 @@ spec:
               bootedAt:
                 description: When that boot began, by the host's clock.
                 format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                 type: string
               conditions:
                 description: |-
@@ -473,12 +547,15 @@ spec:
                         lastTransitionTime is the last time the condition transitioned from one status to another.
                         This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                       type: string
                     message:
                       description: |-
                         message is a human readable message indicating details about the transition.
                         This may be an empty string.
                       maxLength: 32768
+                      pattern: ^\P{Cc}*$
                       type: string
                     observedGeneration:
                       description: |-
@@ -486,6 +563,7 @@ spec:
                         For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
                         with respect to the current state of the instance.
                       format: int64
+                      maximum: 1000000000000
                       minimum: 0
                       type: integer
                     reason:
@@ -518,6 +596,7 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 16
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -529,10 +608,14 @@ spec:
                   bytes:
                     description: The bytes that have arrived.
                     format: int64
+                    maximum: 1000000000000000
+                    minimum: 0
                     type: integer
                   totalBytes:
                     description: The bytes that there are to fetch.
                     format: int64
+                    maximum: 1000000000000000
+                    minimum: 0
                     type: integer
                 required:
                 - bytes
@@ -541,6 +624,7 @@ spec:
               fallbackCause:
                 description: Why the host came back on another image than its permit
                   named, if it can tell.
+                maxLength: 1024
                 type: string
               followed:
                 description: The tag that the host followed before its pool moved
@@ -552,15 +636,22 @@ spec:
                     type: boolean
                   image:
                     description: The reference that bootc was given.
+                    maxLength: 1024
                     type: string
                 required:
                 - image
                 type: object
+              globalPullSecretHash:
+                description: The hash of the global pull secret that is in force for
+                  bootc.
+                maxLength: 256
+                type: string
               host:
                 description: The host's bootc, and its SELinux mode.
                 properties:
                   bootcVersion:
                     description: The version of its bootc.
+                    maxLength: 256
                     type: string
                   composefs:
                     description: Whether that bootc uses its composefs backend, and
@@ -585,13 +676,15 @@ spec:
                     properties:
                       hash:
                         description: |-
-                          The hash of the entry in bootc-global-pull-secret, by which the daemon knows
+                          The keyed hash of the entry in bootc-global-pull-secret, by which the daemon knows
                           that its mount is current.
+                        maxLength: 256
                         type: string
                       retry:
                         description: |-
                           The pool's bootc.dev/retry value. A new one lets the daemon try again what
                           it has given up on.
+                        maxLength: 256
                         type: string
                     required:
                     - hash
@@ -599,25 +692,32 @@ spec:
                   handledPermit:
                     description: The ID of the last permit that the daemon is done
                       with, whatever came of it.
+                    maxLength: 256
                     type: string
                   inUseAt:
                     description: In the state Written, when the kubelet's cache runs
                       out, by the host's clock.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   message:
                     description: What is wrong, in the states FileError, Contested
                       and RestartFailed.
+                    maxLength: 1024
                     type: string
                   restartedAt:
                     description: |-
                       When the kubelet was last restarted under that permit, by the host's clock.
                       Unset if it needed no restart.
                     format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
                     type: string
                   restarting:
                     description: The ID of a permit under which the kubelet is being
                       restarted now.
+                    maxLength: 256
                     type: string
                   state:
                     description: Where those credentials stand.
@@ -635,23 +735,31 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 format: int64
+                maximum: 1000000000000
+                minimum: 0
                 type: integer
               proxyHash:
                 description: The hash of the proxy settings that are in force on the
                   host.
+                maxLength: 256
                 type: string
               pullSecretHash:
                 description: The hash of the pull secret that is in force on the host.
+                maxLength: 256
                 type: string
               rollback:
                 description: The image that the host ran before.
                 properties:
                   image:
                     description: The reference that bootc was given.
+                    maxLength: 1024
+                    pattern: ^\P{Cc}*$
                     type: string
                   imageDigest:
                     description: The digest of the image's manifest; within an index,
                       that of the host's platform.
+                    maxLength: 135
+                    pattern: ^[\w:]*$
                     type: string
                   locked:
                     description: Whether a reboot without a permit would leave this
@@ -659,6 +767,8 @@ spec:
                     type: boolean
                   version:
                     description: The image's version label.
+                    maxLength: 256
+                    pattern: ^\P{Cc}*$
                     type: string
                 required:
                 - image
@@ -669,10 +779,14 @@ spec:
                 properties:
                   image:
                     description: The reference that bootc was given.
+                    maxLength: 1024
+                    pattern: ^\P{Cc}*$
                     type: string
                   imageDigest:
                     description: The digest of the image's manifest; within an index,
                       that of the host's platform.
+                    maxLength: 135
+                    pattern: ^[\w:]*$
                     type: string
                   locked:
                     description: Whether a reboot without a permit would leave this
@@ -680,6 +794,8 @@ spec:
                     type: boolean
                   version:
                     description: The image's version label.
+                    maxLength: 256
+                    pattern: ^\P{Cc}*$
                     type: string
                 required:
                 - image
@@ -691,6 +807,7 @@ spec:
                 type: boolean
               trustedCAHash:
                 description: The hash of the CA bundle that is in force on the host.
+                maxLength: 256
                 type: string
             type: object
         required:

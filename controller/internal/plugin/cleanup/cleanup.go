@@ -117,8 +117,8 @@ func withdrawPermits(node *v1alpha1.BootcNode) (actions []string) {
 	if spec.RestartPermit != nil {
 		spec.RestartPermit, actions = nil, append(actions, "remove the permit to restart the kubelet")
 	}
-	if spec.OverdueDrain != "" {
-		spec.OverdueDrain, actions = "", append(actions, "forget the overdue drain")
+	if spec.OverdueDrain != "" || spec.Draining {
+		spec.OverdueDrain, spec.Draining, actions = "", false, append(actions, "forget the drain")
 	}
 	return actions
 }

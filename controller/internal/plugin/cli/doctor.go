@@ -13,7 +13,8 @@ import (
 )
 
 func newDoctorCommand(e *env) *cobra.Command {
-	return e.withOutputFlag(&cobra.Command{
+	var allowEmpty bool
+	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the installation, and say how to fix each finding",
 		Long: `Check the installation, and say how to fix each finding. Nothing is changed.
@@ -31,25 +32,32 @@ func newDoctorCommand(e *env) *cobra.Command {
                   slot or a hold. No control-plane node is down, held or not, if
                   a pool updates another.
   Daemons         Each node of a pool has a daemon that is ready and has reported.
+                  Each that has left its pool has been cleaned.
   bootc           Each node of a pool with an image can lock a staged one.
   Other updaters  bootc-operator is not installed. kured, the Plans of
                   system-upgrade-controller and OpenShift's machine-config-daemon
                   share no node with Bootlace. They are known by the names of
                   their workloads or images.
-  Pools           None is degraded, as by a password that a registry refuses.
+  Selectors       It warns of one that is empty, or that a kubelet can meet by
+                  labelling its own Node.
+  Pools           None is degraded or stalled, as by a password that a registry
+                  refuses, and each selects some node. This is wait's verdict.
 
 It lists Deployments, DaemonSets, pods and RoleBindings in all namespaces, and
-Nodes, pools and BootcNodes; gets the CRDs, the lease, namespaces, and those
-Secrets and CronJobs; and creates SubjectAccessReviews and, in a dry run, a pod.
+Nodes, pools and BootcNodes; gets the CRDs, the lease, the ledger, namespaces,
+and those Secrets and CronJobs; and creates SubjectAccessReviews and, in a dry
+run, a pod.
 A check that you lack the permission for says so.
 
 It exits 0 if every check passed, and 1 if one failed or could not be made.`,
 		Args: cobra.NoArgs,
-		RunE: e.connected(e.doctor),
-	})
+		RunE: e.connected(func(ctx context.Context, api client.Client, _ []string) error { return e.doctor(ctx, api, allowEmpty) }),
+	}
+	addAllowEmpty(command, &allowEmpty)
+	return e.withOutputFlag(command)
 }
 
-func (e *env) doctor(ctx context.Context, api client.Client, _ []string) error {
+func (e *env) doctor(ctx context.Context, api client.Client, allowEmpty bool) error {
 	config, err := e.kube.ToRESTConfig()
 	if err != nil {
 		return err
@@ -63,7 +71,9 @@ func (e *env) doctor(ctx context.Context, api client.Client, _ []string) error {
 		return fmt.Errorf("reaching the cluster: %w", err)
 	}
 
-	report := doctor.Diagnose(doctor.Gather(ctx, api, server.RESTClient(), e.now()))
+	facts := doctor.Gather(ctx, api, server.RESTClient(), e.now())
+	facts.AllowEmpty = allowEmpty
+	report := doctor.Diagnose(facts)
 	err = e.print(report, doctorText(report, e.style()))
 	if err == nil && report.Count(doctor.Passed) < len(report.Checks) {
 		return errReported
@@ -87,6 +97,10 @@ func doctorText(report doctor.Report, style view.Style) string {
 			page.hang("", indent+"- ", finding.Problem)
 			page.hang(view.Bold, indent+"  Fix: ", finding.Remedy)
 			page.command(indent+"  ", finding.Command)
+		}
+		for _, warning := range check.Warnings {
+			page.hang(view.Yellow, indent+"- Warning: ", warning.Problem)
+			page.hang(view.Bold, indent+"  Fix: ", warning.Remedy)
 		}
 		for _, line := range check.HostLines() {
 			page.hang("", indent, line)

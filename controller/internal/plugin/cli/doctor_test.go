@@ -105,6 +105,9 @@ func TestDoctorText(t *testing.T) {
 				{Program: "system-upgrade-controller", Workload: "Deployment upgrades/controller", Nodes: shared},
 				{Program: "bootc-operator", Workload: "Deployment bootc/operator"},
 			}
+			f.Pools.Value[0].Spec.NodeSelector.MatchLabels = map[string]string{"role": "worker", corev1.LabelTopologyZone: "a"}
+			f.Pools.Value = append(f.Pools.Value, v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: "everything"}, Status: *f.Pools.Value[0].Status.DeepCopy()})
+			f.Pools.Value[0].Status.Conditions[0].Status = metav1.ConditionTrue
 			f.Pools.Value[0].Status.Conditions[0].Reason = v1alpha1.ReasonTagResolutionError
 			f.Pools.Value[0].Status.Conditions[0].Message = "the registry answers 401 Unauthorized"
 		},
@@ -123,6 +126,7 @@ func TestDoctorText(t *testing.T) {
 			f.Nodes.Value, f.DaemonPods.Value = []v1alpha1.BootcNode{node("worker-1", idle, locks)}, []corev1.Pod{pod("worker-1", ready)}
 			f.Pools.Value = []v1alpha1.BootcNodePool{{
 				ObjectMeta: metav1.ObjectMeta{Name: "workers"},
+				Spec:       v1alpha1.BootcNodePoolSpec{NodeSelector: metav1.LabelSelector{MatchLabels: map[string]string{"node-restriction.kubernetes.io/role": "worker"}}},
 				Status:     v1alpha1.BootcNodePoolStatus{Conditions: []metav1.Condition{{Type: v1alpha1.ConditionDegraded, Reason: v1alpha1.ReasonHealthy}}},
 			}}
 			edit(&f)

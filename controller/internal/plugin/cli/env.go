@@ -103,13 +103,14 @@ func (e *env) client() (client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.QPS, config.Burst = 50, 300
+	config.QPS = -1 // The API server's own fairness rules set the pace.
 	config.WarningHandler = rest.NewWarningWriter(e.ErrOut, rest.WarningWriterOptions{Deduplicate: true})
 	types := runtime.NewScheme()
 	if err := errors.Join(scheme.AddToScheme(types), apiextensionsv1.AddToScheme(types), v1alpha1.AddToScheme(types)); err != nil {
 		return nil, err
 	}
-	return client.New(config, client.Options{Scheme: types})
+	api, err := client.New(config, client.Options{Scheme: types})
+	return inspect.Tolerant(api), err
 }
 
 // getPool reads one pool, with errors that a person can act on.

@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/jsonmergepatch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/cluster"
 	"bootlace/controller/internal/plugin/forecast"
 	"bootlace/controller/internal/plugin/inspect"
 )
@@ -92,11 +92,11 @@ func (e *env) plan(ctx context.Context, api client.Client, files []string) error
 			return err
 		}
 	}
-	cluster, unread, err := readCluster(ctx, api, pools)
+	present, unread, err := readCluster(ctx, api, pools)
 	if err != nil {
 		return err
 	}
-	output := planOutput{Pools: forecast.Of(cluster, pools), Unread: unread}
+	output := planOutput{Pools: forecast.Of(present, pools), Unread: unread}
 	err = e.print(output, renderPlan(output, e.style(), e.now()))
 	if err == nil && slices.ContainsFunc(output.Pools, func(pool forecast.Pool) bool { return len(pool.Problems) > 0 }) {
 		return errReported
@@ -122,8 +122,11 @@ func dryApply(ctx context.Context, api client.Client, wanted *manifest) (*v1alph
 	if err != nil {
 		return nil, fmt.Errorf("the dry run of pool %s failed: %w", wanted.GetName(), err)
 	}
-	var pool v1alpha1.BootcNodePool
-	return &pool, runtime.DefaultUnstructuredConverter.FromUnstructured(wanted.Object, &pool)
+	stored, err := wanted.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return cluster.DecodePool(stored)
 }
 
 // applyPatch removes what was last applied and is no longer wanted. For a pool that
@@ -155,15 +158,15 @@ func readCluster(ctx context.Context, api client.Reader, pools []*v1alpha1.Bootc
 			return forecast.Cluster{}, nil, fmt.Errorf("listing %s: %s", unread.Source, unread.Error)
 		}
 	}
-	cluster := forecast.Cluster{Snapshot: found.Snapshot, HookProblems: found.HookProblems(ctx, api, pools)}
+	present := forecast.Cluster{Snapshot: found.Snapshot, HookProblems: found.HookProblems(ctx, api, pools)}
 	if controller := found.Controller; controller != nil {
-		cluster.Namespace, cluster.SecretNamespaces = controller.Options.Namespace, controller.Options.PullSecretNamespaces
+		present.Namespace, present.SecretNamespaces = controller.Options.Namespace, controller.Options.PullSecretNamespaces
 	}
 	var pods corev1.PodList
 	var budgets policyv1.PodDisruptionBudgetList
 	if err := errors.Join(api.List(ctx, &pods), api.List(ctx, &budgets)); err != nil {
 		found.Unread = append(found.Unread, inspect.Unread{Source: inspect.SourceDrains, Error: err.Error()})
 	}
-	cluster.Pods, cluster.Budgets = pods.Items, budgets.Items
-	return cluster, found.Unread, nil
+	present.Pods, present.Budgets = pods.Items, budgets.Items
+	return present, found.Unread, nil
 }

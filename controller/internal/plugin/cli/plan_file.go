@@ -17,6 +17,7 @@ import (
 	strictjson "sigs.k8s.io/json"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/internal/cluster"
 )
 
 // manifest is a pool as a file has it. Its spec stays as it was written, so that
@@ -87,6 +88,10 @@ func parsePool(given *manifest) (*manifest, error) {
 	data, err := json.Marshal(given)
 	if err != nil {
 		return nil, err
+	}
+	// This names the field of a value that does not parse, which the strict decoder does not.
+	if read, err := cluster.DecodePool(data); err == nil && read.Unreadable != "" {
+		return nil, errors.New(read.Unreadable)
 	}
 	var typed v1alpha1.BootcNodePool
 	unknown, err := strictjson.UnmarshalStrict(data, &typed)

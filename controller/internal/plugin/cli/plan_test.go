@@ -57,8 +57,8 @@ func TestPoolsAreReadAsPeopleSaveThem(t *testing.T) {
 
 func TestAMistakeInAFileIsNamed(t *testing.T) {
 	for _, test := range [][3]string{
-		{"maxUnavailable", "maxUnavaliable", `pools.yaml: pool workers: unknown field "spec.rollout.maxUnavaliable"`},
-		{"paused", "Paused", `unknown field "spec.rollout.Paused"`},
+		{"maxUnavailable", "maxUnavaliable", `pools.yaml: pool workers: spec.rollout.maxUnavaliable: this release of Bootlace has no such field`},
+		{"paused", "Paused", `spec.rollout.Paused: this release of Bootlace has no such field`},
 		{"paused: true", "paused: true\n    paused: false", `line 20: mapping key "paused" already defined at line 19`},
 		{"paused: true", `paused: "true"`, "spec.rollout.paused"},
 		{"kind: BootcNodePool", "kind: BootcNodepool", `unknown kind "BootcNodepool"`},

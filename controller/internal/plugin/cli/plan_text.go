@@ -65,6 +65,7 @@ func (s *planSheet) pool(pool *forecast.Pool, now time.Time) {
 	s.rows("Problem", view.Red, pool.Problems...)
 	s.rows("Image", "", describeImage(pool.Image)...)
 	s.rows("Nodes", "", strconv.Itoa(len(pool.Nodes)))
+	s.rows("Warning", view.Yellow, pool.Warnings...)
 	s.nodes("Joining", "", pool.Joining)
 	s.nodes("Leaving", view.Yellow, pool.Leaving)
 	s.nodes("Current", view.Green, pool.Current)

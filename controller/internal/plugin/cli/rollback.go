@@ -16,7 +16,7 @@ func rollBack(pool *v1alpha1.BootcNodePool, now time.Time) (edit, error) {
 		return edit{}, noImageError(pool)
 	}
 	// A reference that never resolved has no target, so the way back is to what still runs.
-	target, status := inspect.Target(pool, now).Digest, &pool.Status
+	target, status := inspect.Target(pool.Steered(), now).Digest, &pool.Status
 	i := slices.IndexFunc(status.History, func(rollout v1alpha1.Rollout) bool {
 		digest := v1alpha1.DigestOf(rollout.Image)
 		return rollout.Outcome == v1alpha1.OutcomeCompleted && digest != target && !slices.Contains(status.RejectedDigests, digest)
@@ -30,9 +30,26 @@ func rollBack(pool *v1alpha1.BootcNodePool, now time.Time) (edit, error) {
 	if previous.Version != "" {
 		name += " (" + previous.Version + ")"
 	}
-	outcome := []string{"pool " + pool.Name + " pinned to " + name, "Its image.ref was " + pool.Spec.Image.Ref}
-	if pool.Spec.Rollout.Paused {
+	pin, pinned := pool.Pin()
+	if pin.Image = previous.Image; !pinned {
+		pin.Over = pool.Spec.Image.Ref
+	}
+	outcome := []string{"pool " + pool.Name + " pinned to " + name, "To follow " + pin.Over + " again: kubectl bootlace unpin " + pool.Name}
+	if pool.Steered().Spec.Rollout.Paused {
 		outcome = append(outcome, "The pool is paused: no node goes back until you resume it")
 	}
-	return edit{path: []string{"spec", "image", "ref"}, value: previous.Image, guarded: true, outcome: outcome}, nil
+	return edit{fields: setPin(pin.Image, pin.String()), guarded: true, outcome: outcome}, nil
+}
+
+func unpin(pool *v1alpha1.BootcNodePool) (edit, error) {
+	pin, pinned := pool.Pin()
+	if !pinned {
+		lapsed := edit{fields: []field{annotation(v1alpha1.PinAnnotation, nil)}, outcome: []string{"pool " + pool.Name + " is not pinned by a rollback"}}
+		return lapsed.unless(pool.Annotations[v1alpha1.PinAnnotation] == "", lapsed.outcome[0]), nil
+	}
+	return edit{fields: setPin(pin.Over, nil), guarded: true, outcome: []string{"pool " + pool.Name + " follows " + pin.Over + " again"}}, nil
+}
+
+func setPin(ref string, mark any) []field {
+	return []field{{[]string{"spec", "image", "ref"}, ref}, annotation(v1alpha1.PinAnnotation, mark)}
 }

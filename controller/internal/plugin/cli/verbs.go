@@ -26,24 +26,29 @@ func newVerbs(e *env) []*cobra.Command {
 			Short: "Pin a pool to the image that it ran before",
 			Long: "Pin image.ref to the last digest in the history that completed, and is neither\n" +
 				"the target nor rejected. That starts a rollout like any other: it keeps to the\n" +
-				"pool's windows, budget and hooks. A second rollback may undo the first.",
+				"pool's windows, budget and hooks. A second rollback may undo the first.\n" +
+				"The pin outlasts a sync from Git, until unpin or until image.ref names another image.",
 		}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return rollBack(pool, e.now()) }),
+		e.poolVerb(&cobra.Command{Use: "unpin POOL", Short: "Follow the reference again that a rollback has overridden"}, unpin),
 		newApproveCommand(e),
 		e.nodeVerb(&cobra.Command{Use: "hold NODE", Short: "Keep rollouts away from a node"}, hold),
 		e.nodeVerb(&cobra.Command{Use: "unhold NODE", Short: "Let a held node take part in rollouts again"}, unhold),
 	}
 }
 
-var pausedPath = []string{"spec", "rollout", "paused"}
+// setPaused changes the spec, as any release of the controller reads it, and the annotation, which no sync from Git undoes.
+func setPaused(paused bool, mark any) []field {
+	return []field{{[]string{"spec", "rollout", "paused"}, paused}, annotation(v1alpha1.PausedAnnotation, mark)}
+}
 
 func pause(pool *v1alpha1.BootcNodePool) (edit, error) {
-	change := edit{path: pausedPath, value: true, outcome: []string{"pool " + pool.Name + " paused"}}
-	return change.unless(pool.Spec.Rollout.Paused, "pool "+pool.Name+" is paused already"), nil
+	change := edit{fields: setPaused(true, "true"), outcome: []string{"pool " + pool.Name + " paused"}}
+	return change.unless(pool.Annotations[v1alpha1.PausedAnnotation] == "true", "pool "+pool.Name+" is paused already"), nil
 }
 
 func resume(pool *v1alpha1.BootcNodePool) (edit, error) {
-	change := edit{path: pausedPath, value: false, outcome: []string{"pool " + pool.Name + " resumed"}}
-	return change.unless(!pool.Spec.Rollout.Paused, "pool "+pool.Name+" is not paused"), nil
+	change := edit{fields: setPaused(false, nil), outcome: []string{"pool " + pool.Name + " resumed"}}
+	return change.unless(!pool.Steered().Spec.Rollout.Paused, "pool "+pool.Name+" is not paused"), nil
 }
 
 func (e *env) retry(pool *v1alpha1.BootcNodePool) (edit, error) {
@@ -59,7 +64,7 @@ func (e *env) refresh(pool *v1alpha1.BootcNodePool) (edit, error) {
 
 // request gives an annotation a value that it has not had.
 func request(key string, now time.Time, outcome string) edit {
-	return edit{path: annotation(key), value: now.UTC().Format(time.RFC3339Nano), outcome: []string{outcome}}
+	return edit{fields: []field{annotation(key, now.UTC().Format(time.RFC3339Nano))}, outcome: []string{outcome}}
 }
 
 func noImageError(pool *v1alpha1.BootcNodePool) error {
@@ -90,7 +95,7 @@ func newApproveCommand(e *env) *cobra.Command {
 
 // approve takes the digest that waits, if it begins with expected.
 func approve(pool *v1alpha1.BootcNodePool, expected string) (edit, error) {
-	image, digest := pool.Spec.Image, pool.Status.AvailableDigest
+	image, digest := pool.Steered().Spec.Image, pool.Status.AvailableDigest
 	switch {
 	case image == nil:
 		return edit{}, noImageError(pool)
@@ -106,19 +111,20 @@ func approve(pool *v1alpha1.BootcNodePool, expected string) (edit, error) {
 		return edit{}, fmt.Errorf("pool %s waits for approval of %s, not of %s", pool.Name, digest, expected)
 	}
 	subject := "pool " + pool.Name + ": " + view.Short(digest)
-	change := edit{path: []string{"spec", "image", "approvedDigest"}, value: digest, guarded: true, outcome: []string{subject + " approved"}}
+	change := edit{fields: []field{{[]string{"spec", "image", "approvedDigest"}, digest}}, guarded: true, outcome: []string{subject + " approved"}}
 	return change.unless(digest == image.ApprovedDigest, subject+" is approved already"), nil
 }
 
 func hold(node *corev1.Node) (edit, error) {
-	change := edit{path: annotation(v1alpha1.HoldAnnotation), value: "true", outcome: []string{"node " + node.Name + " held"}}
+	value := "true"
 	if marks.Held(node) {
-		change.value = node.Annotations[v1alpha1.HoldAnnotation] // It may be someone's reason for the hold.
+		value = node.Annotations[v1alpha1.HoldAnnotation] // It may be someone's reason for the hold.
 	}
+	change := edit{fields: []field{annotation(v1alpha1.HoldAnnotation, value)}, outcome: []string{"node " + node.Name + " held"}}
 	return change.unless(marks.Held(node), "node "+node.Name+" is held already"), nil
 }
 
 func unhold(node *corev1.Node) (edit, error) {
-	change := edit{path: annotation(v1alpha1.HoldAnnotation), outcome: []string{"node " + node.Name + " is no longer held"}}
+	change := edit{fields: []field{annotation(v1alpha1.HoldAnnotation, nil)}, outcome: []string{"node " + node.Name + " is no longer held"}}
 	return change.unless(!marks.Held(node), "node "+node.Name+" is not held"), nil
 }

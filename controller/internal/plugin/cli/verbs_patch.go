@@ -21,11 +21,19 @@ import (
 
 var poolGVK = v1alpha1.GroupVersion.WithKind("BootcNodePool")
 
-// edit is a change to one field of a pool or a Node.
-type edit struct {
+// fieldManager must not begin with kubectl: Flux takes over the fields of such managers, and undoes their edits.
+const fieldManager = "bootlace-cli"
+
+// field is a part of a merge patch.
+type field struct {
 	path []string
 	// value is a string or a bool, or nil to remove the field.
 	value any
+}
+
+// edit is a change to a pool or a Node.
+type edit struct {
+	fields []field
 	// outcome says what has happened, a line each.
 	outcome []string
 	// needless means that the object is that way already.
@@ -34,7 +42,9 @@ type edit struct {
 	guarded bool
 }
 
-func annotation(key string) []string { return []string{"metadata", "annotations", key} }
+func annotation(key string, value any) field {
+	return field{[]string{"metadata", "annotations", key}, value}
+}
 
 // unless makes the edit needless, with another outcome, if the object is that way already.
 func (c edit) unless(already bool, outcome string) edit {
@@ -97,8 +107,10 @@ func (v *verb[T]) run(ctx context.Context, api client.Client, name string) error
 	patch := &unstructured.Unstructured{}
 	patch.SetGroupVersionKind(v.kind)
 	patch.SetName(name)
-	if err := unstructured.SetNestedField(patch.Object, change.value, change.path...); err != nil {
-		return err
+	for _, f := range change.fields {
+		if err := unstructured.SetNestedField(patch.Object, f.value, f.path...); err != nil {
+			return err
+		}
 	}
 	if !change.needless && v.dryRun.value != "client" {
 		if err := v.send(ctx, api, object, patch.DeepCopy(), change.guarded); err != nil {
@@ -129,5 +141,5 @@ func (v *verb[T]) send(ctx context.Context, api client.Client, object T, patch *
 	if v.dryRun.value == "server" {
 		api = client.NewDryRunClient(api)
 	}
-	return api.Patch(ctx, object, client.RawPatch(types.MergePatchType, data), client.FieldOwner("kubectl-bootlace"))
+	return api.Patch(ctx, object, client.RawPatch(types.MergePatchType, data), client.FieldOwner(fieldManager))
 }

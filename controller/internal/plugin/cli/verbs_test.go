@@ -84,7 +84,7 @@ func TestRollbackChoosesTheLastGoodDigest(t *testing.T) {
 		test.edit(p)
 		change, err := rollBack(p, noon)
 		require.NoError(t, err, name)
-		assert.Equal(t, imageOf(test.want), change.value, name)
+		assert.Equal(t, imageOf(test.want), change.fields[0].value, name)
 	}
 	p := poolWithAPast()
 	p.Status.History = p.Status.History[:4]
@@ -101,7 +101,7 @@ func TestApproveTakesOnlyTheDigestThatWaits(t *testing.T) {
 	for expected, want := range map[string]string{"": "1", digestOf("1"): "1", view.Short(digestOf("1")): "1", digestOf("e"): "e"} {
 		change, err := approve(pool, expected)
 		require.NoError(t, err)
-		assert.Equal(t, digestOf(want), change.value)
+		assert.Equal(t, digestOf(want), change.fields[0].value)
 		assert.Equal(t, want == "e", change.needless)
 	}
 	_, err = approve(pool, digestOf("2"))

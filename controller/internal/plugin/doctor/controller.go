@@ -7,12 +7,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/kubectl/pkg/util/podutils"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/cluster"
 	"bootlace/controller/internal/plugin/view"
+	"bootlace/controller/plan/status"
 )
 
 func checkCRDs(f *Facts) Check {
@@ -83,18 +83,25 @@ func checkPools(f *Facts, secretsExplained, hooksExplained bool) Check {
 	c := Check{Name: "Pools"}
 	c.lacks(f.Pools.Err)
 	for _, pool := range f.Pools.Value {
-		degraded := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionDegraded)
+		verdict := status.VerdictOf(&pool, f.Ledger.WriteError(pool.Name))
+		subject := pool.Name + " is " + strings.ToLower(string(verdict.Kind)) + ": " + verdict.Reason
 		switch {
-		case degraded == nil || pool.Status.ObservedGeneration < pool.Generation:
+		case verdict.Reason == status.ReasonUnanswered:
 			c.gap("the controller has not yet reported on pool " + pool.Name + " as it is now")
-		case degraded.Reason == v1alpha1.ReasonSecretError && secretsExplained:
-			c.find(Finding{Problem: pool.Name + " is degraded: " + degraded.Reason, Remedy: "Start with the Secrets above"})
-		case degraded.Reason == v1alpha1.ReasonHookError && hooksExplained:
-			c.find(Finding{Problem: pool.Name + " is degraded: " + degraded.Reason, Remedy: "Start with the Hooks above"})
-		case degraded.Reason != v1alpha1.ReasonHealthy:
+		case verdict.Kind == status.Empty && !f.AllowEmpty:
+			c.find(Finding{Problem: pool.Name + ": " + verdict.Message, Remedy: "Correct the selector or label the nodes. If the pool is scaled to zero, add --allow-empty"})
+		case verdict.Kind != status.Degraded && verdict.Kind != status.Stalled:
+			if failure := pool.Status.ResolutionFailure; failure.Message != "" {
+				c.gap("whether pool " + pool.Name + " has the newest image is not known: " + failure.Message)
+			}
+		case verdict.Reason == v1alpha1.ReasonSecretError && secretsExplained:
+			c.find(Finding{Problem: subject, Remedy: "Start with the Secrets above"})
+		case verdict.Reason == v1alpha1.ReasonHookError && hooksExplained:
+			c.find(Finding{Problem: subject, Remedy: "Start with the Hooks above"})
+		default:
 			c.find(Finding{
-				Problem: fmt.Sprintf("%s is degraded: %s: %s", pool.Name, degraded.Reason, degraded.Message),
-				Remedy:  "Look up " + degraded.Reason + " in docs/troubleshooting.md, and see the pool's nodes",
+				Problem: subject + ": " + verdict.Message,
+				Remedy:  "Look up " + verdict.Reason + " in docs/troubleshooting.md, and see the pool's nodes",
 				Command: "kubectl bootlace status " + pool.Name,
 			})
 		}

@@ -30,6 +30,8 @@ type Check struct {
 	// Summary says what was seen, if the check passed.
 	Summary  string    `json:"summary,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
+	// Warnings are risks that stop nothing, and leave the result as it is.
+	Warnings []Finding `json:"warnings,omitempty"`
 	// Hosts describes each host, in the one check that is about them.
 	Hosts []Host `json:"hosts,omitempty"`
 	// Gaps say what could not be checked, and why.
@@ -49,7 +51,8 @@ func Diagnose(f *Facts) Report {
 	secrets, hooks := checkSecrets(f), checkHooks(f)
 	return Report{Checks: []Check{
 		checkCRDs(f), checkController(f), checkRoles(f), checkAdmission(f), secrets, hooks,
-		checkService(f), checkDaemons(f), checkLocking(f), checkHosts(f), checkUpdaters(f), checkPools(f, secrets.Result == Failed, hooks.Result == Failed),
+		checkService(f), checkDaemons(f), checkLocking(f), checkHosts(f), checkUpdaters(f),
+		checkSelectors(f), checkPools(f, secrets.Result == Failed, hooks.Result == Failed),
 	}}
 }
 
@@ -65,6 +68,8 @@ func (r Report) Count(result Result) int {
 }
 
 func (c *Check) find(finding Finding) { c.Findings = append(c.Findings, finding) }
+
+func (c *Check) warn(warning Finding) { c.Warnings = append(c.Warnings, warning) }
 
 // findOn records a finding about those nodes, if there are any. Their names replace the %s in problem.
 func (c *Check) findOn(nodes []string, problem, remedy string) {

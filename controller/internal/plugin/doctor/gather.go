@@ -16,6 +16,7 @@ import (
 	"bootlace/controller/internal/cluster"
 	"bootlace/controller/internal/plugin/inspect"
 	"bootlace/controller/options"
+	"bootlace/controller/plan"
 )
 
 // Fact is something that was read, or why it could not be.
@@ -26,6 +27,7 @@ type Fact[T any] struct {
 
 // Facts are all that Diagnose goes by.
 type Facts struct {
+	Now time.Time
 	// CRDs is the answer of cluster.CheckCRDs.
 	CRDs           error
 	Controllers    Fact[[]appsv1.Deployment]
@@ -36,6 +38,9 @@ type Facts struct {
 	NodeObjects    Fact[[]corev1.Node]
 	Updaters       Fact[[]Updater]
 
+	Ledger plan.Ledger
+	// AllowEmpty means that a pool may select no node.
+	AllowEmpty bool
 	// Options are the controller's flags. Without them, the facts below are unset.
 	Options Fact[options.Options]
 	// NoLeader says why no replica acts, if none does.
@@ -48,7 +53,7 @@ type Facts struct {
 
 // Gather reads the facts. A source that cannot be read does not stop it.
 func Gather(ctx context.Context, api client.Client, raw rest.Interface, now time.Time) *Facts {
-	f := &Facts{CRDs: cluster.CheckCRDs(ctx, raw)}
+	f := &Facts{Now: now, CRDs: cluster.CheckCRDs(ctx, raw)}
 
 	var controllers appsv1.DeploymentList
 	f.Controllers.Err = list(ctx, api, "the controller's Deployments", &controllers, component(v1alpha1.ComponentController))
@@ -66,7 +71,8 @@ func Gather(ctx context.Context, api client.Client, raw rest.Interface, now time
 	f.NodeObjects.Value = objects.Items
 	f.Updaters.Value, f.Updaters.Err = findUpdaters(ctx, api)
 
-	installed := inspect.ReadController(ctx, api)
+	installed := inspect.ReadVerdicts(ctx, api)
+	f.Ledger = installed.Snapshot.Ledger
 	if f.Options.Value, f.Options.Err = flagsOf(f.Controllers, installed); f.Options.Err != nil {
 		return f
 	}

@@ -26,13 +26,15 @@ func checkDaemons(f *Facts) Check {
 			pods[node] = pod
 		}
 	}
-	var absent, silent []string
+	var absent, silent, uncleaned []string
 	unready, running := map[string][]string{}, 0
 	for _, node := range f.Nodes.Value {
 		idle := meta.FindStatusCondition(node.Status.Conditions, v1alpha1.ConditionIdle)
 		switch pod := pods[node.Name]; {
 		case idle != nil && (idle.Reason == v1alpha1.ReasonRebooting || idle.Reason == v1alpha1.ReasonReleased):
 			// Its daemon is meant to be away.
+		case node.Spec.ReleaseRequestedAt != nil && f.Now.Sub(node.Spec.ReleaseRequestedAt.Time) > f.Options.Value.ReleaseTimeout:
+			uncleaned = append(uncleaned, node.Name)
 		case pod == nil:
 			absent = append(absent, node.Name)
 		case !podutils.IsPodReady(pod):
@@ -45,6 +47,8 @@ func checkDaemons(f *Facts) Check {
 		}
 	}
 
+	c.findOn(uncleaned, "no pool has %s any more, but its host has not been cleaned, and may keep credentials",
+		"Bring it back, and its daemon cleans it. If it is gone for good, delete its Node, and revoke the credentials")
 	if len(absent) > 0 {
 		c.find(missingDaemons(f, absent))
 	}

@@ -12,11 +12,15 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/internal/plugin/view"
 	"bootlace/controller/options"
 )
+
+// concurrentReviews gets the nine reviews of each of thousands of namespaces done in seconds.
+const concurrentReviews = 32
 
 // allowlist is a flag of the controller's, and the Role that each namespace in it should have.
 type allowlist struct {
@@ -71,13 +75,15 @@ func reviewAccess(ctx context.Context, api client.Client, controller *appsv1.Dep
 		namespaces := slices.Concat([]string{metav1.NamespaceAll}, listed, bound)
 		slices.Sort(namespaces)
 		for _, namespace := range slices.Compact(namespaces) {
-			grant := Grant{list: allowed, Namespace: namespace, Listed: slices.Contains(listed, namespace)}
-			grant.Err = account.review(ctx, api, &grant)
-			access.Grants = append(access.Grants, grant)
+			access.Grants = append(access.Grants, Grant{list: allowed, Namespace: namespace, Listed: slices.Contains(listed, namespace)})
 		}
 	}
 	reviewAll(pullSecretList, opts.PullSecretNamespaces)
 	reviewAll(hookList, opts.HookNamespaces)
+	// None is skipped when ctx ends, since it would seem to have passed.
+	workqueue.ParallelizeUntil(context.WithoutCancel(ctx), concurrentReviews, len(access.Grants), func(i int) {
+		access.Grants[i].Err = account.review(ctx, api, &access.Grants[i])
+	})
 	return access
 }
 

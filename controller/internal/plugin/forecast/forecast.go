@@ -12,6 +12,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
+	"bootlace/controller/plan/status"
 	"bootlace/controller/plan/window"
 	"bootlace/controller/pods"
 )
@@ -38,6 +39,8 @@ type Pool struct {
 	// Problems are what would stop the pool.
 	Problems []string `json:"problems,omitempty"`
 
+	// Warnings are what may not be meant.
+	Warnings []string `json:"warnings,omitempty"`
 	// Nodes are all that the pool would have. Joining are new to it, and Leaving would go.
 	Nodes     []string   `json:"nodes"`
 	Joining   []string   `json:"joining,omitempty"`
@@ -99,6 +102,7 @@ func Of(cluster Cluster, pools []*v1alpha1.BootcNodePool) []Pool {
 	w.pods = pods.Runner{Reader: pods.NewListed(cluster.Pods, cluster.Budgets), Namespace: cluster.Namespace}
 	forecasts := make([]Pool, len(pools))
 	for i, object := range pools {
+		object = object.Steered()
 		forecasts[i] = w.propose(object, cluster.SecretNamespaces)
 		w.snapshot.Pool(object.Name).Hooks.Problem = cluster.HookProblems[object.Name]
 		forecasts[i].readGates(&object.Spec.Rollout, cluster.Snapshot.Now)
@@ -143,6 +147,9 @@ func (p *Pool) readOutcome(w *world, before []plan.Node) {
 		p.Problems = append(p.Problems, "this digest was rejected, and is not tried again until a retry")
 	case report.Halted:
 		p.Problems = append(p.Problems, "the rollout of this digest is halted until a retry")
+	}
+	if len(report.Nodes)+len(report.Conflicts)+report.Unclaimed == 0 {
+		p.Warnings = append(p.Warnings, status.NothingSelected(report.NearLabels))
 	}
 	for _, conflict := range report.Conflicts {
 		if conflict.Rival == p.Name {

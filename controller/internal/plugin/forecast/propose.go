@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -43,6 +44,7 @@ func (w *world) propose(object *v1alpha1.BootcNodePool, secretNamespaces []strin
 	}
 	old, next := w.snapshot.Pool(object.Name), plan.Pool{Object: withoutDelays(object)}
 	next.Object.CreationTimestamp, next.Object.Status = old.Object.CreationTimestamp, old.Object.Status
+	next.Object.Status.SpecFields = nil // Applying the pool brings back any that it has lost.
 	if equality.Semantic.DeepEqual(old.Object.Spec.PullSecretRef, object.Spec.PullSecretRef) {
 		next.Secret, next.SecretVersion = old.Secret, old.SecretVersion
 	}
@@ -90,6 +92,10 @@ func withoutDelays(object *v1alpha1.BootcNodePool) *v1alpha1.BootcNodePool {
 	pool := object.DeepCopy()
 	rollout := &pool.Spec.Rollout
 	rollout.Paused, rollout.Windows, rollout.Freezes = false, nil, nil
+	delete(pool.Annotations, v1alpha1.PausedAnnotation)
+	pool.Status.SpecFields = slices.DeleteFunc(pool.Status.SpecFields, func(field string) bool {
+		return strings.HasPrefix(field, "spec.rollout.windows.") || strings.HasPrefix(field, "spec.rollout.freezes.")
+	})
 	controllerutil.AddFinalizer(pool, v1alpha1.PoolFinalizer)
 	return pool
 }

@@ -15,7 +15,7 @@ import (
 type NodeStatus struct {
 	Name  string     `json:"name"`
 	Phase plan.Phase `json:"phase"`
-	// Version and Digest are those of the image that it has booted.
+	// Version and Digest are those of the image that it has booted, unless it has gone down to boot another.
 	Version string    `json:"version,omitempty"`
 	Digest  string    `json:"digest,omitempty"`
 	Wait    plan.Wait `json:"wait,omitempty"`
@@ -58,9 +58,11 @@ func (f nodeFacts) describe(state *plan.NodeState) NodeStatus {
 		Problem: state.Problem, Unavailable: state.UsesBudget, RollingBack: state.GoingBack,
 		RestartsKubelet: state.RestartsKubelet, StaleCredentials: state.Credentials.Stale,
 	}
-	node.Since = f.since(&node).UTC()
+	if node.Since = f.since(&node).UTC(); node.Wait == plan.WaitHold {
+		node.Since = state.HeldSince.UTC()
+	}
 	if bootc := f.nodes[node.Name].Bootc; bootc != nil {
-		if booted := bootc.Status.Booted; booted != nil {
+		if booted := bootc.Status.Booted; booted != nil && !state.Silent {
 			node.Version, node.Digest = booted.Version, booted.ImageDigest
 		}
 		if node.Wait == plan.WaitDownload {

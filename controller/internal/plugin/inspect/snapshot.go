@@ -34,7 +34,7 @@ func (c *Cluster) snapshot(found *objects, now time.Time) plan.Snapshot {
 		snapshot.GlobalSecret.Configured = options.GlobalPullSecret.Name != "" || options.AdditionalPullSecret.Name != ""
 	}
 	for i := range found.pools {
-		object := &found.pools[i]
+		object := found.pools[i].Steered()
 		pool := plan.Pool{Object: object, Target: Target(object, now), SecretVersion: object.Status.SyncedSecrets.Pool}
 		pool.Secret = plan.Delivery{Hash: secretHashes[object.Name], Problem: stoppedBy(object, v1alpha1.ReasonSecretError)}
 		pool.Hooks.Problem = stoppedBy(object, v1alpha1.ReasonHookError)
@@ -43,6 +43,7 @@ func (c *Cluster) snapshot(found *objects, now time.Time) plan.Snapshot {
 		snapshot.TrustedCA.Problem = cmp.Or(snapshot.TrustedCA.Problem, stoppedBy(object, v1alpha1.ReasonTrustedCAError))
 		snapshot.Proxy.Problem = cmp.Or(snapshot.Proxy.Problem, stoppedBy(object, v1alpha1.ReasonProxyError))
 		snapshot.LedgerProblem = cmp.Or(snapshot.LedgerProblem, stoppedBy(object, v1alpha1.ReasonLedgerError))
+		snapshot.PassProblem = cmp.Or(snapshot.PassProblem, stoppedBy(object, v1alpha1.ReasonControllerError))
 		if !known {
 			for _, hook := range hooks.Of(object) {
 				snapshot.HookNamespaces = append(snapshot.HookNamespaces, hook.Namespace)
@@ -116,7 +117,7 @@ func Target(pool *v1alpha1.BootcNodePool, now time.Time) plan.Target {
 	if status.TargetRef == pool.Spec.Image.Ref {
 		target.Digest, target.Platforms = status.TargetDigest, status.TargetPlatforms
 	}
-	target.Problem = reported(pool, v1alpha1.ConditionDegraded, v1alpha1.ReasonTagResolutionError)
+	target.RecallFailure(pool)
 	// Without a time, the planner takes the digest that awaits approval from the status.
 	if target.Problem == "" && status.AvailableDigest == "" {
 		target.ResolvedAt = now

@@ -23,7 +23,11 @@ type Status struct {
 type PoolStatus struct {
 	Name string `json:"name"`
 	// Stale means that the controller has not answered the current spec.
-	Stale           bool   `json:"stale"`
+	Stale bool `json:"stale"`
+	// Unreported is why the controller cannot write the pool's status.
+	Unreported string `json:"unreported,omitempty"`
+	// PinnedOver is the image.ref that a rollback overrides.
+	PinnedOver      string `json:"pinnedOver,omitempty"`
 	Image           string `json:"image,omitempty"`
 	TargetDigest    string `json:"targetDigest,omitempty"`
 	TargetVersion   string `json:"targetVersion,omitempty"`
@@ -58,6 +62,7 @@ func (c *Cluster) Status() Status {
 	for i := range reports {
 		report := &reports[i]
 		pool := describePool(report)
+		pool.Unreported = c.Snapshot.Ledger.WriteError(pool.Name)
 		if c.Has(SourceNodes) && c.Has(SourceBootcNodes) {
 			pool.addNodes(report, facts)
 		}
@@ -77,6 +82,9 @@ func describePool(report *plan.PoolReport) PoolStatus {
 	}
 	if object.Spec.Image != nil {
 		pool.Image = object.Spec.Image.Ref
+	}
+	if pin, pinned := object.Pin(); pinned {
+		pool.PinnedOver = pin.Over
 	}
 	for _, rollout := range stored.History {
 		if v1alpha1.DigestOf(rollout.Image) == pool.TargetDigest {

@@ -6,58 +6,34 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
+	"bootlace/controller/plan/status"
 )
 
-// Verdict says whether a pool is done, and if not, why.
-type Verdict struct {
-	Done bool
-	// Stalled means that waiting will not help.
-	Stalled bool
-	Message string
+// ReadVerdicts reads what Verdict goes by: the controller and its ledger.
+func ReadVerdicts(ctx context.Context, api client.Reader) *Cluster {
+	c := ReadController(ctx, api)
+	c.Snapshot.Ledger = c.readLedger(ctx, api, nil)
+	return c
 }
 
-// VerdictOf says from a pool alone whether it is up to date with its spec and its annotations.
-func VerdictOf(pool *v1alpha1.BootcNodePool) Verdict {
-	status := &pool.Status
-	find := func(kind string) metav1.Condition {
-		if found := meta.FindStatusCondition(status.Conditions, kind); found != nil {
-			return *found
-		}
-		return metav1.Condition{Reason: "Unknown", Message: "The pool has no condition " + kind}
-	}
-	unanswered := func(key, handled string) bool { return pool.Annotations[key] != "" && pool.Annotations[key] != handled }
-	upToDate, synced, stalled := find(v1alpha1.ConditionUpToDate), find(v1alpha1.ConditionCredentialsSynced), find(v1alpha1.ConditionStalled)
-
-	// Under any other stall the registry is not asked, or its answer changes nothing.
-	refreshHelps := stalled.Status != metav1.ConditionTrue || slices.Contains([]string{
-		v1alpha1.ReasonTagResolutionError, v1alpha1.ReasonRolloutHalted, v1alpha1.ReasonRolledBack, v1alpha1.ReasonNodeDegraded,
-	}, stalled.Reason)
-	switch {
-	case status.ObservedGeneration != pool.Generation:
-		return Verdict{Message: "Waiting for the controller to see the pool's spec"}
-	case unanswered(v1alpha1.RetryAnnotation, status.LastHandledRetry):
-		return Verdict{Message: "Waiting for the controller to see the request to retry"}
-	case unanswered(v1alpha1.RefreshAnnotation, status.LastHandledRefresh) && pool.Spec.Image != nil && refreshHelps:
-		return Verdict{Message: "Waiting for the tag to be resolved again"}
-	case stalled.Status == metav1.ConditionTrue:
-		return Verdict{Stalled: true, Message: describe(stalled)}
-	case slices.Contains([]string{v1alpha1.ReasonNotConfigured, v1alpha1.ReasonSecretError, v1alpha1.ReasonSyncFailed}, synced.Reason):
-		return Verdict{Stalled: true, Message: describe(synced)}
-	case upToDate.Status != metav1.ConditionTrue:
-		return Verdict{Message: describe(upToDate)}
-	case synced.Status != metav1.ConditionTrue:
-		return Verdict{Message: describe(synced)}
-	default:
-		return Verdict{Done: true, Message: upToDate.Message}
-	}
+// Verdict is the one that the controller's metrics give too.
+func (c *Cluster) Verdict(pool *v1alpha1.BootcNodePool) status.Verdict {
+	return status.VerdictOf(pool, c.Snapshot.Ledger.WriteError(pool.Name))
 }
 
-func describe(condition metav1.Condition) string { return condition.Reason + ": " + condition.Message }
+// Laggard names a node that keeps the pool from being up to date, though its status may have yet
+// to say so; it is empty if there is none, or the nodes could not be read.
+func (c *Cluster) Laggard(pool string) string {
+	if !c.Has(SourceNodes) || !c.Has(SourceBootcNodes) {
+		return ""
+	}
+	return plan.Laggard(c.Snapshot, pool)
+}
 
 // UnsyncedSecret names a source Secret whose present version the pool's nodes do
 // not use yet; it is empty if there is none. It reads metadata only.

@@ -134,7 +134,7 @@ func (p *page) nodes(nodes []inspect.NodeStatus, brevity brevity) {
 			text, p.shortened = "such as "+text, true
 		}
 		if r.text != "" {
-			text += ": " + r.text + r.download() + r.times(p.Now)
+			text += ": " + strings.TrimSuffix(r.text, ".") + r.download() + r.times(p.Now)
 		}
 		p.entry(label, tone(r.nodes[0]), text, brevity.rowLines)
 	}
@@ -201,12 +201,12 @@ func (r *row) times(now time.Time) string {
 			until = node.Until
 		}
 	}
-	var text string
+	var parts []string
 	if !since.IsZero() {
-		text = ", for " + span(now.Sub(since))
+		parts = append(parts, span(now.Sub(since))+" so far")
 	}
 	if !until.IsZero() {
-		text += ", at most " + span(until.Sub(now)) + " more"
+		parts = append(parts, "at most "+span(until.Sub(now))+" more")
 	}
-	return text
+	return strings.TrimSuffix(" ("+strings.Join(parts, ", ")+")", " ()")
 }

@@ -34,6 +34,9 @@ func (p *page) summary(pool *inspect.PoolStatus, limit int) {
 	if pool.Stale {
 		note("Stale", Yellow, "The controller has not seen the pool's current spec. What it reports is about an older one.")
 	}
+	if pool.Unreported != "" {
+		note("Stale", Red, "The controller cannot write the pool's status: "+pool.Unreported)
+	}
 	note("Image", Dim, cmp.Or(pool.Image, "none: the pool leaves the OS alone"))
 	if pool.TargetDigest != "" {
 		note("Target", Dim, target(pool))
@@ -44,6 +47,9 @@ func (p *page) summary(pool *inspect.PoolStatus, limit int) {
 	}
 	if pool.Paused {
 		note("Paused", Yellow, "until 'kubectl bootlace resume "+pool.Name+"'")
+	}
+	if pool.PinnedOver != "" {
+		note("Pinned", Yellow, "in place of "+pool.PinnedOver+", until 'kubectl bootlace unpin "+pool.Name+"'")
 	}
 	if pool.AvailableDigest != "" {
 		note("Approval", Yellow, Short(pool.AvailableDigest)+" waits for 'kubectl bootlace approve "+pool.Name+"'")
@@ -59,12 +65,31 @@ func (p *page) summary(pool *inspect.PoolStatus, limit int) {
 		note("Problem", Red, degraded.Reason+": "+degraded.Message)
 	}
 	switch {
-	case synced.Reason == v1alpha1.ReasonNoCredentials, synced.Reason == degraded.Reason:
+	case synced.Reason == v1alpha1.ReasonNoCredentials, synced.Status != metav1.ConditionTrue && strings.Contains(degraded.Message, synced.Message):
+	case slices.ContainsFunc(pool.Nodes, hasStaleCredentials) && synced.Reason != v1alpha1.ReasonSecretError:
+		note("Credentials", Yellow, staleCredentials(pool.Nodes))
 	case synced.Status == metav1.ConditionTrue:
 		note("Credentials", Dim, synced.Message)
 	default:
 		note("Credentials", Yellow, synced.Message)
 	}
+}
+
+func hasStaleCredentials(node inspect.NodeStatus) bool { return node.StaleCredentials != "" }
+
+// staleCredentials goes by the nodes as they are now, like their rows, and repeats no cause that a row has.
+func staleCredentials(nodes []inspect.NodeStatus) string {
+	stale := slices.DeleteFunc(slices.Clone(nodes), func(node inspect.NodeStatus) bool { return !hasStaleCredentials(node) })
+	text := fmt.Sprintf("%d of %d nodes use the current credentials", len(nodes)-len(stale), len(nodes))
+	i := slices.IndexFunc(stale, func(node inspect.NodeStatus) bool { return !strings.Contains(explain(&node), node.StaleCredentials) })
+	if i < 0 {
+		return text
+	}
+	who := stale[i].Name
+	if alike := count(stale, func(node *inspect.NodeStatus) bool { return node.StaleCredentials == stale[i].StaleCredentials }); alike > 1 {
+		who += fmt.Sprintf(" and %d more", alike-1)
+	}
+	return text + ". " + who + ": " + stale[i].StaleCredentials
 }
 
 func condition(pool *inspect.PoolStatus, kind string) metav1.Condition {
@@ -78,10 +103,10 @@ func (p *page) title(pool *inspect.PoolStatus) {
 	upToDate := condition(pool, v1alpha1.ConditionUpToDate)
 	state, tone := clip(Text(cmp.Or(upToDate.Reason, "New")), minWidth/2), Yellow
 	switch {
-	case pool.Stale:
+	case pool.Stale, pool.Unreported != "":
 	case meta.IsStatusConditionTrue(pool.Conditions, v1alpha1.ConditionStalled):
 		state, tone = state+", stalled", Red
-	case upToDate.Status == metav1.ConditionTrue:
+	case upToDate.Reason == v1alpha1.ReasonAllUpdated, upToDate.Reason == v1alpha1.ReasonNoImage:
 		tone = Green
 	case upToDate.Reason == v1alpha1.ReasonRolloutInProgress:
 		tone = Cyan
@@ -133,7 +158,7 @@ func (p *page) window(window *inspect.Window) string {
 		return ""
 	}
 	layout, left := "Mon 15:04 ", window.Until.Sub(p.Now)
-	if left > 6*24*time.Hour {
+	if left > 24*time.Hour {
 		layout = "Mon 2006-01-02 15:04 "
 	}
 	when, state := window.Until.Format(layout)+window.TimeZone, "closed"
@@ -155,7 +180,9 @@ func unexplainedWait(pool *inspect.PoolStatus) string {
 	upToDate := condition(pool, v1alpha1.ConditionUpToDate)
 	hasReason := func(node inspect.NodeStatus) bool { return node.Wait.Info().Reason == upToDate.Reason }
 	switch reason := upToDate.Reason; {
-	case upToDate.Status != metav1.ConditionFalse, reason == condition(pool, v1alpha1.ConditionDegraded).Reason:
+	case reason == v1alpha1.ReasonNoNodes:
+		return upToDate.Message
+	case upToDate.Status == metav1.ConditionTrue, reason == condition(pool, v1alpha1.ConditionDegraded).Reason:
 		return ""
 	case len(pool.Nodes) == 0, reason == v1alpha1.ReasonResolving, reason == v1alpha1.ReasonDeleting,
 		(reason == v1alpha1.ReasonDrainBlocked || reason == v1alpha1.ReasonWaitingForPool) && !slices.ContainsFunc(pool.Nodes, hasReason):
@@ -177,5 +204,5 @@ func count(nodes []inspect.NodeStatus, holds func(*inspect.NodeStatus) bool) int
 	return sum
 }
 
-// span is a length of time in one unit. Clocks differ, so none is negative.
-func span(length time.Duration) string { return duration.ShortHumanDuration(max(length, 0)) }
+// span is a length of time in one or two units. Clocks differ, so none is negative.
+func span(length time.Duration) string { return duration.HumanDuration(max(length, 0)) }

@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"golang.org/x/text/width"
+
+	"bootlace/controller/plan"
 )
 
 const (
@@ -30,7 +32,7 @@ func Text(text string) string {
 }
 
 // Short abbreviates a digest as container tools do.
-func Short(digest string) string { return Text(digest[:min(len(digest), len("sha256:")+12)]) }
+func Short(digest string) string { return Text(plan.Short(digest)) }
 
 // Style is what the output can show.
 type Style struct {

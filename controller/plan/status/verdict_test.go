@@ -1,4 +1,4 @@
-package inspect
+package status_test
 
 import (
 	"testing"
@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan/status"
 )
 
 func TestAVerdictTrustsOnlyAStatusThatAnswersThePool(t *testing.T) {
@@ -27,7 +28,7 @@ func TestAVerdictTrustsOnlyAStatusThatAnswersThePool(t *testing.T) {
 		"a refresh that cannot be answered": {stall: v1alpha1.ReasonSecretError, annotation: v1alpha1.RefreshAnnotation, wantsAPerson: true},
 		"a refresh with no image":           {noImage: true, annotation: v1alpha1.RefreshAnnotation, wantDone: true},
 		"credentials on their way":          {unsynced: v1alpha1.ReasonSyncing},
-		"credentials that will not come":    {unsynced: v1alpha1.ReasonNotConfigured, wantsAPerson: true},
+		"credentials that will not come":    {unsynced: v1alpha1.ReasonNotConfigured, stall: v1alpha1.ReasonSecretError, wantsAPerson: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			is := map[bool]metav1.ConditionStatus{true: yes, false: no}
@@ -44,9 +45,9 @@ func TestAVerdictTrustsOnlyAStatusThatAnswersThePool(t *testing.T) {
 			if !c.noImage {
 				pool.Spec.Image = &v1alpha1.ImageSpec{}
 			}
-			verdict := VerdictOf(&pool)
-			assert.Equal(t, c.wantDone, verdict.Done)
-			assert.Equal(t, c.wantsAPerson, verdict.Stalled)
+			verdict := status.VerdictOf(&pool, "")
+			assert.Equal(t, c.wantDone, verdict.Kind == status.UpToDate)
+			assert.Equal(t, c.wantsAPerson, verdict.Kind == status.Stalled)
 		})
 	}
 }

@@ -19,7 +19,7 @@ import (
 )
 
 func jsonStream(text string) watch.Decoder {
-	return newBootcNodeStream(io.NopCloser(strings.NewReader(text)))
+	return newStream(io.NopCloser(strings.NewReader(text)), DecodeBootcNode)
 }
 
 func TestEveryFieldIsReadAsTheStandardLibraryReadsIt(t *testing.T) {
