@@ -34,13 +34,13 @@ func TestKubeletAndSkopeoChooseAsTheMergeDoes(t *testing.T) {
 
 	platform := []labtest.Login{c.NewLogin(host, "host"), c.NewLogin(port, "port"), c.NewLogin(otherHost, "other-host")}
 	additional := []labtest.Login{c.NewLogin("https://"+port+"/v2/", "shadowed"), c.NewLogin(port+"/team", "path")}
-	c.Revoke(append(additional, platform...)...)
 	c.CreateSource(platformSecret, platform...)
 	source := c.CreateSource(additionalSecret, additional...)
 	useGlobalSecret(c, chart.GlobalPullSecret{SecretRef: &platformSecret, AdditionalSecretRef: &additionalSecret})
 	pool := c.CreatePool("workers", credentialsPool(v1alpha1.KubeletRestartRolling, node))
 	pool.AwaitSynced("additional", source)
 	assert.Contains(t, pool.AwaitReason(v1alpha1.ConditionCredentialsSynced, v1alpha1.ReasonAllSynced), port)
+	c.Revoke(append(additional, platform...)...)
 	file, err := os.ReadFile(node.KubeletCredentials())
 	require.NoError(t, err)
 	merged, _, err := dockerconfig.Parse(file)

@@ -20,7 +20,8 @@ metadata:
   matchConstraints:
     {{- include "bootlace.guardRules" (list . "DELETE") | nindent 4 }}
   validations:
-    - expression: namespaceObject.status.phase == 'Terminating'
+    {{- /* Helm may delete the one that it has made itself. */}}
+    - expression: "'helm.sh/hook' in oldObject.metadata.?annotations.orValue({}) || namespaceObject.status.phase == 'Terminating'"
       message: {{ print "Bootlace still has pools, or hosts to clean. " $advice | quote }}
       reason: Forbidden
 ---
