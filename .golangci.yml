@@ -74,6 +74,12 @@ linters:
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: it would double the daemon's memory}
             - {pkg: k8s.io/client-go/kubernetes, desc: it would double the daemon's memory}
+        controller-size:
+          files: ["${config-path}/{controller,daemon}/**", "!${config-path}/controller/{cmd/verifier,internal/signature/sigstore}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/sigstore/, desc: only the verifier links it}
+            - {pkg: bootlace/controller/internal/signature/sigstore, desc: only the verifier links it}
         plan:
           files: ["${config-path}/controller/plan/**", "!$test"]
           list-mode: lax

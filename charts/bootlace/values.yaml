@@ -122,6 +122,16 @@ trustedCA:
   # +type=key
   key: ca-bundle.crt
 
+sigstore:
+  trustedRoot:
+    # A ConfigMap in the release's namespace, with a trust root for `image.verify.identities`.
+    # Edits to it need no restart. Unset, that of Sigstore's public instance is used.
+    # +type=name
+    configMap: ""
+    # Its key that holds the root, as `cosign trusted-root create` writes it.
+    # +type=key
+    key: trusted_root.json
+
 controller:
   # More flags, such as `[--release-timeout=5m]`. They win over values, and are passed as written:
   # `$(NAME)` is not expanded. An unknown flag stops the controller from starting.

@@ -315,6 +315,14 @@ spec:
                     - message: 'must be sha256: and 64 lower-case hex digits, as status.availableDigest
                         has them'
                       rule: self.matches(r'^sha256:[0-9a-f]{64}$')
+                  minAgeSeconds:
+                    description: |-
+                      How long ago the controller must have first seen a digest behind the tag. The newest
+                      that is old enough is taken, though the tag has moved on. A digest in ref need not wait.
+                    format: int32
+                    maximum: 31536000
+                    minimum: 0
+                    type: integer
                   ref:
                     description: |-
                       The image, with its registry: registry.example/os:stable,
@@ -328,6 +336,74 @@ spec:
                         or registry.example/os@sha256:<64 hex digits>, with no scheme
                       rule: self.matches('^[A-Za-z0-9\\[][-A-Za-z0-9._:/\\[\\]]*(@sha256:[0-9a-f]{64})?$')
                         && !self.contains('://')
+                  rejectedDigests:
+                    description: Digests that are never booted, whatever approves
+                      or names them. Nodes that run one go back.
+                    items:
+                      maxLength: 71
+                      type: string
+                    maxItems: 64
+                    type: array
+                    x-kubernetes-list-type: set
+                    x-kubernetes-validations:
+                    - message: 'each must be sha256: and 64 lower-case hex digits,
+                        as status.targetDigest has them'
+                      rule: self.all(digest, digest.matches(r'^sha256:[0-9a-f]{64}$'))
+                  verify:
+                    description: Whose signature a digest needs, before it is downloaded
+                      or offered for approval.
+                    properties:
+                      identities:
+                        description: Signers that have no key of their own, but a
+                          certificate from Sigstore.
+                        items:
+                          description: Identity is a keyless signer.
+                          properties:
+                            issuer:
+                              description: The OIDC issuer, such as https://token.actions.githubusercontent.com.
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                            subject:
+                              description: 'The certificate''s subject: an email address,
+                                or a workflow''s URL with its ref.'
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                            subjectRegExp:
+                              description: A regular expression that must match the
+                                whole subject.
+                              maxLength: 512
+                              minLength: 1
+                              type: string
+                          required:
+                          - issuer
+                          type: object
+                          x-kubernetes-validations:
+                          - message: needs one of subject and subjectRegExp
+                            rule: has(self.subject) != has(self.subjectRegExp)
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      publicKeys:
+                        description: Public keys, each as cosign.pub has it.
+                        items:
+                          maxLength: 8192
+                          type: string
+                        maxItems: 16
+                        type: array
+                        x-kubernetes-list-type: atomic
+                        x-kubernetes-validations:
+                        - message: each must be the text of a public key, from -----BEGIN
+                            PUBLIC KEY----- on, as in cosign.pub
+                          rule: self.all(key, key.contains('-----BEGIN PUBLIC KEY-----')
+                            && !key.contains('PRIVATE'))
+                    type: object
+                    x-kubernetes-validations:
+                    - message: needs an entry under publicKeys or identities, and
+                        any other key is dropped
+                      rule: has(self.publicKeys) && size(self.publicKeys) > 0 || has(self.identities)
+                        && size(self.identities) > 0
                 required:
                 - ref
                 type: object
@@ -693,6 +769,16 @@ spec:
                 description: A new digest behind the tag that waits for image.approvedDigest.
                 maxLength: 256
                 type: string
+              completedDigests:
+                description: |-
+                  Digests that the pool has completed, soak included, on at least one node; oldest
+                  first. A pool that comes after this one, on the same reference, takes no other.
+                items:
+                  maxLength: 256
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               conditions:
                 description: |-
                   UpToDate says whether all nodes run the target, or what the pool waits for.
@@ -774,11 +860,46 @@ spec:
                   seen to run.
                 maxLength: 256
                 type: string
+              expedite:
+                description: The emergency that is in force.
+                properties:
+                  digest:
+                    description: The digest.
+                    maxLength: 256
+                    type: string
+                  reason:
+                    description: Why there is one.
+                    maxLength: 256
+                    type: string
+                  until:
+                    description: When the emergency ends.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                required:
+                - digest
+                - until
+                type: object
+              failedDigests:
+                description: Digests that nodes failed on. No pool that comes after
+                  this one takes them, until the same.
+                items:
+                  maxLength: 256
+                  type: string
+                maxItems: 32
+                type: array
+                x-kubernetes-list-type: atomic
               history:
                 description: The last ten rollouts, newest first.
                 items:
                   description: Rollout is one attempt to move a pool to a digest.
                   properties:
+                    expedited:
+                      description: The reason for the emergency under which it ran,
+                        if any.
+                      maxLength: 256
+                      type: string
                     finishedAt:
                       description: When it reached its outcome.
                       format: date-time
@@ -790,14 +911,17 @@ spec:
                       maxLength: 1024
                       type: string
                     message:
-                      description: The nodes that failed, and how.
+                      description: The nodes that failed, and how; or why it was rejected.
                       maxLength: 32768
                       type: string
                     outcome:
-                      description: InProgress, Completed, Halted, RolledBack, or Superseded
-                        by another target.
+                      description: InProgress, Completed, Halted, RolledBack, Superseded
+                        by another target, or Rejected by a person.
                       maxLength: 64
                       type: string
+                    rollback:
+                      description: Whether it went back from a rejected image.
+                      type: boolean
                     startedAt:
                       description: When it became the target.
                       format: date-time
@@ -886,6 +1010,134 @@ spec:
                 - message
                 - ref
                 - since
+                type: object
+              seen:
+                description: The digests that image.ref has resolved to, and what
+                  is known of each.
+                properties:
+                  images:
+                    description: Its last digests, oldest first.
+                    items:
+                      description: SeenImage is one digest, and what is known of it.
+                      properties:
+                        build:
+                          description: What the image says of itself. It is read only
+                            for one that has to wait.
+                          properties:
+                            base:
+                              description: The digest that the pool's nodes had when
+                                that was worked out.
+                              maxLength: 256
+                              type: string
+                            created:
+                              description: When it was built.
+                              format: date-time
+                              maxLength: 40
+                              pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                              type: string
+                            downloadBytes:
+                              description: The size of its layers, less those that
+                                it shares with Base.
+                              format: int64
+                              maximum: 1000000000000000
+                              minimum: 0
+                              type: integer
+                            kernel:
+                              description: The version of its kernel.
+                              maxLength: 256
+                              type: string
+                            version:
+                              description: Its version label.
+                              maxLength: 256
+                              type: string
+                          required:
+                          - downloadBytes
+                          type: object
+                        digest:
+                          description: The digest.
+                          maxLength: 256
+                          type: string
+                        firstSeen:
+                          description: When the controller first saw it. image.minAgeSeconds
+                            counts from then.
+                          format: date-time
+                          maxLength: 40
+                          pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                          type: string
+                        missing:
+                          description: Whether the registry says that it no longer
+                            has it.
+                          type: boolean
+                        platforms:
+                          description: The images within it, if it is a multi-platform
+                            index.
+                          items:
+                            description: PlatformDigest is one Linux image within
+                              a multi-platform index.
+                            properties:
+                              architecture:
+                                description: 'The processor architecture, as Go and
+                                  Kubernetes name it: amd64, arm64.'
+                                maxLength: 64
+                                type: string
+                              digest:
+                                description: The digest of that architecture's manifest,
+                                  which is what bootc reports.
+                                maxLength: 256
+                                type: string
+                            required:
+                            - architecture
+                            - digest
+                            type: object
+                          maxItems: 64
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        signature:
+                          description: What came of image.verify.
+                          properties:
+                            policy:
+                              description: A hash of the policy that they were held
+                                to.
+                              maxLength: 64
+                              type: string
+                            problem:
+                              description: If there is none, what was found and what
+                                was wanted.
+                              maxLength: 1024
+                              type: string
+                            signer:
+                              description: The key or identity that has signed it.
+                              maxLength: 1024
+                              type: string
+                            since:
+                              description: Since when there has been none.
+                              format: date-time
+                              maxLength: 40
+                              pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                              type: string
+                          required:
+                          - policy
+                          type: object
+                        taken:
+                          description: Whether it has been the pool's target.
+                          type: boolean
+                        withdrawn:
+                          description: Whether the tag has moved back from it, to
+                            an earlier digest.
+                          type: boolean
+                      required:
+                      - digest
+                      - firstSeen
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  ref:
+                    description: The reference.
+                    maxLength: 512
+                    type: string
+                required:
+                - ref
                 type: object
               specFields:
                 description: |-
@@ -997,7 +1249,7 @@ spec:
                 type: string
               updateAvailable:
                 description: |-
-                  Whether there is an availableDigest, or any node, held ones aside, has yet to
+                  Whether a newer digest waits, or any node, held ones aside, has yet to
                   move to targetDigest.
                 type: boolean
               updatedCount:

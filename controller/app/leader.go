@@ -17,6 +17,7 @@ import (
 	"bootlace/controller/internal/metrics"
 	"bootlace/controller/internal/podworker"
 	"bootlace/controller/internal/registry"
+	"bootlace/controller/internal/signature"
 	"bootlace/controller/options"
 	"bootlace/controller/plan"
 	"bootlace/controller/process"
@@ -37,13 +38,15 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, clock *process
 	wakeup := process.NewWakeup()
 	distributor := distribute.New(api, log, opts, resolveOptions(opts).TryLogins, wakeup.Notify)
 	resolver := registry.New(log.WithName("resolve"), resolveOptions(opts), wakeup.Notify)
+	verifier := &signature.Verifier{Program: opts.Verifier, TrustedRoot: opts.TrustedRoot}
+	inspector := registry.NewInspector(resolveOptions(opts), verifier.Verify, wakeup.Notify)
 	pods := podworker.New(api, opts.Namespace, clock.Now, wakeup.Notify)
 	runner := hooks.New(api, log.WithName("hooks"), opts.HookNamespaces, distributor.Copier, clock.Now, wakeup.Notify)
 	checker := hooks.NewChecker(api.BatchV1(), opts.HookNamespaces, wakeup.Notify)
 	emitter := events.NewRecorder(api.EventsV1(), hostname)
 	loop := &rollout.Loop{
 		Executor: rollout.NewExecutor(store, ledger.NewWriter(store, opts.Namespace), emitter, clock.Now),
-		Plan:     plan.Next, Sources: &sources{opts, distributor, resolver, checker, clock},
+		Plan:     plan.Next, Sources: &sources{opts: opts, distributor: distributor, resolver: resolver, inspector: inspector, hooks: checker, clock: clock},
 		Daemons: daemons{store, clock}, Pods: pods, Hooks: runner, Metrics: recorder.Observe,
 		Guard: func(ctx context.Context, inUse bool) time.Time { return clock.FromLocal(store.Guard(ctx, inUse)) },
 	}
@@ -51,7 +54,7 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, clock *process
 		store.Watch(ctx, &loop.Caches, wakeup.Notify, func() { loop.Run(ctx, wakeup) })
 		return nil
 	})
-	for _, part := range []manager.Runnable{distributor, resolver, pods, runner, checker, emitter, rollOut} {
+	for _, part := range []manager.Runnable{distributor, resolver, inspector, pods, runner, checker, emitter, rollOut} {
 		if err := mgr.Add(part); err != nil {
 			return err
 		}

@@ -27,8 +27,11 @@ type sources struct {
 	opts        options.Options
 	distributor *distribute.Distributor
 	resolver    *registry.Resolver
+	inspector   *registry.Inspector
 	hooks       *hooks.Checker
 	clock       *process.Clock
+	// requests are those of the last Gather.
+	requests map[string]registry.Request
 }
 
 func (s *sources) Gather(pools []*v1alpha1.BootcNodePool, resolveAfter map[string]time.Time) plan.Snapshot {
@@ -60,13 +63,18 @@ func (s *sources) Gather(pools []*v1alpha1.BootcNodePool, resolveAfter map[strin
 			requests[pool.Name] = registry.Request{
 				Ref: pool.Spec.Image.Ref, Refresh: pool.Request(v1alpha1.RefreshAnnotation), Since: s.clock.ToLocal(resolveAfter[pool.Name]),
 				Credentials: secret.Value.Over(fallback.Value), CredentialsHash: secret.Hash + "/" + fallback.Hash,
-				CABundle: ca.Value, CAHash: ca.Hash, Proxy: proxy.Value,
+				CABundle: ca.Value, CAHash: ca.Hash, Proxy: proxy.Value, Seen: &pool.Status.Seen,
 			}
 		}
 	}
+	s.requests = requests
 	s.resolver.SetRequests(requests)
 	return snapshot
 }
+
+func (s *sources) Inspect(inspections []plan.Inspection) { s.inspector.Set(inspections, s.requests) }
+
+func (s *sources) Findings(pool string) map[string]plan.Findings { return s.inspector.Findings(pool) }
 
 // missing reports whether something is unread, or has never been good.
 func missing(delivery plan.Delivery) bool {
@@ -81,7 +89,7 @@ func (s *sources) Resolution(pool *v1alpha1.BootcNodePool) (_ plan.Target, answe
 	result, answered := s.resolver.Result(pool.Name)
 	return plan.Target{
 		Repository: reference.Repository, Pinned: reference.Digest != "", ResolvedAt: s.clock.FromLocal(result.ResolvedAt),
-		Digest: result.Digest, Platforms: result.Platforms, Refresh: result.Refresh,
+		Digest: result.Digest, Platforms: result.Platforms, Mirror: result.Mirror, Unconfirmed: result.Unconfirmed, Refresh: result.Refresh,
 		Problem: result.Problem, Fault: result.Fault, Untried: result.Untried || !answered,
 	}, answered
 }

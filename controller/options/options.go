@@ -50,6 +50,8 @@ type Options struct {
 	TrustedCAConfigMap     string
 	TrustedCAKey           string
 	InjectedCAConfigMap    string
+	TrustedRoot            string
+	Verifier               string
 	LeaderElect            bool
 	HealthProbeBindAddress string
 	MetricsBindAddress     string
@@ -104,6 +106,8 @@ func (o *Options) flagSet() *flag.FlagSet {
 	flags.StringVar(&o.TrustedCAConfigMap, "trusted-ca-configmap", "", "ConfigMap, in the controller's namespace, with CA certificates for registries")
 	flags.StringVar(&o.TrustedCAKey, "trusted-ca-key", "ca-bundle.crt", "key of the certificates in that ConfigMap")
 	flags.StringVar(&o.InjectedCAConfigMap, "injected-ca-configmap", "", "ConfigMap, in the controller's namespace, that OpenShift may fill with CA certificates; --trusted-ca-configmap wins")
+	flags.StringVar(&o.TrustedRoot, "sigstore-trusted-root", "", "`file` with a trust root for keyless signatures, in place of Sigstore's public one")
+	flags.StringVar(&o.Verifier, "verifier", "/verifier", "`path` of the program that verifies signatures")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "act only while holding the lease, so that several replicas can run")
 	flags.StringVar(&o.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
 	flags.Func("metrics-bind-address", "`[host]:port` of /metrics, over HTTPS and for authorized tokens; unset or 0, there are none", o.setMetricsAddress)

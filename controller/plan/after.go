@@ -58,7 +58,8 @@ func (p *pass) awaitedPool(pool *pool) string {
 	since := ResolveAfter(pool.Object, pool.Target.Digest)
 	for _, name := range pool.spec.Rollout.After {
 		switch earlier := p.byName[name]; {
-		case earlier == nil || !earlier.upToDate():
+		case slices.Contains(pool.promoters, earlier):
+		case earlier == nil || !earlier.done() || earlier.awaitsReleaseOf(pool):
 			return fmt.Sprintf("waiting for pool %s to be up to date", name)
 		case earlier.hasImage() && !earlier.Target.Pinned && (since.IsZero() || earlier.Target.ResolvedAt.Before(since)):
 			return fmt.Sprintf("waiting for the tag of pool %s to be checked", name)
@@ -67,9 +68,22 @@ func (p *pass) awaitedPool(pool *pool) string {
 	return ""
 }
 
-func (p *pool) upToDate() bool {
-	if p.fault != nil || p.pending || p.halted() || p.available != "" || p.unclaimed > 0 || p.hasImage() && p.Target.Digest == "" {
+// done reports whether all of the pool's nodes run its target.
+func (p *pool) done() bool {
+	if p.fault != nil || p.pending || p.halted() || p.withheld != (Hold{}) || p.unclaimed > 0 || p.hasImage() && p.Target.Digest == "" {
 		return false
 	}
 	return !slices.ContainsFunc(p.nodes, (*node).behind)
+}
+
+// sameRelease is how far apart two pools may see the images of one release.
+const sameRelease = time.Hour
+
+// awaitsReleaseOf reports whether a digest waits here that may belong with the later pool's target.
+// One that only ages does not, if it is much newer: with daily builds there always is one.
+func (p *pool) awaitsReleaseOf(later *pool) bool {
+	if p.waiting.Reason != v1alpha1.ReasonWaitingForAge || p.available != "" || later.target == nil {
+		return p.waiting != Hold{} || p.movedBackTo != ""
+	}
+	return p.held[len(p.held)-1].FirstSeen.Sub(later.target.FirstSeen.Time) < sameRelease
 }

@@ -97,6 +97,11 @@ type Failure struct {
 // Effect returns that of the failure's cause.
 func (f Failure) Effect() Effect { return f.Cause.info().Effect }
 
+// blamesImage leaves out a failed rollback with no failure before it, which a person's rejection began.
+func (f Failure) blamesImage() bool {
+	return f.Effect() == BlamesImage && (f.Cause != RollbackFailed || f.Detail != "")
+}
+
 // failedChecks reports whether the node came back, and was found unfit.
 func (f Failure) failedChecks() bool {
 	return f.Cause == PostRebootFailed || f.Cause == HookNeverRan || f.Cause == Unhealthy || f.Cause == PodsHeldUp

@@ -46,7 +46,7 @@ func TestOnlyANewRetryValueResumes(t *testing.T) {
 
 	clear(w.pool().Object.Annotations)
 	assert.NotEmpty(t, w.failures(), "the annotation was removed")
-	w.pool().Target = plan.Target{Problem: "no such tag"}
+	w.image().Ref, w.pool().Target = repository+":other", plan.Target{Problem: "no such tag"}
 	assert.NotEmpty(t, w.failures(), "the reference was mistyped")
 	w.pool().Target = plan.Target{Repository: repository, Digest: nextDigest}
 	assert.Empty(t, w.failures())

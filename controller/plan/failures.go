@@ -19,11 +19,10 @@ func (p *pass) recordFailures() {
 			n.loadFailure()
 		}
 		pool.haltIfDue()
-		if pool.rejectIfDue(); pool.rejected() {
-			for _, n := range pool.nodes {
-				n.desirePrevious()
-				n.recordFailedRollback()
-			}
+		pool.rejectIfDue()
+		pool.turnBack()
+		for _, failure := range pool.failures {
+			pool.noteFailure(failure)
 		}
 		p.plan.Ledger.Failures = append(p.plan.Ledger.Failures, pool.failures...)
 	}
@@ -86,7 +85,7 @@ func (p *pool) condemned() bool {
 			vanished++
 		}
 	}
-	return vanished > 1 || slices.ContainsFunc(p.failures, func(failure Failure) bool { return failure.Effect() == BlamesImage })
+	return vanished > 1 || slices.ContainsFunc(p.failures, Failure.blamesImage)
 }
 
 // outByFailure reports whether the image keeps the node out of service. One that has

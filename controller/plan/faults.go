@@ -24,6 +24,7 @@ var poolFaults = []struct {
 	{v1alpha1.ReasonInvalidSpec, unknownChoice},
 	{v1alpha1.ReasonInvalidSpec, brokenSelector},
 	{v1alpha1.ReasonInvalidSpec, invalidReference},
+	{v1alpha1.ReasonInvalidSpec, brokenPolicy},
 	{v1alpha1.ReasonSecretError, func(p *pool, _ *Snapshot) string { return p.Secret.Problem }},
 	{v1alpha1.ReasonTrustedCAError, func(p *pool, s *Snapshot) string { return p.ifImage(s.TrustedCA.Problem) }},
 	{v1alpha1.ReasonProxyError, func(p *pool, s *Snapshot) string { return p.ifImage(s.Proxy.Problem) }},
@@ -72,4 +73,13 @@ func invalidReference(p *pool, _ *Snapshot) string {
 	default:
 		return "spec.image.ref: " + p.Target.Invalid
 	}
+}
+
+func brokenPolicy(p *pool, _ *Snapshot) string {
+	if p.hasImage() && p.spec.Image.Verify != nil {
+		if err := p.spec.Image.Verify.Validate(); err != nil {
+			return "spec.image.verify." + err.Error()
+		}
+	}
+	return ""
 }

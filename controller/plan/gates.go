@@ -1,14 +1,28 @@
 package plan
 
-// ImageGate is a rule that may keep a new digest from becoming its pool's target.
+import (
+	"bootlace/controller/api/v1alpha1"
+)
+
+// ImageGate is a rule that may keep a digest from becoming its pool's target.
 type ImageGate struct {
 	Rule, Setting string
-	closed        func(*pool) bool
+	// Reason is what it makes of the pool's UpToDate condition.
+	Reason string
+	// InForce is Once, UntilCompleted or Always. If it closes to the target, no further node takes that.
+	InForce Span
+	closed  func(*pass, *pool, *v1alpha1.SeenImage) (Hold, bool)
 }
 
 // ImageGates come before any node hears of a digest.
 var ImageGates = []ImageGate{
-	{"It is approved or pinned, if approval is `Manual`", "image.approvedDigest", unapproved},
+	{"It is not rejected", "image.rejectedDigests", v1alpha1.ReasonDigestRejected, Always, rejectedHere},
+	{"The tag has not moved back from it", "", v1alpha1.ReasonDigestRejected, UntilCompleted, withdrawn},
+	{"No earlier pool has failed on it, or rejected it", "rollout.after", v1alpha1.ReasonDigestRejected, UntilCompleted, condemnedEarlier},
+	{"It is signed", "image.verify", v1alpha1.ReasonWaitingForSignature, Always, unverified},
+	{"Each earlier pool on the same reference has completed it", "rollout.after", v1alpha1.ReasonWaitingForPool, UntilCompleted, unpromoted},
+	{"It is old enough, pinned or expedited", "image.minAgeSeconds", v1alpha1.ReasonWaitingForAge, Once, tooYoung},
+	{"It is approved or pinned, if approval is `Manual`", "image.approvedDigest", v1alpha1.ReasonAwaitingApproval, Once, unapproved},
 }
 
 // Gate is a rule that may hold a node back. In each table the first gate that is
@@ -32,6 +46,9 @@ const (
 	Once Span = iota
 	UntilPermit
 	UntilReboot
+	// These two are for image gates.
+	UntilCompleted
+	Always
 )
 
 // DownloadGates come before a node is asked for an image.
@@ -53,8 +70,9 @@ var SlotGates = []Gate{
 	{"Nobody else has cordoned it, or is removing it", "", WaitOthers, anyKind, UntilReboot, takenByOthers},
 	{"It can take work, or our last update may be why not", "", WaitNotReady, drains, Once, ailing},
 	{"A drain that was skipped is due again", "disruption.drain.onBlocked", WaitSkipped, drains, Once, drainSkipped},
-	{"A window is open, and no freeze in force", "rollout.windows", WaitWindow, Update | KubeletRestart, UntilPermit, outsideWindow},
-	{"Earlier pools are up to date", "rollout.after", WaitEarlierPool, Update, Once, earlierPoolBehind},
+	{"A window is open and no freeze in force, or the image is expedited", "rollout.windows", WaitWindow, Update, UntilPermit, updateOutsideWindow},
+	{"A window is open, and no freeze in force", "rollout.windows", WaitWindow, KubeletRestart, UntilPermit, outsideWindow},
+	{"Earlier pools on other references are up to date", "rollout.after", WaitEarlierPool, Update, Once, earlierPoolBehind},
 	{"Every other control-plane node is up, held or not, if it is one", "", WaitQuorum, anyKind, UntilReboot, memberDown},
 	{"Their static pods are Ready; without any, they have been Ready for a minute", "", WaitQuorum, drains | repairs, UntilPermit, memberPodsDown},
 	{"Its drain could end", "disruption.drain", WaitUndrainable, drains, Once, drainCannotEnd},

@@ -34,6 +34,8 @@ type facts struct {
 	wanted  bool
 	desired desiredImage
 	failure *Failure
+	// runsRejected means that a person has rejected its image, and that is not the target.
+	runsRejected bool
 	// behindSince is when the first of the nodes on its image took that.
 	behindSince time.Time
 	// domain is its value for the pool's topologyKey.

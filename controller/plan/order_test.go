@@ -73,7 +73,7 @@ func TestAfterWaitsForTheOtherPoolsTagToBeCheckedAgain(t *testing.T) {
 	w := newWorld(t, 1, nil)
 	first := w.addPool("first")
 	first.Object.Spec.NodeSelector.MatchLabels = map[string]string{"role": "first"}
-	first.Target.ResolvedAt = w.now.Add(-time.Minute)
+	first.Object.Spec.Image.Ref, first.Target.ResolvedAt = repository+":first", w.now.Add(-time.Minute)
 	w.rollout().After = []string{"first"}
 	w.pool().Object.Status.History = []v1alpha1.Rollout{{Image: repository + "@" + newDigest, StartedAt: metav1.NewTime(w.now)}}
 	w.finishDownloads("n1")

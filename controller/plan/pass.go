@@ -69,6 +69,10 @@ func decide(snapshot Snapshot) *pass {
 	for _, pool := range p.poolsByNeed() {
 		p.grantSlots(pool)
 	}
+	for _, pool := range p.pools {
+		pool.noteCompleted()
+		p.inspect(pool)
+	}
 	return p
 }
 

@@ -18,7 +18,7 @@ import (
 // stopping if one of the first three steps fails:
 //
 //  1. Check Assumptions against the API server.
-//  2. Store the status of each pool whose target or rejected digests changed.
+//  2. Store the status of each pool whose target or verdicts changed.
 //  3. Store Ledger, by a conflict-checked write. If it has not changed, but the plan
 //     Writes, confirm that it is still the stored one: another leader may have moved on.
 //  4. Make the changes, each conflict-checked, in any order, and run the pod tasks and hooks.
@@ -27,9 +27,10 @@ type Plan struct {
 	Ledger      Ledger
 	Nodes       []NodeChange
 	BootcNodes  []BootcNodeChange
-	// PodTasks and Hooks are all that should be running; any other must stop.
-	PodTasks []PodTask
-	Hooks    []HookRun
+	// PodTasks, Hooks and Inspections are all that should be running; any other must stop.
+	PodTasks    []PodTask
+	Hooks       []HookRun
+	Inspections []Inspection
 	// Orphaned are the slots that are freed because their Node was deleted.
 	Orphaned   []Slot
 	Shortfalls []Shortfall

@@ -29,12 +29,17 @@ type pool struct {
 	spec     *v1alpha1.BootcNodePoolSpec
 	selector labels.Selector // nil if invalid
 	desired  desiredImage
-	// available is a digest that waits for approval.
-	available       string
-	rejectedDigests []string
-	window          window.State
-	canaries        []*Canary
-	retry           string
+	choice
+	rejections        []v1alpha1.Rejection
+	verdicts          v1alpha1.Verdicts
+	completed         []string
+	expedite          v1alpha1.Expedite
+	annotationProblem string
+	// earlier are all pools that it comes after, however indirectly, and promoters those that it names on its own reference.
+	earlier, promoters []*pool
+	window             window.State
+	canaries           []*Canary
+	retry              string
 	// fault is bad input, which stops all new work.
 	fault *Fault
 	// pending means that some input has not been read yet.
@@ -69,9 +74,15 @@ func (p *pass) loadPools() {
 		surplus.fault = &Fault{v1alpha1.ReasonInvalidSpec, fmt.Sprintf("the cluster has %d pools, and only the oldest %d are served", len(p.pools), MaxPools)}
 	}
 	for _, pool := range p.pools {
+		p.loadVerdicts(pool)
+		p.loadExpedite(pool)
+	}
+	for _, pool := range p.pools {
 		if pool.fault == nil {
 			pool.fault = p.validateAfter(pool)
 		}
+		p.linkEarlier(pool)
+		p.chooseTarget(pool)
 		pool.resolution = p.gradeResolution(pool)
 		if pool.WriteError != "" {
 			p.plan.Ledger.Unreported = append(p.plan.Ledger.Unreported, Unreported{pool.name, clip(pool.WriteError)})
@@ -93,13 +104,11 @@ func newPool(input Pool, snapshot *Snapshot) *pool {
 		Pool: input, name: object.Name, spec: &object.Spec,
 		window: window.At(object.Spec.Rollout.Windows, object.Spec.Rollout.Freezes, snapshot.Now),
 		// Removing the annotation, as a GitOps tool may, is not a request to retry.
-		retry: cmp.Or(object.Request(v1alpha1.RetryAnnotation), object.Status.LastHandledRetry),
+		retry: cmp.Or(object.Request(v1alpha1.RetryAnnotation), object.Verdicts().Retry),
 		pending: input.Secret.Pending || input.Hooks.Pending || trustedCA.Pending || snapshot.Proxy.Pending ||
 			object.Spec.GlobalPullSecret.Enabled && snapshot.GlobalSecret.Pending && snapshot.GlobalSecret.Problem == "",
 		warnings: slices.Concat(input.Secret.Warnings, trustedCA.Warnings),
 	}
-	loaded.admitTarget()
-	loaded.desired = loaded.Target.desired()
 
 	loaded.selector, _ = parseSelector(object.Spec.NodeSelector) // findFault reports the error.
 	loaded.fields = loaded.fieldsInUse()
@@ -148,12 +157,12 @@ func (p *pool) paused() bool { return p.spec.Rollout.Paused }
 
 // resolving reports whether the reference is new, and has had no answer yet.
 func (p *pool) resolving() bool {
-	return p.hasImage() && p.Target.Digest == "" && p.Target.Problem == "" && p.fault == nil && p.available == ""
+	return p.hasImage() && p.Target.Digest == "" && p.Target.Problem == "" && p.fault == nil && p.waiting == Hold{}
 }
 
 // open reports whether more nodes may start toward the target.
 func (p *pool) open() bool {
-	return p.Target.Digest != "" && p.fault == nil && !p.pending && !p.halted() && !p.deleting()
+	return p.Target.Digest != "" && p.fault == nil && !p.pending && !p.halted() && !p.deleting() && p.withheld == Hold{}
 }
 
 func (p *pool) selects(n *node) bool {

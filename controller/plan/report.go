@@ -78,10 +78,21 @@ type PoolReport struct {
 	Halted bool
 	// Available is a digest that waits for approval.
 	Available string
-	// Rejected means that the target is one of RejectedDigests.
-	Rejected        bool
-	RejectedDigests []string
-	Window          window.State
+	// Waiting is why the newest digest is not the target, and Withheld why no further node may take that.
+	Waiting, Withheld Hold
+	// MovedBackTo is an earlier digest that the tag has given once.
+	MovedBackTo string
+	Seen        v1alpha1.SeenImages
+	// ImageFaults stop no rollout by themselves.
+	ImageFaults []Fault
+	// Rejected means that the target is, by Verdicts or by one of Rejections.
+	Rejected  bool
+	Verdicts  v1alpha1.Verdicts
+	Completed []string
+	// Rejections are people's, by the digest of each image that they name.
+	Rejections map[string]v1alpha1.Rejection
+	Expedite   v1alpha1.Expedite
+	Window     window.State
 	// Version is the target's version label, if a node has reported it.
 	Version   string
 	Failures  []Failure
@@ -141,6 +152,7 @@ func (p *pass) reports() []PoolReport {
 	var reports []PoolReport
 	for _, pool := range p.pools {
 		report := pool.report(&p.snapshot)
+		report.ImageFaults = p.imageFaults(pool)
 		if len(pool.nodes) == 0 && pool.unclaimed == 0 && !pool.deleting() {
 			report.NearLabels = p.nearLabels(pool)
 		}
@@ -154,7 +166,8 @@ func (p *pool) report(snapshot *Snapshot) PoolReport {
 		Pool: p.Pool, Fault: p.fault, Pending: p.pending, Resolving: p.resolving(), Resolution: p.resolution, Fields: p.fields, Warnings: p.warnings,
 		Retry: p.retry, Budget: p.budget(), Failures: p.failures, Conflicts: p.conflicts, Unclaimed: p.unclaimed,
 		GlobalSecret: snapshot.GlobalSecret, CopyProblem: snapshot.CopyProblem, Halted: p.halted(),
-		Available: p.available, Rejected: p.rejected(), RejectedDigests: p.rejectedDigests, Window: p.window,
+		Available: p.available, Waiting: p.waiting, Withheld: p.withheld, MovedBackTo: p.movedBackTo, Seen: p.seen,
+		Rejected: p.rejected(), Verdicts: p.verdicts, Completed: p.completed, Rejections: p.rejectionsByImage(), Expedite: p.expedite, Window: p.window,
 		NeedsFinalizer: !p.deleting() || len(p.nodes) > 0 && p.hasFinalizer(),
 		Nodes:          make([]NodeState, len(p.nodes)),
 	}
@@ -195,12 +208,30 @@ func (n *node) problem() string {
 		return n.failure.Describe()
 	case n.skip != nil && n.stage == stageQueued:
 		return "its drain was given up for now: " + n.skip.Detail
-	case degraded == nil, n.held(), degraded.Reason == v1alpha1.ReasonDrainTimeout:
+	case n.held():
+		return ""
+	case degraded == nil:
+		return n.wrongImage()
+	case degraded.Reason == v1alpha1.ReasonDrainTimeout:
 		return ""
 	case degraded.Reason == v1alpha1.ReasonFellBack && (n.spec.Permit == nil || !n.answered()):
 		return "" // That attempt is over, and the daemon has yet to hear.
 	default:
 		return degraded.Message
+	}
+}
+
+// wrongImage names an image that the node runs or would boot, and should not.
+func (n *node) wrongImage() string {
+	staged, booted := n.host.Staged, n.host.Booted
+	switch idle := n.spec.ManageImage && n.takesPart() && n.answered() && n.activity() == v1alpha1.ReasonIdle; {
+	case n.runsRejected && !n.desired.back && n.takesPart():
+		return "runs " + NameImage(nameDigest(booted), booted.Version) + ", which is rejected, and has no earlier image to go back to"
+	case idle && staged != nil && !staged.Locked && !booted.Is(staged.ImageDigest) && !staged.Is(n.desired.digests...):
+		return "has " + NameImage(nameDigest(staged), staged.Version) + " staged and not locked, so its next reboot enters that. " +
+			"Stop whatever staged it, and run on the host: ostree admin undeploy 0"
+	default:
+		return ""
 	}
 }
 

@@ -25,7 +25,7 @@ var cannotStage = []string{v1alpha1.ReasonStagingFailed, v1alpha1.ReasonCredenti
 // itself failed is nothing to go back to, so the one before it stays.
 func (n *node) rememberPrevious() {
 	previous, booted := &n.spec.Previous, n.host.Booted
-	failed := n.slot.Kind().In(repairs) || slices.Contains(n.pool.rejectedDigests, previous.ReplacedBy)
+	failed := n.slot.Kind().In(repairs) || n.pool.rejectsDigest(previous.ReplacedBy)
 	if booted != nil && (!failed || !booted.Is(previous.ReplacedBy)) {
 		// An image that came from no registry can still be the rollback deployment.
 		repository := cmp.Or(repositoryOf(booted.Image), n.pool.Target.Repository)
@@ -49,14 +49,48 @@ func nameDigest(deployment *v1alpha1.Deployment) string {
 	return cmp.Or(v1alpha1.DigestOf(deployment.Image), deployment.ImageDigest)
 }
 
-// desirePrevious gives the node its desired image under a rejected target. One that did
-// not take the target, or whose earlier image is rejected too, has none.
-func (n *node) desirePrevious() {
-	n.recoverPrevious()
+// turnBack gives the nodes that run a rejected image their way back.
+func (p *pool) turnBack() {
+	if !p.rejected() && len(p.rejections) == 0 || !p.hasImage() {
+		return
+	}
+	byPerson := p.rejectedByPerson()
+	for _, n := range p.nodes {
+		switch {
+		case p.rejected() && n.runsTarget():
+			if n.desired = (desiredImage{}); p.rollsBack() || p.rejectionOf(p.target) != nil {
+				n.desirePrevious(p.desired.digests)
+			}
+		case n.host.Booted.Is(byPerson...) && !n.runsTarget():
+			n.runsRejected = true
+			n.leaveRejected(byPerson)
+		case p.rejected():
+			n.desired = desiredImage{}
+		}
+		n.recordFailedRollback()
+	}
+}
+
+// leaveRejected takes the node straight to the target only if that is known to work. With no way
+// back, the node takes the target in its turn.
+func (n *node) leaveRejected(rejected []string) {
+	pool := n.pool
+	if pool.rejected() {
+		n.desired = desiredImage{}
+	} else if pool.target != nil && pool.withheld == (Hold{}) && pool.proved(pool.Target.Digest) {
+		n.desired.back = true
+		n.chooseWayBack()
+		return
+	}
+	n.desirePrevious(rejected)
+}
+
+// desirePrevious has the node go back from an image with one of those digests, unless its earlier one is unknown or rejected too.
+func (n *node) desirePrevious(from []string) {
+	n.recoverPrevious(from)
 	previous := n.spec.Previous
 	digest := v1alpha1.DigestOf(previous.Image)
-	n.desired = desiredImage{}
-	if n.runsTarget() && n.pool.rollsBack() && previous.ReplacedBy == n.pool.Target.Digest && !slices.Contains(n.pool.rejectedDigests, digest) {
+	if slices.Contains(from, previous.ReplacedBy) && !n.pool.rejectsDigest(digest) && !n.pool.rejectsDigest(previous.PlatformDigest) && !slices.Contains(from, previous.PlatformDigest) {
 		n.desired = desiredImage{image: previous.Image, digest: digest, digests: []string{digest, previous.PlatformDigest}, back: true}
 		n.chooseWayBack()
 	}
@@ -64,11 +98,13 @@ func (n *node) desirePrevious() {
 
 // recoverPrevious asks the host what it ran before, if the BootcNode that knew has been replaced.
 // When that was is unknown, so the image is staged again and /etc is kept.
-func (n *node) recoverPrevious() {
-	earlier, target := n.host.Rollback, &n.pool.Target
-	if n.spec.Previous.ReplacedBy != target.Digest && n.runsTarget() && n.pool.rollsBack() && earlier != nil && !earlier.Is(n.pool.desired.digests...) {
-		repository := cmp.Or(repositoryOf(earlier.Image), target.Repository)
-		n.spec.Previous = v1alpha1.PreviousImage{Image: repository + "@" + nameDigest(earlier), PlatformDigest: earlier.ImageDigest, ReplacedBy: target.Digest}
+func (n *node) recoverPrevious(from []string) {
+	if earlier := n.host.Rollback; !slices.Contains(from, n.spec.Previous.ReplacedBy) && earlier != nil && !earlier.Is(from...) {
+		repository, replacedBy := cmp.Or(repositoryOf(earlier.Image), n.pool.Target.Repository), nameDigest(n.host.Booted)
+		if n.runsTarget() {
+			replacedBy = n.pool.Target.Digest
+		}
+		n.spec.Previous = v1alpha1.PreviousImage{Image: repository + "@" + nameDigest(earlier), PlatformDigest: earlier.ImageDigest, ReplacedBy: replacedBy}
 	}
 }
 
@@ -87,7 +123,8 @@ func (n *node) chooseWayBack() {
 	if restaging && degraded != nil && slices.Contains(cannotStage, degraded.Reason) && n.pass.reached(degraded.LastTransitionTime.Add(restagingTimeout)) {
 		previous.StagingFailed = true
 	}
-	n.desired.byRollback = previous.StagingFailed || !n.pass.reached(previous.ReplacedAt.Add(freshRollback))
+	dropped := n.pool.seen.Find(n.desired.digest)
+	n.desired.byRollback = previous.StagingFailed || dropped != nil && dropped.Missing || !n.pass.reached(previous.ReplacedAt.Add(freshRollback))
 }
 
 // hasRollback reports whether the node goes back without a download.

@@ -174,14 +174,18 @@ func TestAnOverdueDrainNeverReboots(t *testing.T) {
 
 func TestADrainThatIsNoLongerNeededEnds(t *testing.T) {
 	for name, change := range map[string]func(*world){
-		"hold":           func(w *world) { w.hold("n1") },
-		"new target":     func(w *world) { w.pool().Target.Digest = nextDigest },
-		"reverted":       func(w *world) { w.pool().Target.Digest = oldDigest },
-		"unresolvable":   func(w *world) { w.pool().Target = plan.Target{Problem: "no such tag"} },
-		"no credentials": func(w *world) { w.pool().Target, w.pool().Secret.Problem = plan.Target{}, "no such Secret" },
-		"image removed":  func(w *world) { w.pool().Target, w.pool().Object.Spec.Image = plan.Target{}, nil },
-		"pool deleted":   func(w *world) { w.pool().Object.DeletionTimestamp = new(metav1.NewTime(w.now)) },
-		"stage lost":     func(w *world) { w.comeBack("n1", oldDigest) },
+		"hold":       func(w *world) { w.hold("n1") },
+		"new target": func(w *world) { w.pool().Target.Digest = nextDigest },
+		"reverted":   func(w *world) { w.pool().Target.Digest = oldDigest },
+		"unresolvable": func(w *world) {
+			w.image().Ref, w.pool().Target = repository+":typo", plan.Target{Problem: "no such tag"}
+		},
+		"no credentials": func(w *world) {
+			w.image().Ref, w.pool().Target, w.pool().Secret.Problem = repository+":other", plan.Target{}, "no such Secret"
+		},
+		"image removed": func(w *world) { w.pool().Target, w.pool().Object.Spec.Image = plan.Target{}, nil },
+		"pool deleted":  func(w *world) { w.pool().Object.DeletionTimestamp = new(metav1.NewTime(w.now)) },
+		"stage lost":    func(w *world) { w.comeBack("n1", oldDigest) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := draining(t, 1)

@@ -76,7 +76,7 @@ func TestATagThatCannotBeResolvedIsNoSuccess(t *testing.T) {
 }
 
 func TestAPoolThatHasLostAFieldStartsNothing(t *testing.T) {
-	const later = "spec.image.verify.publicKeys"
+	const later = "spec.image.later.keys"
 	w := newWorld(t, 1, func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Paused = true })
 	w.finishDownloads("n1")
 	w.pool().Object.Spec.Rollout.Paused = false

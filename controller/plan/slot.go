@@ -64,7 +64,7 @@ func (n *node) noteMembers() {
 // wantsReboot reports whether the reason for the node's slot still stands.
 func (n *node) wantsReboot() bool {
 	pool := n.pool
-	if !n.takesPart() || n.failedOnTarget() || pool.name != n.slot.Pool || pool.halted() && !n.desired.back {
+	if !n.takesPart() || n.failedOnTarget() || pool.name != n.slot.Pool || (pool.halted() || pool.withheld != Hold{}) && !n.desired.back || pool.rejectsDigest(n.slot.Digest) {
 		return false
 	}
 	return pool.resolving() || n.desired.digest == n.slot.Digest && !n.runsDesired()

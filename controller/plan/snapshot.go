@@ -45,7 +45,9 @@ type Snapshot struct {
 type Pool struct {
 	Object *v1alpha1.BootcNodePool
 	Target Target
-	Secret Delivery
+	// Findings are those of its Inspections, by digest.
+	Findings map[string]Findings
+	Secret   Delivery
 	// SecretVersion is the version of the pool's Secret that Secret.Hash stands for.
 	SecretVersion v1alpha1.SecretVersion
 	// Hooks has a Problem if one of their CronJobs is missing.
@@ -67,9 +69,12 @@ type GlobalSecret struct {
 // Target is what a pool's image.ref, as it is now, resolves to.
 type Target struct {
 	Repository string
-	// Digest is the last good answer; empty if there has been none.
+	// Digest is this process's last good answer; empty if it has had none. In a report, it is the pool's target.
 	Digest    string
 	Platforms []v1alpha1.PlatformDigest
+	// Mirror gave that answer, unless it is empty. Unconfirmed means that the source has not given it twice in a row.
+	Mirror      string
+	Unconfirmed bool
 	// Pinned means that the reference has a digest in it.
 	Pinned bool
 	// ResolvedAt is when the last good attempt began; zero if this process has had none.

@@ -13,8 +13,18 @@ func (p *pool) advanceNodesInService() {
 	for _, n := range p.nodes {
 		if !n.updating() && !n.leaving {
 			n.dropRevokedPermit()
+			n.discardBarred()
 			n.run(n.classifyInService())
 		}
+	}
+}
+
+// discardBarred has the daemon drop a stage that may not be booted, even if no other image is to follow.
+func (n *node) discardBarred() {
+	asked, withheld := v1alpha1.DigestOf(n.spec.DesiredImage), &n.pool.withheld
+	barred := asked != "" && (n.pool.rejectsDigest(asked) || asked == withheld.Digest && !withheld.undecided && !n.desired.back)
+	if barred && n.spec.DesiredImageState == v1alpha1.ImageStaged && n.failure == nil {
+		n.clearDesired()
 	}
 }
 

@@ -104,3 +104,8 @@ func poolPaused(n *node) (explanation, bool) {
 func outsideWindow(n *node) (explanation, bool) {
 	return because("waiting for a window"), !n.pool.window.Open
 }
+
+func updateOutsideWindow(n *node) (explanation, bool) {
+	why, closed := outsideWindow(n)
+	return why, closed && (n.desired.digest == "" || n.desired.digest != n.pool.expedite.Digest)
+}

@@ -53,6 +53,9 @@ type Sources interface {
 	// Resolution is what this process knows of the pool's image.ref. Until the registry has
 	// answered, that is only what the reference itself says.
 	Resolution(pool *v1alpha1.BootcNodePool) (_ plan.Target, answered bool)
+	// Inspect makes these the only inspections, and Findings has what a pool's have found, by digest.
+	Inspect(inspections []plan.Inspection)
+	Findings(pool string) map[string]plan.Findings
 }
 
 // Daemons are the daemons' pods.

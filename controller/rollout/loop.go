@@ -107,6 +107,7 @@ func (l *Loop) pass(ctx context.Context, view *view) (idle bool, err error) {
 		l.Metrics(next, snapshot.Now)
 		l.Pods.Set(next.PodTasks)
 		l.Hooks.Set(next.Hooks)
+		l.Sources.Inspect(next.Inspections)
 		l.wakeBy(l.Guard(ctx, len(view.bootcNodes) > 0 || slices.ContainsFunc(next.Pools, func(pool plan.PoolReport) bool { return pool.NeedsFinalizer })))
 	})
 	if err != nil {

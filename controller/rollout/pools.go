@@ -10,6 +10,8 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
@@ -39,7 +41,7 @@ func (e *Executor) storeNewTargets(ctx context.Context, pools []plan.PoolReport)
 	return nil
 }
 
-// reportPools keeps each pool's finalizer and status current.
+// reportPools keeps each pool's metadata and status current.
 func (e *Executor) reportPools(ctx context.Context, pools []plan.PoolReport) {
 	reportedAt := make(map[string]time.Time, len(pools))
 	for i := range pools {
@@ -53,8 +55,8 @@ func (e *Executor) reportPools(ctx context.Context, pools []plan.PoolReport) {
 			continue
 		}
 		var err error
-		if slices.Contains(pool.Object.Finalizers, v1alpha1.PoolFinalizer) != pool.NeedsFinalizer {
-			err = e.writeFinalizer(ctx, pool)
+		if slices.Contains(pool.Object.Finalizers, v1alpha1.PoolFinalizer) != pool.NeedsFinalizer || verdictsToKeep(pool.Object) != pool.Object.Annotations[v1alpha1.VerdictsAnnotation] {
+			err = e.writeMetadata(ctx, pool)
 		} else if status, due := e.statusDue(pool); due || wasRefused {
 			reportedAt[name] = e.now()
 			err = e.writeStatus(ctx, pool, status)
@@ -89,7 +91,9 @@ func (e *Executor) statusDue(pool *plan.PoolReport) (v1alpha1.BootcNodePoolStatu
 	if sameSpec && pool.Pending && pool.Fault == nil {
 		return *stored, false // A new leader has yet to read the Secrets, so the stored status is the better one.
 	}
-	if next := e.reportedAt[pool.Object.Name].Add(reportInterval); sameSpec && e.now().Before(next) {
+	// The end of a success is no mere progress.
+	succeeded := meta.IsStatusConditionTrue(stored.Conditions, v1alpha1.ConditionUpToDate)
+	if next := e.reportedAt[pool.Object.Name].Add(reportInterval); sameSpec && !succeeded && e.now().Before(next) {
 		e.wakeBy(next)
 		return *stored, false
 	}
@@ -111,8 +115,13 @@ func (e *Executor) writeStatus(ctx context.Context, pool *plan.PoolReport, statu
 	return nil
 }
 
-func (e *Executor) writeFinalizer(ctx context.Context, pool *plan.PoolReport) error {
+func verdictsToKeep(pool *v1alpha1.BootcNodePool) string { return pool.Verdicts().String() }
+
+func (e *Executor) writeMetadata(ctx context.Context, pool *plan.PoolReport) error {
 	after := pool.Object.DeepCopy()
+	if delete(after.Annotations, v1alpha1.VerdictsAnnotation); verdictsToKeep(pool.Object) != "" {
+		metav1.SetMetaDataAnnotation(&after.ObjectMeta, v1alpha1.VerdictsAnnotation, verdictsToKeep(pool.Object))
+	}
 	after.Finalizers = slices.DeleteFunc(after.Finalizers, func(name string) bool { return name == v1alpha1.PoolFinalizer })
 	if pool.NeedsFinalizer {
 		after.Finalizers = append(after.Finalizers, v1alpha1.PoolFinalizer)

@@ -34,6 +34,7 @@ func (l *Loop) snapshot(view *view, ledger plan.Ledger) plan.Snapshot {
 	for i := range snapshot.Pools {
 		pool := &snapshot.Pools[i]
 		pool.Target, pool.WriteError = l.target(pool.Object), l.poolRefusals[pool.Object.Name].message
+		pool.Findings = l.Sources.Findings(pool.Object.Name)
 	}
 	return snapshot
 }
@@ -69,6 +70,10 @@ func awaitedSince(pools []*v1alpha1.BootcNodePool) map[string]time.Time {
 	since := map[string]time.Time{}
 	for _, pool := range pools {
 		needed := plan.ResolveAfter(pool, pool.Status.TargetDigest)
+		// On the same tag, they may not have heard of the digest that this one waits for.
+		if newest := pool.Status.Seen.Newest(); newest != nil && !newest.FirstSeen.Time.Before(needed) {
+			needed = newest.FirstSeen.Add(time.Second)
+		}
 		for _, earlier := range pool.Spec.Rollout.After {
 			if needed.After(since[earlier]) {
 				since[earlier] = needed
@@ -78,8 +83,7 @@ func awaitedSince(pools []*v1alpha1.BootcNodePool) map[string]time.Time {
 	return since
 }
 
-// target combines the registry's answer with the one in the pool's status, which
-// stands until there is a better one, also across a restart.
+// target is the registry's answer. Until there is one, the failure in the pool's status stands.
 func (l *Loop) target(pool *v1alpha1.BootcNodePool) plan.Target {
 	status := &pool.Status
 	if pool.Spec.Image == nil {
@@ -87,15 +91,8 @@ func (l *Loop) target(pool *v1alpha1.BootcNodePool) plan.Target {
 	}
 	target, answered := l.Sources.Resolution(pool)
 	target.Refresh = cmp.Or(target.Refresh, status.LastHandledRefresh)
-	if target.Invalid != "" {
-		return target
-	}
-	if !answered {
+	if target.Invalid == "" && !answered {
 		target.RecallFailure(pool)
-	}
-	nothingNew := target.Digest == "" || target.Digest == status.TargetDigest && len(target.Platforms) == 0
-	if nothingNew && status.TargetRef == pool.Spec.Image.Ref {
-		target.Digest, target.Platforms = status.TargetDigest, status.TargetPlatforms
 	}
 	return target
 }

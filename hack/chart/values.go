@@ -27,6 +27,7 @@ type Values struct {
 	HookNamespaces       []string                      `json:"hookNamespaces,omitempty"`
 	GlobalPullSecret     GlobalPullSecret              `json:"globalPullSecret,omitzero"`
 	TrustedCA            TrustedCA                     `json:"trustedCA,omitzero"`
+	Sigstore             Sigstore                      `json:"sigstore,omitzero"`
 	Proxy                Proxy                         `json:"proxy,omitzero"`
 	MaxUnavailable       string                        `json:"maxUnavailable,omitempty"`
 	Controller           Component                     `json:"controller,omitzero"`
@@ -51,6 +52,11 @@ type GlobalPullSecret struct {
 type TrustedCA struct {
 	ConfigMap string `json:"configMap,omitempty"`
 	Key       string `json:"key,omitempty"`
+}
+
+// Sigstore names a ConfigMap, in the release's namespace, with a trust root for keyless signatures.
+type Sigstore struct {
+	TrustedRoot TrustedCA `json:"trustedRoot,omitzero"`
 }
 
 // Proxy is the way to registries: either the three settings, or a Secret that holds them.

@@ -39,5 +39,5 @@ func kindNames(set plan.SlotKind) string {
 }
 
 func spanName(span plan.Span) string {
-	return [...]string{plan.Once: "", plan.UntilPermit: "the permit", plan.UntilReboot: "the reboot"}[span]
+	return [...]string{plan.Once: "", plan.UntilPermit: "the permit", plan.UntilReboot: "the reboot", plan.UntilCompleted: "the pool has completed it", plan.Always: "it is replaced"}[span]
 }

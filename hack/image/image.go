@@ -38,6 +38,7 @@ func Bootlace(source string) Spec {
 		Source: source,
 		Programs: []Program{
 			{Package: "./controller/cmd/controller", Name: "controller"},
+			{Package: "./controller/cmd/verifier", Name: "verifier"},
 			{Package: "./daemon/cmd/daemon", Name: "daemon"},
 		},
 		// The chart names no UID for the controller, so that a cluster may assign one.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -100,7 +102,12 @@ func (r *Release) CopyTo(ctx context.Context, registry Registry) (Installable, e
 	if r.source == "" {
 		return r.copyPublished(ctx, registry)
 	}
-	index, err := image.Bootlace(r.source).Index(ctx, image.Native())
+	spec := image.Bootlace(r.source)
+	spec.Programs = slices.DeleteFunc(spec.Programs, func(program image.Program) bool {
+		_, err := os.Stat(filepath.Join(r.source, program.Package))
+		return err != nil // An earlier release may lack it.
+	})
+	index, err := spec.Index(ctx, image.Native())
 	if err != nil {
 		return Installable{}, err
 	}

@@ -23,6 +23,8 @@ const (
 	KubernetesClient = "kubernetes-client=" + KubernetesVersion
 	Helm3            = "kubernetes-helm=3.19.0"
 	Helm4            = "kubernetes-helm=4.2.0"
+	Cosign2          = "cosign=2.6.0"
+	Cosign3          = "cosign=3.0.4"
 	Prometheus       = "prometheus=2.34.0"
 )
 

@@ -90,7 +90,9 @@ func TestTheStatedLimitsAreTheCodes(t *testing.T) {
 
 		"Characters in its registry and repository":              constantIn(t, internal+"registry", "maxRepositorySize"),
 		"A manifest or index, or any other answer of a registry": constantIn(t, internal+"registry", "maxResponseSize"),
-		"Linux images in an index":                               constantIn(t, internal+"registry", "maxPlatforms"),
+		"Signatures of one digest, in each format":               constantIn(t, internal+"registry", "maxSignatures"),
+		"A signature":              constantIn(t, internal+"registry", "maxSignatureSize"),
+		"Linux images in an index": constantIn(t, internal+"registry", "maxPlatforms"),
 
 		"The output of bootc, or of another command on the host": constantIn(t, "daemon/internal/hostexec", "maxOutput"),
 		"Its error text": constantIn(t, "daemon/internal/hostexec", "maxErrors"),

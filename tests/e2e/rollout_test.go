@@ -89,7 +89,9 @@ func assertNoRebootUnderTheController(t *testing.T, watcher *invariants.Watcher)
 	for _, change := range changesInOrder(t, watcher) {
 		switch object := change.Object.(type) {
 		case *corev1.Pod:
-			if delete(controllers, object.UID); !change.Deleted && object.Labels[v1alpha1.ComponentLabel] == v1alpha1.ComponentController {
+			// A drain does not wait for the object of a pod that has ended.
+			ended := change.Deleted || object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed
+			if delete(controllers, object.UID); !ended && object.Labels[v1alpha1.ComponentLabel] == v1alpha1.ComponentController {
 				controllers[object.UID] = object.Spec.NodeName
 			}
 		case *v1alpha1.BootcNode:

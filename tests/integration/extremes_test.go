@@ -62,6 +62,7 @@ func (p part) bounded() bool {
 var ordinary = map[string]jsonValue{
 	".start": "22:00", ".end": "04:00", ".timeZone": "UTC", ".from": "2000-01-01T00:00:00Z", ".until": "2001-01-01T00:00:00Z",
 	".approvedDigest": "sha256:" + strings.Repeat("a", 64), ".desiredImage": "a@sha256:" + strings.Repeat("a", 64),
+	".image.rejectedDigests[]": "sha256:" + strings.Repeat("a", 64), ".publicKeys[]": "-----BEGIN PUBLIC KEY-----",
 	".maxUnavailable": int64(1), ".operator": "In", ".drainTimeoutSeconds": int64(1), ".canary.nodes": int64(1),
 }
 
@@ -108,6 +109,12 @@ func (p part) generate(choices map[string]jsonValue) jsonValue {
 		object := map[string]jsonValue{}
 		for name, property := range p.Properties {
 			object[name] = part{p.path + "." + name, &property}.generate(choices)
+		}
+		// An identity has one of these two.
+		if _, isPattern := choices[p.path+".subjectRegExp"]; isPattern {
+			delete(object, "subject")
+		} else {
+			delete(object, "subjectRegExp")
 		}
 		return object
 	case p.Items != nil:
@@ -158,6 +165,8 @@ func (p part) distinct(item jsonValue, index int) jsonValue {
 	case choices.Enum != nil:
 		others := slices.DeleteFunc(choices.extremes(), func(choice jsonValue) bool { return choice == item })
 		return others[index-1]
+	case strings.HasSuffix(p.path, "Digests"):
+		return fmt.Sprintf("sha256:%064x", index)
 	default:
 		return fmt.Sprint("a", index)
 	}

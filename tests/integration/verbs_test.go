@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,7 +30,8 @@ func TestTheVerbsSteerAPool(t *testing.T) {
 	pool.awaitState(v1alpha1.ReasonAwaitingApproval)
 	refused(1, "no earlier image", "rollback", pool.name)
 	refused(1, "there is no pool", "pause", f.name+"-none")
-	refused(2, "is no digest", "approve", pool.name, "2.0")
+	refused(2, "is no digest", "approve", pool.name, "sha256:20")
+	refused(1, "knows no image 2.1", "approve", pool.name, "2.1")
 
 	assert.Equal(t, "pool "+pool.name+" paused\n", f.mustRunPlugin("pause", pool.name))
 	f.mustRunPlugin("approve", pool.name)
@@ -55,11 +57,12 @@ func TestTheVerbsSteerAPool(t *testing.T) {
 
 	pinned := f.repository.Name + "@" + second.Digest
 	patch := f.mustRunPlugin("rollback", pool.name, "--dry-run")
-	assert.Equal(t, "apiVersion: node.bootc.dev/v1alpha1\nkind: BootcNodePool\nmetadata:\n  annotations:\n"+
-		"    bootc.dev/pin: "+f.repository.Name+":stable="+pinned+"\n  name: "+pool.name+"\nspec:\n  image:\n    ref: "+pinned+"\n", patch)
+	assert.YAMLEq(t, fmt.Sprintf(`{apiVersion: node.bootc.dev/v1alpha1, kind: BootcNodePool, spec: {image: {ref: %q, rejectedDigests: [%q]}},
+		metadata: {name: %s, annotations: {bootc.dev/pin: "%s:stable=%[1]s", bootc.dev/rejected: "%[2]s rolled back by hand"}}}`,
+		pinned, third.Digest, pool.name, f.repository.Name), patch)
 	require.Equal(t, f.repository.Name+":stable", pool.object().Spec.Image.Ref)
-	assert.Contains(t, f.mustRunPlugin("rollback", pool.name), "(2.0)")
+	assert.Contains(t, f.mustRunPlugin("rollback", pool.name), "pinned to 2.0 (")
 	pool.awaitDeployed(second)
 	assert.Equal(t, []string{oldVersion, "2.0", "3.0", "2.0"}, n.versions())
-	assert.Regexp(t, `^VERSION.*\n2\.0 .*Completed\n3\.0 .*Completed\n2\.0 .*Completed\n$`, f.mustRunPlugin("history", pool.name))
+	assert.Regexp(t, `^VERSION.*\n2\.0 .*Completed\n  A rollback\n3\.0 .*Rejected\n  rolled back by hand\n2\.0 .*Completed\n$`, f.mustRunPlugin("history", pool.name))
 }

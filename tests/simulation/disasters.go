@@ -88,6 +88,15 @@ var poolDisasters = []disaster{
 	{"the reference changes", false, onSpec(func(w *world, spec *v1alpha1.BootcNodePoolSpec) {
 		spec.Image = w.drawImageSpec(w.images[len(w.images)-1])
 	})},
+	{"an image that is not signed", false, onPool(func(w *world, pool string) {
+		unsigned := w.newImage(sound)
+		unsigned.unsigned = true
+		w.giveImage(pool, unsigned)
+	})},
+	{"signatures arrive", false, always((*world).signAll)},
+	{"a rejection", false, onPool((*world).reject)},
+	{"rejections are lifted", false, onSpec(liftRejections)},
+	{"an emergency", false, onPool((*world).expedite)},
 	{"an approval", false, onPool((*world).approve)},
 	{"the registry goes down or returns", false, always(func(w *world) { w.setRegistryDown(!w.faults.RegistryDown) })},
 	{"a refresh", false, onPool((*world).refresh)},

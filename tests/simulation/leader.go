@@ -16,10 +16,11 @@ import (
 type leader struct {
 	*process
 	*resolver
-	w       *world
-	watches []*actor
-	pods    *worker[plan.PodTask, *plan.PodReport]
-	hooks   *worker[plan.HookRun, plan.HookReport]
+	w           *world
+	watches     []*actor
+	pods        *worker[plan.PodTask, *plan.PodReport]
+	hooks       *worker[plan.HookRun, plan.HookReport]
+	inspections *worker[plan.Inspection, plan.Findings]
 	// known and next are the snapshot and the plan of the latest pass.
 	known *plan.Snapshot
 	next  plan.Plan
@@ -47,6 +48,7 @@ func (w *world) startLeader() {
 	l.resolver = newResolver(w, name+"'s resolver", l.wake)
 	l.pods = newWorker(w, name+"'s pod tasks", func(task plan.PodTask) (string, any) { return task.Node, task.ID }, w.runPodTask, l.wake)
 	l.hooks = newWorker(w, name+"'s hooks", func(run plan.HookRun) (string, any) { return run.Node, run }, w.runJob, l.wake)
+	l.inspections = newWorker(w, name+"'s inspections", func(task plan.Inspection) (string, any) { return task.Pool, task.Digest }, w.inspect, l.wake)
 	loop.Pods, loop.Hooks = l.pods, l.hooks
 	for _, other := range w.leaders {
 		other.hadRival, l.hadRival = true, true
@@ -69,7 +71,7 @@ func feed[T object[T]](cache *rollout.Cache[T], from *table[T], name string, cha
 
 func (l *leader) kill() {
 	l.stop()
-	l.w.removeActors(append(l.watches, l.actor, l.polls, l.pods.actor, l.hooks.actor)...)
+	l.w.removeActors(append(l.watches, l.actor, l.polls, l.pods.actor, l.hooks.actor, l.inspections.actor)...)
 	l.w.leaders = slices.DeleteFunc(l.w.leaders, func(other *leader) bool { return other == l })
 }
 

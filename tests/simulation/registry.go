@@ -30,6 +30,8 @@ var tags = []string{repository + ":stable", repository + ":edge"}
 type image struct {
 	version, ref, digest, platformDigest string
 	defect                               osimage.Defect
+	unsigned                             bool
+	pushedAt                             time.Time
 }
 
 func (i *image) String() string {
@@ -39,7 +41,7 @@ func (i *image) String() string {
 func (w *world) newImage(defect osimage.Defect) *image {
 	number := len(w.images) + 1
 	digestOf := func(filler string) string { return fmt.Sprintf("sha256:%02d%s", number, strings.Repeat(filler, 62)) }
-	made := &image{version: fmt.Sprint("v", number), digest: digestOf("a"), platformDigest: digestOf("a"), defect: defect}
+	made := &image{version: fmt.Sprint("v", number), digest: digestOf("a"), platformDigest: digestOf("a"), defect: defect, pushedAt: time.Now()}
 	if made.ref = repository + "@" + made.digest; number%2 == 1 {
 		made.platformDigest = digestOf("b")
 	}
@@ -57,6 +59,7 @@ func (w *world) setRegistryDown(down bool) {
 	if w.faults.RegistryDown != down {
 		w.logf("the registry is down: %t", down)
 		w.faults.RegistryDown = down
+		w.inspectAgain()
 		w.schedulePolls()
 	}
 }
@@ -109,6 +112,10 @@ func (r *request) attempt(w *world) {
 	}
 	found := w.registry[r.ref]
 	w.noteAnswer(r, found)
+	// The real resolver polls again early only for a digest that the pool has seen before.
+	if r.target.Unconfirmed = r.target.Digest != found.digest && !r.target.Pinned; r.target.Unconfirmed {
+		r.dueAt = clock() + 10*time.Second
+	}
 	r.target.Digest, r.target.Platforms, r.target.Problem = found.digest, nil, ""
 	r.target.ResolvedAt = slices.MaxFunc([]time.Time{time.Now(), r.since}, time.Time.Compare)
 	if found.platformDigest != found.digest {

@@ -32,7 +32,11 @@ var sabotages = []struct {
 	{"a stuck drain raises no alarm", invariants.EndlessDrain, "stage_drain.go", "if n.pass.reached(last.Add(stallTimeout)) {", "if false {"},
 	{"a drain starts that cannot end", invariants.EndlessDrain, "gates.go", "WaitUndrainable, drains,", "WaitUndrainable, 0,"},
 	{"a failed attempt is no doubt", invariants.FalseSuccess, "status/conditions.go", `case pool.Target.Problem != "":`, "case false:"},
-	{"any halt condemns the image", invariants.UnjustRejection, "failures.go", "failure.Effect() == BlamesImage", "failure.Effect() != SkipsNode"},
+	{"a person's rejection is passed over", invariants.ForbiddenImage, "verdicts.go", "pool.Object.Rejections(), pool", "nil, pool"},
+	{"no signature is needed", invariants.ForbiddenImage, "inspection.go", "p.policy = policy.Hash(p.Target.Repository)", "_ = policy"},
+	{"no age is needed", invariants.ForbiddenImage, "target.go", "if age == 0 ||", "if age >= 0 ||"},
+	{"no proof is needed", invariants.ForbiddenImage, "promotion.go", "&& !slices.Contains(earlier.Object.Status.CompletedDigests, image.Digest)", "&& false"},
+	{"any halt condemns the image", invariants.UnjustRejection, "causes.go", "return f.Effect() == BlamesImage", "return f.Effect() != SkipsNode"},
 }
 
 func TestSabotageIsCaught(t *testing.T) {

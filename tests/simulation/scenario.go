@@ -86,8 +86,11 @@ func (w *world) createPool(name string, target *image) {
 	if w.chance(12) {
 		spec.Disruption.Drain.Mode = v1alpha1.DrainNone
 	}
-	if spec.Rollout.Windows = w.drawWindows(); w.pools.get(otherPool(name)) != nil && w.chance(2) {
+	if spec.Rollout.Windows = w.drawWindows(); w.pools.get(otherPool(name)) != nil && !w.chance(3) {
 		spec.Rollout.After = []string{otherPool(name)}
+		if earlier := w.pools.get(otherPool(name)).Spec.Image; earlier != nil && w.chance(2) {
+			spec.Image.Ref = earlier.Ref
+		}
 	}
 	spec.Disruption.RebootPolicy = pick(w, v1alpha1.RebootOnly, v1alpha1.RebootOnly, v1alpha1.AllowSoftReboot)
 	spec.Disruption.Drain.OnBlocked = pick(w, v1alpha1.BlockedWait, v1alpha1.BlockedSkip, v1alpha1.BlockedForce)
@@ -116,6 +119,7 @@ func (w *world) drawImageSpec(target *image) *v1alpha1.ImageSpec {
 	if w.chance(4) {
 		spec.Approval = v1alpha1.ApprovalManual
 	}
+	spec.MinAgeSeconds, spec.Verify = pick[int32](w, 0, 0, 0, 30, 300), pick(w, nil, nil, policy)
 	return spec
 }
 

@@ -118,6 +118,7 @@ func (w *world) fixAll() {
 	w.heading("Every fault is fixed")
 	w.faults.HooksFail = false
 	w.setRegistryDown(false)
+	w.signAll()
 	for _, m := range w.machines {
 		m.noteAilments()
 	}
@@ -134,17 +135,22 @@ func (w *world) fixAll() {
 	w.converged()
 }
 
-// openGates ends every pause, freeze, window and impossible order, and approves what is behind each tag.
+// openGates ends every pause, freeze, window, rejection and impossible order, and approves what is behind each tag.
 func (w *world) openGates() {
 	for _, name := range w.pools.names() {
 		w.editPool(name, func(pool *v1alpha1.BootcNodePool) {
 			rollout := &pool.Spec.Rollout
-			if rollout.Paused, rollout.Freezes, rollout.Windows = false, nil, nil; w.checker.Misordered(name) {
+			liftRejections(w, &pool.Spec)
+			if rollout.Paused, rollout.Freezes, rollout.Windows = false, nil, nil; w.checker.Misordered(name) || !w.hasNodes(otherPool(name)) {
 				rollout.After = nil
 			}
 		})
 		w.approve(name)
 	}
+}
+
+func (w *world) hasNodes(pool string) bool {
+	return slices.ContainsFunc(w.nodes.list(), func(node *corev1.Node) bool { return node.Labels[poolLabel] == pool })
 }
 
 // tryAgain does what a halted pool's message advises, after which nothing is left to excuse it.
@@ -153,7 +159,7 @@ func (w *world) tryAgain() {
 	w.faults.Harmed = false
 	memberIsGone := slices.ContainsFunc(w.machines, func(m *machine) bool { return m.role != "" && m.node() == nil })
 	for _, pool := range w.pools.list() {
-		if memberIsGone {
+		if memberIsGone || len(pool.Status.FailedDigests) > 0 {
 			w.retry(pool.Name)
 		}
 		switch {

@@ -53,7 +53,8 @@ func Expected() []Count {
 		statusesThatSay + v1alpha1.ReasonTagResolutionError, statusesThatSay + v1alpha1.ReasonAwaitingApproval,
 		statusesThatSay + v1alpha1.ReasonWaitingForWindow, statusesThatSay + v1alpha1.ReasonWaitingForPool, statusesThatSay + v1alpha1.ReasonInvalidSpec,
 		statusesThatSay + v1alpha1.ReasonWaitingForPods, statusesThatSay + v1alpha1.ReasonWaitingForQuorum, statusesThatSay + v1alpha1.ReasonDrainBlocked,
-		statusesThatSay + v1alpha1.ReasonRolledBack,
+		statusesThatSay + v1alpha1.ReasonRolledBack, statusesThatSay + v1alpha1.ReasonDigestRejected,
+		statusesThatSay + v1alpha1.ReasonWaitingForAge, statusesThatSay + v1alpha1.ReasonWaitingForSignature,
 	}
 	for _, d := range slices.Concat(families...) {
 		counts = append(counts, d.name)

@@ -14,7 +14,7 @@ import (
 var (
 	// hidden paths would only clutter a transcript, and implied keys add nothing to a path.
 	hidden = regexp.MustCompile(`\.(name|uid|resourceVersion|creationTimestamp|lastTransitionTime|type|node|imageDigest|\w+\.observedGeneration)$|` +
-		`^\.(ownerReferences|daemonEndpoints|history|download|Reconciling|Stalled)\b`)
+		`^\.(ownerReferences|daemonEndpoints|history|seen|specFields|download|Reconciling|Stalled)\b`)
 	implied = regexp.MustCompile(`^(metadata|spec|status|data|ledger.*|labels|annotations|conditions|rollout)$`)
 	// imageName matches a reference or a digest, and in it the image's number.
 	imageName = regexp.MustCompile(`(?:registry\.example/os@)?sha256:0?(\d+)[ab]+`)

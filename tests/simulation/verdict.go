@@ -51,7 +51,7 @@ func (w *world) checkSuccesses() {
 		}
 		w.tally[successes]++
 		// The plugin's second look is dear, and matters only if the first was wrong.
-		if untruth := cmp.Or(w.staleTarget(pool), w.hostBehind(pool)); untruth != "" && plan.Laggard(w.asThePluginSees(), name) == "" {
+		if untruth := cmp.Or(w.staleTarget(pool), w.hostBehind(pool)); untruth != "" && !w.pluginDoubts(name) {
 			w.checker.Violations = append(w.checker.Violations, invariants.Violation{Promise: "P7", Kind: invariants.FalseSuccess, Subject: "pool " + name, Detail: untruth})
 		}
 	}
@@ -97,6 +97,11 @@ func (w *world) hostBehind(pool *v1alpha1.BootcNodePool) string {
 	return ""
 }
 
+func (w *world) pluginDoubts(pool string) bool {
+	snapshot := w.asThePluginSees()
+	return snapshot.Ledger.WriteError(pool) != "" || plan.Laggard(snapshot, pool) != ""
+}
+
 // asThePluginSees is the API's objects alone, with each pool's target taken from its status.
 func (w *world) asThePluginSees() plan.Snapshot {
 	snapshot := w.settings
@@ -105,7 +110,7 @@ func (w *world) asThePluginSees() plan.Snapshot {
 		snapshot.Ledger, _ = ledger.Decode(stored) // One that was emptied has no slots.
 	}
 	for _, pool := range slices.SortedFunc(slices.Values(w.pools.list()), plan.ByAge) {
-		target := plan.Target{Repository: repository, Digest: pool.Status.TargetDigest, Platforms: pool.Status.TargetPlatforms, ResolvedAt: snapshot.Now}
+		target := plan.Target{Repository: repository, ResolvedAt: snapshot.Now}
 		snapshot.Pools = append(snapshot.Pools, plan.Pool{Object: pool, Target: target})
 	}
 	for _, m := range w.machines {

@@ -2,6 +2,7 @@
 {{- $probePort := include "bootlace.controller.probePort" . | atoi -}}
 {{- $metricsPort := include "bootlace.metrics.port" . -}}
 {{- $metricsSecret := include "bootlace.metrics.tlsSecret" . -}}
+{{- $trustedRoot := include "bootlace.text" (list "sigstore.trustedRoot.configMap" ((.Values.sigstore).trustedRoot).configMap) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -111,6 +112,9 @@ spec:
             {{- if $metricsSecret }}
             - --metrics-cert-dir=/var/run/bootlace-metrics
             {{- end }}
+            {{- if $trustedRoot }}
+            - --sigstore-trusted-root=/var/run/bootlace-sigstore/trusted_root.json
+            {{- end }}
             - --node-name=$(NODE_NAME)
             {{- range include "bootlace.extraArgs" (list . "controller") | fromJsonArray }}
             {{ include "bootlace.arg" . }}
@@ -148,11 +152,27 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-      {{- with $metricsSecret }}
+      {{- if or $metricsSecret $trustedRoot }}
           volumeMounts:
+            {{- if $metricsSecret }}
             - {name: metrics-tls, mountPath: /var/run/bootlace-metrics, readOnly: true}
+            {{- end }}
+            {{- if $trustedRoot }}
+            - {name: sigstore, mountPath: /var/run/bootlace-sigstore, readOnly: true}
+            {{- end }}
+      # Optional, so that a missing one holds up no other work.
       volumes:
-        # Optional, so that a missing certificate holds up no rollout.
+        {{- with $metricsSecret }}
         - name: metrics-tls
           secret: {secretName: {{ . | quote }}, optional: true}
+        {{- end }}
+        {{- with $trustedRoot }}
+        - name: sigstore
+          configMap:
+            name: {{ . | quote }}
+            items:
+              - key: {{ include "bootlace.text" (list "sigstore.trustedRoot.key" $.Values.sigstore.trustedRoot.key) | default "trusted_root.json" | quote }}
+                path: trusted_root.json
+            optional: true
+        {{- end }}
       {{- end }}

@@ -10,6 +10,10 @@ const (
 	PausedAnnotation = "bootc.dev/paused"
 	// PinAnnotation on a pool is a Pin.
 	PinAnnotation = "bootc.dev/pin"
+	// RejectedAnnotation on a pool has a line for each Rejection: the digest, and the reason.
+	RejectedAnnotation = "bootc.dev/rejected"
+	// ExpediteAnnotation on a pool is an Expedite: the digest, the end, and the reason.
+	ExpediteAnnotation = "bootc.dev/expedite"
 	// SkipLoginCheckAnnotation on a pull Secret, set to "true", lets its logins reach hosts untried.
 	SkipLoginCheckAnnotation = "bootc.dev/skip-login-check"
 	// HoldAnnotation on a Node, with any value but "false", keeps rollouts away from it.
@@ -33,6 +37,8 @@ const (
 	// RemountAnnotation on a daemon's pod changes to make the kubelet refresh
 	// the pod's volumes at once.
 	RemountAnnotation = "bootc.dev/remount"
+	// VerdictsAnnotation on a pool is a copy of its Verdicts, since a backup has no status.
+	VerdictsAnnotation = "bootc.dev/verdicts"
 	// PoolFinalizer keeps a deleted pool until all its nodes have left.
 	PoolFinalizer = "bootc.dev/release-nodes"
 )

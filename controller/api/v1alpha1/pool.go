@@ -107,6 +107,25 @@ type ImageSpec struct {
 	// +kubebuilder:validation:MaxLength=256
 	// +optional
 	ApprovedDigest string `json:"approvedDigest,omitempty"`
+
+	// Digests that are never booted, whatever approves or names them. Nodes that run one go back.
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=64
+	// +kubebuilder:validation:items:MaxLength=71
+	// +kubebuilder:validation:XValidation:rule=`self.all(digest, digest.matches(r'^sha256:[0-9a-f]{64}$'))`,message="each must be sha256: and 64 lower-case hex digits, as status.targetDigest has them"
+	// +optional
+	RejectedDigests []string `json:"rejectedDigests,omitempty"`
+
+	// How long ago the controller must have first seen a digest behind the tag. The newest
+	// that is old enough is taken, though the tag has moved on. A digest in ref need not wait.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=31536000
+	// +optional
+	MinAgeSeconds int32 `json:"minAgeSeconds,omitempty"`
+
+	// Whose signature a digest needs, before it is downloaded or offered for approval.
+	// +optional
+	Verify *Verify `json:"verify,omitempty"`
 }
 
 // Approval says who lets a new digest be rolled out.

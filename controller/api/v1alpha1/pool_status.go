@@ -48,6 +48,29 @@ type BootcNodePoolStatus struct {
 	// +optional
 	RejectedDigests []string `json:"rejectedDigests,omitempty"`
 
+	// Digests that nodes failed on. No pool that comes after this one takes them, until the same.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=256
+	// +optional
+	FailedDigests []string `json:"failedDigests,omitempty"`
+
+	// Digests that the pool has completed, soak included, on at least one node; oldest
+	// first. A pool that comes after this one, on the same reference, takes no other.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MaxLength=256
+	// +optional
+	CompletedDigests []string `json:"completedDigests,omitempty"`
+
+	// The digests that image.ref has resolved to, and what is known of each.
+	// +optional
+	Seen SeenImages `json:"seen,omitzero"`
+
+	// The emergency that is in force.
+	// +optional
+	Expedite Expedite `json:"expedite,omitzero"`
+
 	// When drains may next start, while windows or freezes keep them from it.
 	// +optional
 	NextWindow *metav1.Time `json:"nextWindow,omitempty"`
@@ -58,7 +81,7 @@ type BootcNodePoolStatus struct {
 	// +optional
 	History []Rollout `json:"history,omitempty"`
 
-	// Whether there is an availableDigest, or any node, held ones aside, has yet to
+	// Whether a newer digest waits, or any node, held ones aside, has yet to
 	// move to targetDigest.
 	// +optional
 	UpdateAvailable bool `json:"updateAvailable"`
@@ -163,6 +186,7 @@ const (
 	OutcomeHalted     Outcome = "Halted"
 	OutcomeRolledBack Outcome = "RolledBack"
 	OutcomeSuperseded Outcome = "Superseded"
+	OutcomeRejected   Outcome = "Rejected"
 )
 
 // Rollout is one attempt to move a pool to a digest.
@@ -183,10 +207,19 @@ type Rollout struct {
 	// +optional
 	FinishedAt *metav1.Time `json:"finishedAt,omitempty"`
 
-	// InProgress, Completed, Halted, RolledBack, or Superseded by another target.
+	// InProgress, Completed, Halted, RolledBack, Superseded by another target, or Rejected by a person.
 	Outcome Outcome `json:"outcome"`
 
-	// The nodes that failed, and how.
+	// Whether it went back from a rejected image.
+	// +optional
+	Rollback bool `json:"rollback,omitempty"`
+
+	// The reason for the emergency under which it ran, if any.
+	// +kubebuilder:validation:MaxLength=256
+	// +optional
+	Expedited string `json:"expedited,omitempty"`
+
+	// The nodes that failed, and how; or why it was rejected.
 	// +kubebuilder:validation:MaxLength=32768
 	// +optional
 	Message string `json:"message,omitempty"`
@@ -214,23 +247,26 @@ const (
 // Reasons of a pool's UpToDate condition. While a fault stops the rollout, it
 // has that fault's reason instead.
 const (
-	ReasonAllUpdated        = "AllUpdated"
-	ReasonNodesHeld         = "NodesHeld"
-	ReasonNoNodes           = "NoNodes"
-	ReasonNoImage           = "NoImage"
-	ReasonResolving         = "Resolving"
-	ReasonRolloutInProgress = "RolloutInProgress"
-	ReasonPaused            = "Paused"
-	ReasonAwaitingApproval  = "AwaitingApproval"
-	ReasonWaitingForWindow  = "WaitingForWindow"
-	ReasonWaitingForPool    = "WaitingForPool"
-	ReasonSoaking           = "Soaking"
-	ReasonWaitingForPods    = "WaitingForPods"
-	ReasonWaitingForQuorum  = "WaitingForQuorum"
-	ReasonDrainBlocked      = "DrainBlocked"
-	ReasonWaitingForBudget  = "WaitingForBudget"
-	ReasonWaitingForNodes   = "WaitingForNodes"
-	ReasonDeleting          = "Deleting"
+	ReasonAllUpdated          = "AllUpdated"
+	ReasonNodesHeld           = "NodesHeld"
+	ReasonNoNodes             = "NoNodes"
+	ReasonNoImage             = "NoImage"
+	ReasonResolving           = "Resolving"
+	ReasonRolloutInProgress   = "RolloutInProgress"
+	ReasonPaused              = "Paused"
+	ReasonAwaitingApproval    = "AwaitingApproval"
+	ReasonWaitingForAge       = "WaitingForAge"
+	ReasonDigestRejected      = "DigestRejected"
+	ReasonWaitingForSignature = "WaitingForSignature"
+	ReasonWaitingForWindow    = "WaitingForWindow"
+	ReasonWaitingForPool      = "WaitingForPool"
+	ReasonSoaking             = "Soaking"
+	ReasonWaitingForPods      = "WaitingForPods"
+	ReasonWaitingForQuorum    = "WaitingForQuorum"
+	ReasonDrainBlocked        = "DrainBlocked"
+	ReasonWaitingForBudget    = "WaitingForBudget"
+	ReasonWaitingForNodes     = "WaitingForNodes"
+	ReasonDeleting            = "Deleting"
 )
 
 // Reasons of a pool's Degraded condition. ReasonHealthy is also a BootcNode's.
@@ -245,6 +281,8 @@ const (
 	ReasonCopyError          = "CopyError"
 	ReasonHookError          = "HookError"
 	ReasonTagResolutionError = "TagResolutionError"
+	ReasonSignatureError     = "SignatureError"
+	ReasonImageMissing       = "ImageMissing"
 	ReasonLedgerError        = "LedgerError"
 	ReasonControllerError    = "ControllerError"
 	ReasonNodeConflict       = "NodeConflict"

@@ -36,7 +36,7 @@ func TestAnIndexHasALimitOnLinuxImages(t *testing.T) {
 }
 
 func TestManifestsMustBeAListIfThereAreAny(t *testing.T) {
-	for manifests, want := range map[string]error{`null`: nil, `[]`: nil, `{}`: errNotManifest, `1`: errNotManifest, `[1]`: errNotManifest} {
+	for manifests, want := range map[string]error{`null`: nil, `[{}]`: nil, `[]`: errEmptyIndex, `[{"platform":{"os":"windows"}}]`: errEmptyIndex, `{}`: errNotManifest, `1`: errNotManifest, `[1]`: errNotManifest} {
 		_, err := linuxPlatforms([]byte(`{"schemaVersion":2,"manifests":` + manifests + `}`))
 		assert.Equal(t, want, err, manifests)
 	}

@@ -81,7 +81,7 @@ func (o Options) trials(change Change) (trials []trial, untried []string) {
 	}
 	for _, image := range change.Images {
 		if ref, err := ParseReference(image); err == nil {
-			for _, repository := range append(mirrorsOf(ref.Repository, o.Mirrors), ref.Repository) {
+			for _, repository := range o.places(ref) {
 				add(Reference{repository, ref.Tag, ref.Digest})
 			}
 		}

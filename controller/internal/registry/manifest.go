@@ -32,18 +32,25 @@ func linuxPlatforms(manifest []byte) ([]v1alpha1.PlatformDigest, error) {
 	if json.Unmarshal(manifest, &index) != nil || index.SchemaVersion != 2 {
 		return nil, errNotManifest
 	}
-	if count := len(index.Manifests); count > maxPlatforms {
+	if index.Manifests.isIndex && len(index.Manifests.platforms) == 0 && !index.Manifests.hasUnlabelled {
+		return nil, errEmptyIndex
+	}
+	if count := len(index.Manifests.platforms); count > maxPlatforms {
 		return nil, problemError(fmt.Sprintf("the index has %d Linux images, and the limit is %d", count, maxPlatforms))
 	}
-	return index.Manifests, nil
+	return index.Manifests.platforms, nil
 }
 
 // linuxList is the distinct Linux images among an index's descriptors.
-type linuxList []v1alpha1.PlatformDigest
+type linuxList struct {
+	platforms []v1alpha1.PlatformDigest
+	// hasUnlabelled means that an image names no platform, which leaves it to the host.
+	isIndex, hasUnlabelled bool
+}
 
 // UnmarshalJSON holds one descriptor at a time: all at once, they can take fifty times the memory of their text.
 func (l *linuxList) UnmarshalJSON(data []byte) error {
-	*l = nil
+	*l = linuxList{isIndex: string(data) != "null"}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	if opening, err := decoder.Token(); err != nil || opening != nil && opening != json.Delim('[') {
 		return errNotManifest
@@ -54,11 +61,11 @@ func (l *linuxList) UnmarshalJSON(data []byte) error {
 		if err := decoder.Decode(&m); err != nil {
 			return err
 		}
-		if !isLinuxImage(m) {
+		if l.hasUnlabelled = l.hasUnlabelled || m.Platform == nil; !isLinuxImage(m) {
 			continue
 		}
 		if platform := (v1alpha1.PlatformDigest{Architecture: m.Platform.Architecture, Digest: m.Digest.String()}); !seen[platform] {
-			seen[platform], *l = true, append(*l, platform)
+			seen[platform], l.platforms = true, append(l.platforms, platform)
 		}
 	}
 	return nil

@@ -1,11 +1,23 @@
 package registry
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Mirror is another place to ask about the repositories under Source. Each is a
 // host[:port], with or without a path.
 type Mirror struct {
 	Source, Mirror string
+}
+
+// places returns where to ask, in order. Only the source knows where a tag stands now, but any place can vouch for a digest.
+func (o Options) places(ref Reference) []string {
+	mirrors := mirrorsOf(ref.Repository, o.Mirrors)
+	if ref.Digest == "" {
+		return slices.Insert(mirrors, 0, ref.Repository)
+	}
+	return append(mirrors, ref.Repository)
 }
 
 // mirrorsOf returns a repository's names at the mirrors that cover it, in their order.

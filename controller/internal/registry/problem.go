@@ -26,6 +26,7 @@ func (e problemError) Error() string { return string(e) }
 const (
 	errPlainHTTP   problemError = "the registry uses plain HTTP, which needs its host in the chart value registry.insecure, or --allow-insecure-registry"
 	errWrongDigest problemError = "the registry's manifest does not match its digest"
+	errEmptyIndex  problemError = "the index has no Linux image"
 	errNotManifest problemError = "the registry's answer is not an OCI or Docker v2 manifest"
 )
 

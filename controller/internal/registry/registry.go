@@ -25,13 +25,14 @@ const acceptedManifests = string(types.OCIImageIndex + "," + types.DockerManifes
 type answer struct {
 	image      image
 	pinned     string // The reference's own digest, if it has one.
+	mirror     string // The one that answered, if the source did not.
 	problem    string
 	fault      v1alpha1.RegistryFault
 	retryAfter time.Duration
 	final      bool // Asking again cannot change it.
 }
 
-// attempt resolves a request once, at its mirrors and then at its source. It
+// attempt resolves a request once, at the first place that answers. It
 // fetches no manifest whose digest is known's.
 func attempt(ctx context.Context, options Options, request Request, known image) answer {
 	ref, err := ParseReference(request.Ref)
@@ -44,23 +45,28 @@ func attempt(ctx context.Context, options Options, request Request, known image)
 
 	// The longest Retry-After counts even if a later place answers: the next attempt starts at the first again.
 	var retryAfter time.Duration
+	var a answer
 	var atMirrors strings.Builder
-	mirrorMayRecover := false
-	for _, mirror := range mirrorsOf(ref.Repository, options.Mirrors) {
-		a := ask(ctx, newGuardedTransport(options, request), request, Reference{Repository: mirror, Tag: ref.Tag, Digest: ref.Digest}, known)
-		retryAfter = max(retryAfter, a.retryAfter)
-		if a.problem == "" {
-			a.retryAfter = retryAfter
-			return a
+	mirrorMayRecover, places := false, options.places(ref)
+	for i, place := range places {
+		timeout := askTimeout
+		if place == ref.Repository && i < len(places)-1 {
+			timeout = sourceTimeout
 		}
-		mirrorMayRecover = mirrorMayRecover || a.fault == v1alpha1.FaultPassing
-		fmt.Fprintf(&atMirrors, "; at the mirror %s, %s", mirror, a.problem)
+		here := ask(ctx, timeout, newGuardedTransport(options, request), request, Reference{Repository: place, Tag: ref.Tag, Digest: ref.Digest}, known)
+		retryAfter = max(retryAfter, here.retryAfter)
+		if place == ref.Repository {
+			a = here
+		} else {
+			here.mirror, mirrorMayRecover = place, mirrorMayRecover || here.fault == v1alpha1.FaultPassing
+			fmt.Fprintf(&atMirrors, "; at the mirror %s, %s", place, here.problem)
+		}
+		if here.problem == "" {
+			here.retryAfter = retryAfter
+			return here
+		}
 	}
-	a := ask(ctx, newGuardedTransport(options, request), request, ref, known)
-	a.retryAfter = max(retryAfter, a.retryAfter)
-	if a.problem != "" {
-		a.problem = fmt.Sprintf("cannot resolve %s: %s%s", request.Ref, a.problem, atMirrors.String())
-	}
+	a.retryAfter, a.problem = retryAfter, fmt.Sprintf("cannot resolve %s: %s%s", request.Ref, a.problem, atMirrors.String())
 	if a.fault == v1alpha1.FaultLasting && mirrorMayRecover {
 		a.fault = v1alpha1.FaultPassing // In a closed network the source never answers.
 	}
@@ -68,8 +74,8 @@ func attempt(ctx context.Context, options Options, request Request, known image)
 }
 
 // ask asks one place, with its own credentials and its own deadline.
-func ask(ctx context.Context, via *guardedTransport, request Request, ref Reference, known image) answer {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+func ask(ctx context.Context, timeout time.Duration, via *guardedTransport, request Request, ref Reference, known image) answer {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 
 	auth, signedIn := loginFor(request.Credentials, ref.Repository)
@@ -97,8 +103,8 @@ func lookUp(ctx context.Context, via *guardedTransport, auth authn.Authenticator
 	}
 	digest := ref.Digest
 	if digest == "" {
-		// Registries do not count a HEAD as a pull, but some give no digest that way.
-		header, _, err := repo.send(ctx, http.MethodHead, repo.manifest(ref.Tag), http.StatusOK, http.StatusMethodNotAllowed)
+		// Registries do not count a HEAD as a pull, but some give no digest that way, or a 404.
+		header, _, err := repo.send(ctx, http.MethodHead, repo.manifest(ref.Tag), http.StatusOK, http.StatusMethodNotAllowed, http.StatusNotFound)
 		if err != nil {
 			return image{}, err
 		}

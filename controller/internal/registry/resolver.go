@@ -21,6 +21,10 @@ import (
 const (
 	// askTimeout bounds the requests to one mirror or source.
 	askTimeout = 30 * time.Second
+	// sourceTimeout is shorter for a source that has mirrors, since in a closed network it never answers.
+	sourceTimeout = 10 * time.Second
+	// confirmAfter is when a tag that has moved back is polled again.
+	confirmAfter = 10 * time.Second
 	// pinnedGrace is how long a pinned digest waits for its platforms, which spare
 	// a host that already runs it a download.
 	pinnedGrace = 2 * time.Second
@@ -34,7 +38,7 @@ type Options struct {
 	AllowInsecure bool
 	// InsecureHosts permits them to each host[:port], as a reference spells it.
 	InsecureHosts []string
-	// Mirrors are asked in order, before the source.
+	// Mirrors are asked in order: about a tag after the source, and about a digest before it.
 	Mirrors []Mirror
 }
 
@@ -52,6 +56,8 @@ type Request struct {
 	Proxy proxy.Settings
 	// Since asks, with each new value, for an attempt that counts as made no earlier.
 	Since time.Time
+	// Seen is what the pool has seen of Ref.
+	Seen *v1alpha1.SeenImages
 }
 
 // Result is the answer to a Request. Callers must not modify it.
@@ -62,6 +68,9 @@ type Result struct {
 	// Platforms are Digest's Linux images if it is an index. They are also empty
 	// for a pinned digest whose manifest could not be read yet.
 	Platforms []v1alpha1.PlatformDigest
+	// Mirror gave Digest, unless it is empty. Unconfirmed means that the source has not given it twice in a row.
+	Mirror      string
+	Unconfirmed bool
 	// Refresh is the value that the last attempt answered.
 	Refresh string
 	// Problem says why the last attempt failed, if it did, and Fault whether that may pass.
@@ -109,6 +118,7 @@ func (r *Resolver) SetRequests(requests map[string]Request) {
 	for name, p := range r.pools {
 		request, wanted := requests[name]
 		if wanted && request.inputs() == p.request.inputs() {
+			p.request.Seen = request.Seen
 			continue
 		}
 		// Credentials that never stop changing would never let an attempt end.
@@ -224,10 +234,15 @@ func (r *Resolver) finish(ctx context.Context, name string, p *pool, request Req
 }
 
 func (p *pool) record(request Request, a answer, interval time.Duration, now time.Time, jitter float64) {
-	next := history{tried: true, inputs: request.inputs()}
+	next, before := history{tried: true, inputs: request.inputs()}, p.result
+	p.result = Result{Ref: p.request.Ref, Refresh: p.request.Refresh, Problem: a.problem, Fault: a.fault, Mirror: before.Mirror, Unconfirmed: before.Unconfirmed}
 	switch {
 	case a.problem == "":
-		p.image = a.image
+		repeated := a.image.digest == p.image.digest && before.Mirror == "" && (before.Problem == "" || !before.Unconfirmed)
+		p.image, p.result.Mirror, p.result.Unconfirmed = a.image, a.mirror, a.mirror != "" || !repeated
+		if a.mirror == "" && !repeated && p.request.replaced(a.image.digest) {
+			interval = min(interval, confirmAfter)
+		}
 	case next.inputs == p.history.inputs:
 		next.failures = p.history.failures + 1
 	default:
@@ -236,11 +251,14 @@ func (p *pool) record(request Request, a answer, interval time.Duration, now tim
 	if !a.final {
 		next.next = now.Add(pause(interval, next.failures, a.retryAfter, jitter))
 	}
-	p.history, p.answered = next, true
-
-	p.result = Result{Ref: p.request.Ref, Digest: p.image.digest, Platforms: p.image.platforms, Refresh: p.request.Refresh, Problem: a.problem, Fault: a.fault}
+	p.history, p.answered, p.result.Digest, p.result.Platforms = next, true, p.image.digest, p.image.platforms
 	if a.pinned != "" {
 		// Hosts may reach the image where the controller cannot, as through a mirror.
 		p.result.Digest, p.result.Problem, p.result.Fault = a.pinned, "", ""
 	}
+}
+
+// replaced reports whether the pool has seen the tag move on from that digest.
+func (r Request) replaced(digest string) bool {
+	return r.Seen != nil && r.Seen.Ref == r.Ref && r.Seen.Find(digest) != nil && r.Seen.Find(digest) != r.Seen.Newest()
 }

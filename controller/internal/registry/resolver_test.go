@@ -138,7 +138,7 @@ func TestPollsUseHeadAndKeepTheLastGoodDigest(t *testing.T) {
 	expect(t, resolver, first, "")
 	await(t, func() bool { return r.heads.Load() > 3 })
 	assert.EqualValues(t, 1, r.gets.Load())
-	assert.EqualValues(t, 1, changes.Load())
+	assert.EqualValues(t, 2, changes.Load(), "the answer, and that it is confirmed")
 
 	second := r.push(`"v":2`)
 	expect(t, resolver, second, "")
@@ -194,7 +194,7 @@ func TestASilentRegistryTimesOut(t *testing.T) {
 			return client, nil
 		}}
 		began := time.Now()
-		answer := ask(t.Context(), via, Request{}, Reference{Repository: hiddenHost + "/os", Tag: "stable"}, image{})
+		answer := ask(t.Context(), askTimeout, via, Request{}, Reference{Repository: hiddenHost + "/os", Tag: "stable"}, image{})
 		assert.Equal(t, "the registry does not answer in time", answer.problem)
 		assert.Equal(t, 30*time.Second, time.Since(began))
 	})

@@ -129,14 +129,18 @@ func TestMirrorsAreAskedInOrderWithTheirOwnCredentials(t *testing.T) {
 	request := source.request(password)
 	request.CABundle = fmt.Append(request.CABundle, string(first.ca.CertPEM), string(second.ca.CertPEM))
 	try := func() answer { return attempt(t.Context(), options, request, image{}) }
-	assert.Equal(t, atSource, try().image.digest, "the source's password would open the mirrors, but is not theirs")
+	own := request.Credentials
+	request.Credentials = own.Over(first.request(password).Credentials).Over(second.request(password).Credentials)
+	assert.Equal(t, answer{image: image{digest: atSource}}, try(), "only the source knows where a tag stands")
 
-	request.Credentials = request.Credentials.Over(first.request(password).Credentials).Over(second.request(password).Credentials)
+	source.fail(http.NotFound)
 	assert.Equal(t, atFirst, try().image.digest)
 	first.fail(throttle("90"))
-	assert.Equal(t, answer{image: image{digest: atSecond}, retryAfter: 90 * time.Second}, try())
+	assert.Equal(t, answer{image: image{digest: atSecond}, mirror: second.host() + "/os", retryAfter: 90 * time.Second}, try())
+	withOwn := request
+	withOwn.Credentials = own
+	assert.NotEmpty(t, attempt(t.Context(), options, withOwn, image{}).problem, "the source's password would open the mirrors, but is not theirs")
 	second.fail(http.NotFound)
-	source.fail(http.NotFound)
 	assert.Contains(t, try().problem, "at the mirror "+first.host()+"/os, the registry answers 429")
 }
 

@@ -53,6 +53,9 @@ func stoppingFaults(pool *plan.PoolReport) []plan.Fault {
 func halt(pool *plan.PoolReport) plan.Fault {
 	digest := plan.Short(cmp.Or(pool.Target.Digest, pool.Object.Status.TargetDigest))
 	advice := "To go on, change the image or run: kubectl bootlace retry " + pool.Object.Name
+	if _, byPerson := pool.Rejections[pool.Target.Digest]; byPerson {
+		advice = "To go on, change the image or run: kubectl bootlace unreject " + pool.Object.Name
+	}
 	switch tally := count(pool.Nodes); {
 	case !pool.Rejected:
 		return plan.Fault{Reason: v1alpha1.ReasonRolloutHalted, Message: sentences("The rollout of "+digest+" is halted", failedNodes(pool), advice)}
@@ -80,6 +83,9 @@ func lesserFaults(pool *plan.PoolReport) []plan.Fault {
 	}
 	if pool.Resolution.Degraded && pool.Target.Digest != "" {
 		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonTagResolutionError, Message: pool.Resolution.Failure.Message})
+	}
+	for _, fault := range pool.ImageFaults {
+		faults = append(faults, plan.Fault{Reason: fault.Reason, Message: clean(fault.Message)})
 	}
 	if problem := globalSecretProblem(pool); problem != "" {
 		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonSecretError, Message: clean(problem)})
@@ -111,6 +117,7 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 		return condition(v1alpha1.ConditionUpToDate, done, reason, sentences(append(parts, waits(pool.Nodes))...))
 	}
 	progress := fmt.Sprintf("%d of %d nodes run %s", tally.updated, tally.staying, plan.Short(pool.Target.Digest))
+	settled := tally.behind == 0 || (pool.Target.Digest == "" || pool.Withheld != plan.Hold{}) && tally.goingBack == 0
 	switch faults := stoppingFaults(pool); {
 	case pool.Object.DeletionTimestamp != nil:
 		return answer(false, v1alpha1.ReasonDeleting, "The pool goes once its nodes have left")
@@ -118,8 +125,14 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 		return answer(false, faults[0].Reason, faults[0].Message)
 	case pool.Pending:
 		return answer(false, v1alpha1.ReasonResolving, "Reading the pull secrets, the trusted CA, the proxy settings and the hooks")
-	case pool.Available != "" && (tally.behind == 0 || pool.Target.Digest == ""):
-		return answer(false, v1alpha1.ReasonAwaitingApproval, approvalAdvice(pool.Object.Name, pool.Available))
+	case pool.Available != "" && settled:
+		return answer(false, v1alpha1.ReasonAwaitingApproval, approvalAdvice(pool.Object.Name, pool.Seen.Find(pool.Available)))
+	case pool.Withheld != plan.Hold{} && settled:
+		return answer(false, pool.Withheld.Reason, progress, describeHold(&pool.Seen, pool.Withheld))
+	case pool.Waiting != plan.Hold{} && settled:
+		return answer(false, pool.Waiting.Reason, describeHold(&pool.Seen, pool.Waiting))
+	case pool.Object.Spec.Image != nil && pool.Target.Digest == "" && tally.goingBack > 0:
+		return answer(false, v1alpha1.ReasonRolloutInProgress, "Nodes are going back from a rejected image")
 	case pool.Object.Spec.Image != nil && pool.Target.Digest == "":
 		return answer(false, v1alpha1.ReasonResolving, "Resolving "+pool.Object.Spec.Image.Ref, pool.Resolution.Failure.Message)
 	case tally.behind > 0:
@@ -127,6 +140,8 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 		return answer(false, reason, progress, cause)
 	case pool.Unclaimed > 0:
 		return answer(false, v1alpha1.ReasonWaitingForNodes, fmt.Sprintf("%d of the selected nodes have yet to join", pool.Unclaimed))
+	case pool.MovedBackTo != "":
+		return answer(false, v1alpha1.ReasonResolving, progress+", but the tag seems to have moved back to "+plan.Short(pool.MovedBackTo)+". The next poll decides")
 	case pool.Target.Problem != "":
 		unknown := answer(false, v1alpha1.ReasonResolving, progress+", but the tag may have moved", pool.Resolution.Failure.Message)
 		if unknown.Status = metav1.ConditionUnknown; pool.Resolution.Degraded {
@@ -142,10 +157,6 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 	default:
 		return answer(true, v1alpha1.ReasonAllUpdated, progress)
 	}
-}
-
-func approvalAdvice(pool, digest string) string {
-	return "To roll out " + digest + ", set spec.image.approvedDigest to it, or run: kubectl bootlace approve " + pool
 }
 
 func noNodes(pool *plan.PoolReport) string {

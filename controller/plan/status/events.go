@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,8 +43,9 @@ func PoolEvents(pool string, before, after *v1alpha1.BootcNodePoolStatus) []Even
 		events = append(events, normal("NewTarget", "Resolve", "The target is "+plan.Short(after.TargetDigest)+", from "+after.TargetRef))
 	}
 	if after.AvailableDigest != "" && after.AvailableDigest != before.AvailableDigest {
-		events = append(events, normal("AwaitingApproval", "Resolve", approvalAdvice(pool, after.AvailableDigest)))
+		events = append(events, normal("AwaitingApproval", "Resolve", approvalAdvice(pool, cmp.Or(after.Seen.Find(after.AvailableDigest), &v1alpha1.SeenImage{Digest: after.AvailableDigest}))))
 	}
+	events = append(events, imageEvents(before, after)...)
 	events = append(events, outcomeEvents(before.History, after.History)...)
 	events = append(events, faultEvents(before, after)...)
 

@@ -9,12 +9,15 @@ import (
 	"bootlace/controller/plan"
 )
 
+// suspensions are the waits that someone has asked for, and that may last for days.
+var suspensions = []string{v1alpha1.ReasonPaused, v1alpha1.ReasonAwaitingApproval, v1alpha1.ReasonWaitingForAge, v1alpha1.ReasonDigestRejected}
+
 // kstatusConditions answer "will waiting help?" and "must a person act?", for
 // tools that know nothing else about pools. At most one is true.
 func kstatusConditions(pool *plan.PoolReport, upToDate, degraded, synced metav1.Condition) (reconciling, stalled metav1.Condition) {
 	reconciling = condition(v1alpha1.ConditionReconciling, false, upToDate.Reason, "")
 	stalled = condition(v1alpha1.ConditionStalled, false, upToDate.Reason, "")
-	done, suspended := upToDate.Status == metav1.ConditionTrue, upToDate.Reason == v1alpha1.ReasonPaused || upToDate.Reason == v1alpha1.ReasonAwaitingApproval
+	done, suspended := upToDate.Status == metav1.ConditionTrue, slices.Contains(suspensions, upToDate.Reason)
 	syncing := synced.Reason == v1alpha1.ReasonSyncing
 	switch {
 	case upToDate.Reason == v1alpha1.ReasonDeleting:
@@ -36,6 +39,8 @@ func needsPerson(pool *plan.PoolReport, reason string) bool {
 		return true
 	case count(pool.Nodes).goingBack > 0:
 		return stuck(pool.Nodes)
+	case reason == v1alpha1.ReasonWaitingForSignature:
+		return slices.ContainsFunc(pool.ImageFaults, func(fault plan.Fault) bool { return fault.Reason == v1alpha1.ReasonSignatureError })
 	case reason == v1alpha1.ReasonWaitingForWindow:
 		return pool.Window.Problem != "" && pool.Window.Until.IsZero()
 	default:

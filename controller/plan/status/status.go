@@ -43,17 +43,21 @@ func Of(pool *plan.PoolReport, now time.Time) v1alpha1.BootcNodePoolStatus {
 	return status
 }
 
-// NewTarget reports whether the pool's status has yet to name its target, or that
-// it is rejected. That is stored before any node hears of it, so that no later
+// NewTarget reports whether the pool's status has yet to name its target, or a
+// verdict. That is stored before any node hears of it, so that no later
 // leader goes back on it.
 func NewTarget(pool *plan.PoolReport) bool {
 	status := &pool.Object.Status
-	return !slices.Equal(status.RejectedDigests, pool.RejectedDigests) || pool.Target.Digest != "" &&
+	return !slices.Equal(status.RejectedDigests, pool.Verdicts.Rejected) || !slices.Equal(status.FailedDigests, pool.Verdicts.Failed) || pool.Target.Digest != "" &&
 		(status.TargetDigest != pool.Target.Digest || status.TargetRef != pool.Object.Spec.Image.Ref)
 }
 
 func setDigests(status *v1alpha1.BootcNodePoolStatus, pool *plan.PoolReport, tally tally) {
-	status.AvailableDigest, status.RejectedDigests = pool.Available, pool.RejectedDigests
+	status.AvailableDigest, status.Expedite = pool.Available, pool.Expedite
+	status.RejectedDigests, status.FailedDigests, status.CompletedDigests = pool.Verdicts.Rejected, pool.Verdicts.Failed, pool.Completed
+	if len(pool.Seen.Images) > 0 || pool.Object.Spec.Image == nil {
+		status.Seen = pool.Seen
+	}
 	switch image := pool.Object.Spec.Image; {
 	case image == nil:
 		status.TargetRef, status.TargetDigest, status.TargetPlatforms = "", "", nil
@@ -64,8 +68,13 @@ func setDigests(status *v1alpha1.BootcNodePoolStatus, pool *plan.PoolReport, tal
 		if deployed(pool, tally) {
 			status.DeployedDigest = pool.Target.Digest
 		}
+	case status.TargetRef == image.Ref && pool.Waiting != plan.Hold{}:
+		status.TargetDigest, status.TargetPlatforms = "", nil // It was that only while it was rejected.
 	}
-	status.UpdateAvailable = status.UpdateAvailable || pool.Available != ""
+	if _, rejected := pool.Rejections[status.DeployedDigest]; rejected {
+		status.DeployedDigest = "" // If that is lifted, canaries try it again.
+	}
+	status.UpdateAvailable = status.UpdateAvailable || pool.Waiting != plan.Hold{} && pool.Waiting.Reason != v1alpha1.ReasonDigestRejected
 }
 
 func deployed(pool *plan.PoolReport, tally tally) bool {

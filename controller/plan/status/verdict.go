@@ -21,7 +21,7 @@ const (
 	Empty Kind = "Empty"
 	// Progressing means that waiting will help.
 	Progressing Kind = "Progressing"
-	// Suspended means that the pool is paused, or awaits approval.
+	// Suspended means that the pool is paused, or that its newest digest awaits approval, is too young or is rejected.
 	Suspended Kind = "Suspended"
 	// Degraded means that something is wrong, and the rest goes on.
 	Degraded Kind = "Degraded"
@@ -87,6 +87,9 @@ func unanswered(pool *v1alpha1.BootcNodePool) string {
 		return ""
 	case open(v1alpha1.RefreshAnnotation, status.LastHandledRefresh) && refreshHelps:
 		return "the tag to be resolved again"
+	case find(pool, v1alpha1.ConditionUpToDate).Status == metav1.ConditionTrue &&
+		slices.ContainsFunc(pool.Rejections(), func(rejection v1alpha1.Rejection) bool { return rejection.Digest == status.TargetDigest }):
+		return "the controller to see the rejection"
 	case status.TargetRef != image.Ref && find(pool, v1alpha1.ConditionUpToDate).Status == metav1.ConditionTrue:
 		return "the controller to see the pool's pin"
 	default:

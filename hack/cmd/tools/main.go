@@ -18,6 +18,8 @@ func run(ctx context.Context) error {
 		printPath(tools.CurrentEtcd(ctx)),
 		printPath(tools.Conda(ctx, tools.Prometheus)),
 		printPath(tools.Promtool(ctx)),
+		printPath(tools.Conda(ctx, tools.Cosign2)),
+		printPath(tools.Conda(ctx, tools.Cosign3)),
 	)
 }
 

@@ -21,15 +21,17 @@ import (
 	"bootlace/tests/framework/apiserver"
 )
 
-// installController writes the controller's binary, as its image has it, and its kubeconfig.
+// installController writes the controller's binaries, as its image has them, and its kubeconfig.
 func (r *run) installController(ctx context.Context) error {
 	source, err := tools.Root()
 	if err != nil {
 		return err
 	}
-	binary, err := image.Compile(ctx, source, "./controller/cmd/controller", image.Native())
-	if err != nil {
-		return err
+	for _, name := range []string{"controller", "verifier"} {
+		binary, err := image.Compile(ctx, source, "./controller/cmd/"+name, image.Native())
+		if err := errors.Join(err, os.WriteFile(r.path(name), binary, 0o700)); err != nil {
+			return err
+		}
 	}
 	kubeconfig, err := clientcmd.LoadFromFile(r.cluster.Kubeconfig)
 	if err != nil {
@@ -38,7 +40,7 @@ func (r *run) installController(ctx context.Context) error {
 	for _, user := range kubeconfig.AuthInfos {
 		user.ClientCertificateData, user.ClientKeyData, user.Token = nil, nil, r.account.BearerToken
 	}
-	return errors.Join(os.WriteFile(r.path("controller"), binary, 0o700), clientcmd.WriteToFile(*kubeconfig, r.path("controller.kubeconfig")))
+	return clientcmd.WriteToFile(*kubeconfig, r.path("controller.kubeconfig"))
 }
 
 func (r *run) path(name string) string { return filepath.Join(r.dir, name) }
@@ -54,7 +56,7 @@ func (r *run) withController(ctx context.Context, stage func(ctx context.Context
 	}
 	defer log.Close()
 	args := append(chart.Args(r.manifest.Controller().Spec, map[string]string{"NODE_NAME": "control-plane"}),
-		"--kubeconfig="+r.path("controller.kubeconfig"), "--health-probe-bind-address=127.0.0.1:0")
+		"--kubeconfig="+r.path("controller.kubeconfig"), "--verifier="+r.path("verifier"), "--health-probe-bind-address=127.0.0.1:0")
 	if r.Profiles != "" {
 		ports, err := apiserver.FreePorts(1)
 		if err != nil {

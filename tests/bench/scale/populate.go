@@ -12,8 +12,10 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
+	"bootlace/hack/tools"
 	"bootlace/tests/framework/fixtures"
 	"bootlace/tests/framework/fixtures/osimage"
+	"bootlace/tests/framework/fixtures/signing"
 	"bootlace/tests/framework/sandbox"
 )
 
@@ -37,10 +39,8 @@ func (r *run) populate(ctx context.Context) (err error) {
 		return err
 	}
 	images := r.cluster.Registry.Repository(repository)
-	for i := range r.images {
-		if r.images[i], err = images.Push(ctx, version(i), osimage.Spec{Version: version(i)}); err != nil {
-			return err
-		}
+	if err := r.pushSigned(ctx, images); err != nil {
+		return err
 	}
 	login := fixtures.PullSecret(sandbox.TeamNamespace, sandbox.TeamSecret, images.SetPassword(rand.Text()))
 	if err := r.cluster.Client.Create(ctx, login); err != nil {
@@ -61,6 +61,16 @@ func (r *run) populate(ctx context.Context) (err error) {
 		return err
 	}
 	return forEach(ctx, r.SecretsMiB<<20/secretSize, 4, r.addSecret)
+}
+
+func (r *run) pushSigned(ctx context.Context, images *sandbox.Repository) error {
+	cosign, err := signing.NewCosign(ctx, tools.Cosign3, r.dir, []byte("{}"), r.cluster.Registry.CA.CertPEM)
+	for i := 0; err == nil && i < len(r.images); i++ {
+		if r.images[i], err = images.Push(ctx, version(i), osimage.Spec{Version: version(i)}); err == nil {
+			r.verify, err = &v1alpha1.Verify{PublicKeys: []string{cosign.PublicKey}}, cosign.Sign(ctx, r.images[i].Reference)
+		}
+	}
+	return err
 }
 
 func version(index int) string { return fmt.Sprint(index+1, ".0") }

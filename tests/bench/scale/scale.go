@@ -56,6 +56,7 @@ type run struct {
 	profilerPort string
 	// images are what the nodes start on, what the controller takes them to, and what the baseline does.
 	images [3]osimage.Pushed
+	verify *v1alpha1.Verify
 	hosts  []*host
 	pool   *v1alpha1.BootcNodePool
 	report Report
@@ -136,7 +137,7 @@ func (r *run) resumeAndIdle(ctx context.Context, controller int) error {
 func (r *run) deploy(ctx context.Context, image int) func() error {
 	ref, status := r.cluster.Registry.Repository(repository).Name+":"+version(image), &r.pool.Status
 	return func() error {
-		return r.applyPool(ctx, func() { r.pool.Spec.Image = &v1alpha1.ImageSpec{Ref: ref} },
+		return r.applyPool(ctx, func() { r.pool.Spec.Image = &v1alpha1.ImageSpec{Ref: ref, Verify: r.verify} },
 			func() bool {
 				return status.DeployedDigest == r.images[image].Digest && int(status.UpdatedCount) == r.Nodes
 			})

@@ -59,6 +59,8 @@ type Truth interface {
 	HostMarks(node string) []string
 	// Resolve returns the digest that is behind a reference now.
 	Resolve(reference string) string
+	Signed(digest string) bool
+	Pushed(digest string) time.Time
 	Faults() Faults
 }
 
@@ -126,8 +128,10 @@ func (c *Checker) Apply(change Change) {
 	switch object := change.Object.(type) {
 	case *corev1.Node:
 		c.applyNode(object)
+		c.noteService(c.node(object.Name))
 	case *v1alpha1.BootcNode:
 		c.applyBootcNode(object)
+		c.noteService(c.node(object.Name))
 	case *v1alpha1.BootcNodePool:
 		c.applyPool(object)
 	case *corev1.ConfigMap:

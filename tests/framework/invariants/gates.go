@@ -10,7 +10,9 @@ import (
 )
 
 func (c *Checker) grantIsInWindow(e granted) string {
-	if !e.slot.Repair && !e.slot.Rollback && !windowOpen(e.pool(), e.known.Now) {
+	emergency, _ := e.pool().Expedite()
+	expedited := emergency.Digest == e.slot.Digest && e.known.Now.Before(emergency.Until.Time)
+	if !e.slot.Repair && !e.slot.Rollback && !expedited && !windowOpen(e.pool(), e.known.Now) {
 		return "it got a slot outside its pool's windows"
 	}
 	return ""
@@ -45,7 +47,7 @@ func (c *Checker) earlierPoolsAreDone(e granted) string {
 		switch earlier := e.known.Pool(name); {
 		case earlier.Object == nil:
 			return "there is no pool " + name
-		case earlier.Object.Spec.Image == nil:
+		case earlier.Object.Spec.Image == nil, sameReference(earlier.Object, e.pool()):
 		case !earlier.Target.Pinned && (len(history) == 0 || earlier.Target.ResolvedAt.Before(history[0].StartedAt.Time)):
 			return fmt.Sprintf("the tag of pool %s was not resolved during this rollout", name)
 		case slices.ContainsFunc(e.known.Nodes, func(other plan.Node) bool { return behind(other, earlier) }):
@@ -61,7 +63,7 @@ func behind(other plan.Node, pool *plan.Pool) bool {
 		return false
 	}
 	spec := &other.Bootc.Spec
-	return spec.Pool == pool.Object.Name && spec.NodeUID == other.Object.UID && spec.ReleaseRequestedAt == nil && !other.Bootc.Status.Booted.Is(pool.Target.Digest)
+	return spec.Pool == pool.Object.Name && spec.NodeUID == other.Object.UID && spec.ReleaseRequestedAt == nil && !other.Bootc.Status.Booted.Is(pool.Target.Digest, pool.Object.Status.TargetDigest)
 }
 
 // pool is the slot's, as its leader knew it.

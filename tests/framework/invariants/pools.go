@@ -22,6 +22,8 @@ type pool struct {
 	// budgets and targets have every value of maxUnavailable and status.targetDigest.
 	budgets map[intstr.IntOrString]bool
 	targets map[string]bool
+	// deployed has every value of status.deployedDigest, and served every digest that a node of it was in service on.
+	deployed, served map[string]bool
 	// keptPods means that its drain's mode has been None.
 	keptPods bool
 }
@@ -30,6 +32,8 @@ type pool struct {
 type poolChanged struct {
 	*pool
 	before *v1alpha1.BootcNodePool
+	// hadTarget means that its target has been that before.
+	hadTarget bool
 }
 
 func (p *pool) subject() string { return p.name }
@@ -38,18 +42,19 @@ func (p *pool) exists() bool { return p.object != nil && !p.deleted }
 
 func (c *Checker) pool(name string) *pool {
 	return record(&c.pools, name, func() *pool {
-		return &pool{name: name, budgets: map[intstr.IntOrString]bool{}, targets: map[string]bool{}}
+		return &pool{name: name, budgets: map[intstr.IntOrString]bool{}, targets: map[string]bool{}, deployed: map[string]bool{}, served: map[string]bool{}}
 	})
 }
 
 func (c *Checker) applyPool(object *v1alpha1.BootcNodePool) {
 	p := c.pool(object.Name)
-	before, existed := p.object, p.exists()
+	before, existed, hadTarget := p.object, p.exists(), p.targets[object.Status.TargetDigest]
 	p.object, p.deleted = object, c.change.Deleted
 	p.budgets[budgetOf(object)], p.targets[object.Status.TargetDigest] = true, true
+	p.deployed[object.Status.DeployedDigest] = true
 	p.keptPods = p.keptPods || object.Spec.Disruption.Drain.Mode == v1alpha1.DrainNone
 	if existed && p.exists() && object.Spec.Image != nil {
-		c.emit(poolChanged{p, before})
+		c.emit(poolChanged{p, before, hadTarget})
 	}
 }
 
@@ -73,14 +78,15 @@ func (c *Checker) leaves(n *node, name string) bool {
 func (c *Checker) targetIsApproved(e poolChanged) string {
 	image, digest := e.object.Spec.Image, e.object.Status.TargetDigest
 	needsApproval := image.Approval == v1alpha1.ApprovalManual && v1alpha1.DigestOf(image.Ref) == ""
-	if needsApproval && digest != "" && digest != e.before.Status.TargetDigest && digest != image.ApprovedDigest {
+	if needsApproval && e.isNewTarget() && digest != image.ApprovedDigest {
 		return digest + " is not approved"
 	}
 	return ""
 }
 
 func (c *Checker) targetIsKept(e poolChanged) string {
-	if e.object.Status.TargetDigest == "" && e.before.Status.TargetDigest != "" {
+	// One that it never took was the target only so that nodes would leave it.
+	if was := e.before.Status.Seen.Find(e.before.Status.TargetDigest); e.object.Status.TargetDigest == "" && e.before.Status.TargetDigest != "" && (was == nil || was.Taken) {
 		return "it has forgotten " + e.before.Status.TargetDigest
 	}
 	return ""

@@ -32,6 +32,7 @@ const (
 	OutageIgnored      Kind = "a node that is out was not counted"
 	QuorumRisked       Kind = "quorum risked"
 	EndlessDrain       Kind = "a drain with no end"
+	ForbiddenImage     Kind = "an image that its pool may not take"
 	UnjustRejection    Kind = "rejection without evidence"
 )
 
@@ -88,6 +89,8 @@ var rules = []rule{
 
 	on("P9", WrongTarget, (*Checker).targetIsKept),
 
+	withTruth("P12", ForbiddenImage, (*Checker).permittedImageIsAllowed),
+	withTruth("P12", ForbiddenImage, (*Checker).targetIsOldEnough),
 	withTruth("P12", UnjustRejection, (*Checker).rejectionHasEvidence),
 	withTruth("P12", FalseStatus, (*Checker).rolledBackIsTrue),
 }

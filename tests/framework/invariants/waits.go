@@ -1,6 +1,7 @@
 package invariants
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -114,20 +115,24 @@ func (c *Checker) hasCause(e atRest) bool {
 		return rollout.Paused
 	case v1alpha1.ReasonRolloutHalted, v1alpha1.ReasonRolledBack:
 		onHold := slices.ContainsFunc(c.selectedBy(e.pool), func(n *node) bool { return held(n.object) })
-		return faults.Harmed && (!strings.Contains(e.upToDate.Message, "being rolled back") || rollout.Paused || onHold || anyFault)
+		return (faults.Harmed || len(image.RejectedDigests) > 0) && (!strings.Contains(e.upToDate.Message, "being rolled back") || rollout.Paused || onHold || anyFault)
 	case v1alpha1.ReasonTagResolutionError:
 		return faults.RegistryDown
 	case v1alpha1.ReasonAwaitingApproval:
 		available := e.object.Status.AvailableDigest
-		return image.Approval == v1alpha1.ApprovalManual && available != image.ApprovedDigest && (faults.RegistryDown || available == c.truth.Resolve(image.Ref))
+		return image.Approval == v1alpha1.ApprovalManual && available != image.ApprovedDigest && available != "" && !rejectedBy(e.object, available)
 	case v1alpha1.ReasonWaitingForWindow:
 		return !windowOpen(e.object, e.now)
 	case v1alpha1.ReasonInvalidSpec:
 		return c.Misordered(e.name)
 	case v1alpha1.ReasonWaitingForPool:
-		return slices.ContainsFunc(rollout.After, func(name string) bool {
-			return faults.RegistryDown || c.pool(name).upToDate().Status != metav1.ConditionTrue
-		})
+		return len(rollout.After) > 0 && (faults.RegistryDown || !c.promotionIsDue(e.pool, c.truth.Resolve(image.Ref)))
+	case v1alpha1.ReasonDigestRejected:
+		return faults.RegistryDown || c.barred(e.pool, c.truth.Resolve(image.Ref)) || e.object.Status.TargetDigest != c.truth.Resolve(image.Ref) && strings.Contains(e.upToDate.Message, "withdrawn")
+	case v1alpha1.ReasonWaitingForSignature:
+		return image.Verify != nil && (faults.RegistryDown || !c.truth.Signed(c.truth.Resolve(image.Ref)) || !c.truth.Signed(cmp.Or(e.object.Status.TargetDigest, c.truth.Resolve(image.Ref))))
+	case v1alpha1.ReasonWaitingForAge:
+		return false // Every age is shorter than the time that a cluster gets to come to rest.
 	case v1alpha1.ReasonWaitingForQuorum:
 		return slices.ContainsFunc(c.nodes, func(n *node) bool {
 			host := c.truth.Host(n.name)

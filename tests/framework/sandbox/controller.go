@@ -2,8 +2,11 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -89,7 +92,10 @@ func (r *controllerRunner) addReplica(ctx context.Context, deployment *appsv1.De
 	if err != nil {
 		return err
 	}
-	program := r.cluster.Replica(len(r.replicas))
+	program, root := r.cluster.Replica(len(r.replicas)), filepath.Join(r.cluster.dir, "controller")
+	if err := mountVolumes(ctx, r.cluster.Client, &corev1.Pod{ObjectMeta: deployment.ObjectMeta, Spec: pod}, root); err != nil {
+		return err
+	}
 	main := func(ctx context.Context, config *rest.Config, _ func() bool) error {
 		opts, err := options.Parse(chart.Args(pod, nil), io.Discard)
 		if err != nil {
@@ -101,9 +107,22 @@ func (r *controllerRunner) addReplica(ctx context.Context, deployment *appsv1.De
 				*address = "127.0.0.1:0"
 			}
 		}
+		if opts.Verifier = r.cluster.verifierPath(); opts.TrustedRoot != "" {
+			opts.TrustedRoot = filepath.Join(root, opts.TrustedRoot)
+		}
 		return app.Run(ctx, config, opts, program.Log.logger(opts.Verbosity))
 	}
 	r.replicas = append(r.replicas, program.start(ctx, config, main))
+	return nil
+}
+
+func (c *Cluster) verifierPath() string { return filepath.Join(c.dir, "verifier") }
+
+// AddVerifier gives the controller the program that its image has for signatures. Few tests need that, and it takes long to build.
+func (c *Cluster) AddVerifier(path string) error {
+	if err := os.Symlink(path, c.verifierPath()); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
 	return nil
 }
 

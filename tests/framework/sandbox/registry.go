@@ -46,7 +46,7 @@ func startRegistry() (*Registry, error) {
 		return nil, err
 	}
 	silent := log.New(io.Discard, "", 0)
-	r := &Registry{CA: ca, storage: registry.New(registry.Logger(silent)), repositories: map[string]*Repository{}}
+	r := &Registry{CA: ca, storage: registry.New(registry.Logger(silent), registry.WithReferrersSupport(true)), repositories: map[string]*Repository{}}
 	r.server = httptest.NewUnstartedServer(http.HandlerFunc(r.serve))
 	r.server.TLS = &tls.Config{Certificates: []tls.Certificate{serving.TLS()}}
 	r.server.Config.ErrorLog = silent
@@ -105,6 +105,9 @@ func challenge(w http.ResponseWriter) {
 	w.WriteHeader(http.StatusUnauthorized)
 	fmt.Fprint(w, `{"errors":[{"code":"UNAUTHORIZED","message":"authentication required"}]}`)
 }
+
+// BackDoor is a way for a test to change the registry, whatever its passwords and interceptors.
+func (r *Registry) BackDoor() remote.Option { return remote.WithTransport(backDoor{r.storage}) }
 
 // backDoor takes the sandbox's own pushes straight to storage, past passwords and interceptors.
 type backDoor struct{ storage http.Handler }
@@ -187,7 +190,7 @@ func (r *Repository) Requests() int {
 
 // Push moves a tag to a new OS image or, given several, to an index of them.
 func (r *Repository) Push(ctx context.Context, tag string, specs ...osimage.Spec) (osimage.Pushed, error) {
-	transport := remote.WithTransport(backDoor{r.registry.storage})
+	transport := r.registry.BackDoor()
 	if len(specs) == 1 {
 		return osimage.Push(ctx, r.Name+":"+tag, specs[0], transport)
 	}

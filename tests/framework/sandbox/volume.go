@@ -68,6 +68,11 @@ func readVolume(ctx context.Context, api client.Client, namespace string, source
 	if source.ConfigMap != nil {
 		var configMap corev1.ConfigMap
 		err := api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: source.ConfigMap.Name}, &configMap)
+		for _, item := range source.ConfigMap.Items {
+			if content, has := configMap.Data[item.Key]; has {
+				configMap.Data[item.Path] = content
+			}
+		}
 		return configMap.Data, unlessOptional(err, source.ConfigMap.Optional)
 	}
 	var secret corev1.Secret

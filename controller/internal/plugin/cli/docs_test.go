@@ -14,7 +14,7 @@ import (
 func TestTheManualHasEveryCommandWithItsFlagsAndPermissions(t *testing.T) {
 	content, err := os.ReadFile("../../../../docs/plugin.md")
 	require.NoError(t, err)
-	manual, permissions, found := strings.Cut(string(content), "\n## Permissions\n")
+	manual, permissions, found := strings.Cut(strings.ReplaceAll(string(content), `\|`, "|"), "\n## Permissions\n")
 	require.True(t, found)
 
 	flagName := regexp.MustCompile(`(?m)^ +(?:-\w, )?(--[\w-]+)`)

@@ -98,8 +98,17 @@ func (e *env) style() view.Style {
 }
 
 // client connects as kubectl would. It knows Kubernetes' own types, CRDs and Bootlace's.
-func (e *env) client() (client.Client, error) {
-	config, err := e.kube.ToRESTConfig()
+func (e *env) client() (client.Client, error) { return e.connect(e.kube) }
+
+// clientIn connects to another context of the same kubeconfig. Flags such as --server and --token are not meant for that.
+func (e *env) clientIn(context string) (client.Client, error) {
+	other := genericclioptions.NewConfigFlags(true)
+	other.KubeConfig, other.Timeout, other.Context = e.kube.KubeConfig, e.kube.Timeout, &context
+	return e.connect(other)
+}
+
+func (e *env) connect(kube *genericclioptions.ConfigFlags) (client.Client, error) {
+	config, err := kube.ToRESTConfig()
 	if err != nil {
 		return nil, err
 	}

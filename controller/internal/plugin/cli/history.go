@@ -24,6 +24,7 @@ var outcomeTones = map[v1alpha1.Outcome]view.Tone{
 	v1alpha1.OutcomeCompleted:  view.Green,
 	v1alpha1.OutcomeHalted:     view.Red,
 	v1alpha1.OutcomeRolledBack: view.Red,
+	v1alpha1.OutcomeRejected:   view.Red,
 	v1alpha1.OutcomeSuperseded: view.Dim,
 }
 
@@ -70,9 +71,22 @@ func renderHistory(history []v1alpha1.Rollout, style view.Style, now time.Time) 
 	// Messages go in afterwards, since a line without tabs would end the columns.
 	rows := strings.SplitAfter(table.String(), "\n")
 	for i, rollout := range history {
-		if rollout.Message != "" {
-			rows[i+1] += "  " + strings.Join(view.Wrap(rollout.Message, style.Columns()-2), "\n  ") + "\n"
+		for _, note := range notesOn(rollout) {
+			rows[i+1] += "  " + strings.Join(view.Wrap(note, style.Columns()-2), "\n  ") + "\n"
 		}
 	}
 	return strings.Join(rows, "")
+}
+
+func notesOn(rollout v1alpha1.Rollout) (notes []string) {
+	if rollout.Rollback {
+		notes = append(notes, "A rollback")
+	}
+	if rollout.Expedited != "" {
+		notes = append(notes, "An emergency: "+rollout.Expedited)
+	}
+	if rollout.Message != "" {
+		notes = append(notes, rollout.Message)
+	}
+	return notes
 }

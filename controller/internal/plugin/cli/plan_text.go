@@ -11,6 +11,7 @@ import (
 
 	"bootlace/controller/internal/plugin/forecast"
 	"bootlace/controller/internal/plugin/view"
+	"bootlace/controller/plan/status"
 )
 
 const (
@@ -64,6 +65,9 @@ func (s *planSheet) pool(pool *forecast.Pool, now time.Time) {
 	s.WriteString(s.style.Paint(view.Bold, view.Text(title)) + "\n")
 	s.rows("Problem", view.Red, pool.Problems...)
 	s.rows("Image", "", describeImage(pool.Image)...)
+	if pool.Image != nil && pool.Image.Waiting != nil {
+		s.rows("Waiting", view.Yellow, status.DescribeImage(pool.Image.Waiting))
+	}
 	s.rows("Nodes", "", strconv.Itoa(len(pool.Nodes)))
 	s.rows("Warning", view.Yellow, pool.Warnings...)
 	s.nodes("Joining", "", pool.Joining)
@@ -151,6 +155,12 @@ func describeRound(round []forecast.Reboot) string {
 // describeStart lists all that the first drain waits for.
 func describeStart(pool *forecast.Pool, now time.Time) []string {
 	var waits []string
+	if pool.Image != nil && pool.Image.NeedsSignature {
+		waits = append(waits, "once the digest's signature is verified")
+	}
+	if pool.Image != nil && pool.Image.MinAgeSeconds > 0 {
+		waits = append(waits, "once the digest was first seen "+duration.HumanDuration(time.Duration(pool.Image.MinAgeSeconds)*time.Second)+" ago")
+	}
 	if pool.Image != nil && pool.Image.NeedsApproval {
 		waits = append(waits, "once the digest is approved")
 	}

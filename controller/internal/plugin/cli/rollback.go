@@ -1,50 +1,96 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
-	"time"
+
+	"github.com/spf13/cobra"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/plugin/inspect"
-	"bootlace/controller/internal/plugin/view"
 )
 
-// rollBack pins a pool to the last digest that completed, and is neither the target nor rejected.
-func rollBack(pool *v1alpha1.BootcNodePool, now time.Time) (edit, error) {
-	if pool.Spec.Image == nil {
-		return edit{}, noImageError(pool)
-	}
+func newRollbackCommand(e *env) *cobra.Command {
+	var to, reason string
+	command := e.poolVerb(&cobra.Command{
+		Use:   "rollback POOL",
+		Short: "Reject a pool's target, and pin the pool to the image that it ran before",
+		Long: "Reject the pool's target, and pin image.ref to the last digest that completed. Nodes go back at once,\n" +
+			"whatever the windows say. After a pool's first rollout there is no pin: each goes back to what it ran.\n" +
+			"The pin outlasts a sync from Git, until unpin or until image.ref names another image.",
+		PreRunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("to") {
+				return checkImageName(to)
+			}
+			return nil
+		},
+	}, needingImage(func(pool *v1alpha1.BootcNodePool) (edit, error) { return rollBack(pool, to, reason) }))
+	command.Flags().StringVar(&to, "to", "", "The digest or version to go back to")
+	addReason(command, &reason)
+	return command
+}
+
+func rollBack(pool *v1alpha1.BootcNodePool, to, reason string) (change edit, _ error) {
 	// A reference that never resolved has no target, so the way back is to what still runs.
-	target, status := inspect.Target(pool.Steered(), now).Digest, &pool.Status
-	i := slices.IndexFunc(status.History, func(rollout v1alpha1.Rollout) bool {
+	target := targetOf(pool)
+	image, err := wayBack(pool, target, to)
+	if err != nil {
+		return change, err
+	}
+	if target != "" {
+		if change, err = addRejection(pool, target, cmp.Or(reason, "rolled back by hand")); err != nil {
+			return change, err
+		}
+	}
+	if image == "" {
+		change.outcome = append(change.outcome, "Each node that took it goes back to the image that it ran before")
+		return change, nil
+	}
+	pinned := pinTo(pool, image)
+	return edit{fields: append(change.fields, pinned.fields...), guarded: true, outcome: append(change.outcome, pinned.outcome...)}, nil
+}
+
+// wayBack is empty if the pool has completed no other digest.
+func wayBack(pool *v1alpha1.BootcNodePool, target, to string) (image string, err error) {
+	if to != "" {
+		switch to, err = findDigest(pool, to); {
+		case err != nil:
+			return "", err
+		case to == target:
+			return "", fmt.Errorf("%s is the target of pool %s already", nameImage(pool, to), pool.Name)
+		case rejects(pool, to):
+			return "", rejectedError(pool, to)
+		}
+	}
+	for _, rollout := range pool.Status.History {
 		digest := v1alpha1.DigestOf(rollout.Image)
-		return rollout.Outcome == v1alpha1.OutcomeCompleted && digest != target && !slices.Contains(status.RejectedDigests, digest)
-	})
-	if i < 0 {
-		return edit{}, fmt.Errorf("pool %s has no earlier image to go back to: its history has no completed rollout "+
-			"of a digest that is neither the target nor rejected. Set spec.image.ref yourself", pool.Name)
+		if digest == to || to == "" && rollout.Outcome == v1alpha1.OutcomeCompleted && digest != target && !rejects(pool, digest) {
+			return rollout.Image, nil
+		}
 	}
-	previous := status.History[i]
-	name := view.Short(v1alpha1.DigestOf(previous.Image))
-	if previous.Version != "" {
-		name += " (" + previous.Version + ")"
+	switch {
+	case to != "":
+		return byDigest(pool, to)
+	case target == "":
+		return "", fmt.Errorf("pool %s has no target to leave, and no earlier image to go back to. Set spec.image.ref yourself", pool.Name)
+	default:
+		return "", nil
 	}
+}
+
+func pinTo(pool *v1alpha1.BootcNodePool, image string) edit {
 	pin, pinned := pool.Pin()
-	if pin.Image = previous.Image; !pinned {
+	if pin.Image = image; !pinned {
 		pin.Over = pool.Spec.Image.Ref
 	}
-	outcome := []string{"pool " + pool.Name + " pinned to " + name, "To follow " + pin.Over + " again: kubectl bootlace unpin " + pool.Name}
-	if pool.Steered().Spec.Rollout.Paused {
-		outcome = append(outcome, "The pool is paused: no node goes back until you resume it")
-	}
-	return edit{fields: setPin(pin.Image, pin.String()), guarded: true, outcome: outcome}, nil
+	return edit{fields: setPin(pin.Image, pin.String()), guarded: true, outcome: []string{
+		"pool " + pool.Name + " pinned to " + nameImage(pool, v1alpha1.DigestOf(image)), "To follow " + pin.Over + " again: kubectl bootlace unpin " + pool.Name,
+	}}
 }
 
 func unpin(pool *v1alpha1.BootcNodePool) (edit, error) {
 	pin, pinned := pool.Pin()
 	if !pinned {
-		lapsed := edit{fields: []field{annotation(v1alpha1.PinAnnotation, nil)}, outcome: []string{"pool " + pool.Name + " is not pinned by a rollback"}}
+		lapsed := edit{fields: []field{annotation(v1alpha1.PinAnnotation, nil)}, outcome: []string{"pool " + pool.Name + " is not pinned by a rollback or a promotion"}}
 		return lapsed.unless(pool.Annotations[v1alpha1.PinAnnotation] == "", lapsed.outcome[0]), nil
 	}
 	return edit{fields: setPin(pin.Over, nil), guarded: true, outcome: []string{"pool " + pool.Name + " follows " + pin.Over + " again"}}, nil

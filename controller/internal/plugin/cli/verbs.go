@@ -2,15 +2,12 @@ package cli
 
 import (
 	"fmt"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/internal/plugin/view"
 	"bootlace/controller/plan/marks"
 )
 
@@ -19,18 +16,10 @@ func newVerbs(e *env) []*cobra.Command {
 	return []*cobra.Command{
 		e.poolVerb(&cobra.Command{Use: "pause POOL", Short: "Undo drains and start no reboot; downloads go on, and a reboot that has begun finishes"}, pause),
 		e.poolVerb(&cobra.Command{Use: "resume POOL", Short: "Let a paused pool go on"}, resume),
-		e.poolVerb(&cobra.Command{Use: "retry POOL", Short: "Forget a pool's failed nodes and rejected digests, and try again"}, e.retry),
+		e.poolVerb(&cobra.Command{Use: "retry POOL", Short: "Forget a pool's failed nodes and the digests that it rejected itself, and try again"}, e.retry),
 		e.poolVerb(&cobra.Command{Use: "refresh POOL", Short: "Check a pool's tag for a new digest now"}, e.refresh),
-		e.poolVerb(&cobra.Command{
-			Use:   "rollback POOL",
-			Short: "Pin a pool to the image that it ran before",
-			Long: "Pin image.ref to the last digest in the history that completed, and is neither\n" +
-				"the target nor rejected. That starts a rollout like any other: it keeps to the\n" +
-				"pool's windows, budget and hooks. A second rollback may undo the first.\n" +
-				"The pin outlasts a sync from Git, until unpin or until image.ref names another image.",
-		}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return rollBack(pool, e.now()) }),
-		e.poolVerb(&cobra.Command{Use: "unpin POOL", Short: "Follow the reference again that a rollback has overridden"}, unpin),
-		newApproveCommand(e),
+		newApproveCommand(e), newPromoteCommand(e), newExpediteCommand(e), newRejectCommand(e), newUnrejectCommand(e), newRollbackCommand(e),
+		e.poolVerb(&cobra.Command{Use: "unpin POOL", Short: "Follow the reference again that a rollback or a promotion has overridden"}, unpin),
 		e.nodeVerb(&cobra.Command{Use: "hold NODE", Short: "Keep rollouts away from a node"}, hold),
 		e.nodeVerb(&cobra.Command{Use: "unhold NODE", Short: "Let a held node take part in rollouts again"}, unhold),
 	}
@@ -69,50 +58,6 @@ func request(key string, now time.Time, outcome string) edit {
 
 func noImageError(pool *v1alpha1.BootcNodePool) error {
 	return fmt.Errorf("pool %s has no spec.image", pool.Name)
-}
-
-// digestPrefix is a digest in full, or as short as status shows it.
-var digestPrefix = regexp.MustCompile(`^sha256:[0-9a-f]{12,64}$`)
-
-func newApproveCommand(e *env) *cobra.Command {
-	var expected string
-	return e.poolVerb(&cobra.Command{
-		Use:   "approve POOL [DIGEST]",
-		Short: "Roll out the digest that waits for approval",
-		Long: "Roll out the digest that waits for approval. Give DIGEST, in full or as status\n" +
-			"shows it, to make sure that the tag has not moved since you looked.",
-		Args: cobra.MatchAll(cobra.RangeArgs(1, 2), func(_ *cobra.Command, args []string) error {
-			if len(args) < 2 {
-				return nil
-			}
-			if expected = args[1]; !digestPrefix.MatchString(expected) {
-				return fmt.Errorf("%q is no digest: give sha256: and 12 to 64 lower-case hex digits", expected)
-			}
-			return nil
-		}),
-	}, func(pool *v1alpha1.BootcNodePool) (edit, error) { return approve(pool, expected) })
-}
-
-// approve takes the digest that waits, if it begins with expected.
-func approve(pool *v1alpha1.BootcNodePool, expected string) (edit, error) {
-	image, digest := pool.Steered().Spec.Image, pool.Status.AvailableDigest
-	switch {
-	case image == nil:
-		return edit{}, noImageError(pool)
-	case image.Approval != v1alpha1.ApprovalManual:
-		return edit{}, fmt.Errorf("pool %s needs no approval: its image.approval is not Manual", pool.Name)
-	case v1alpha1.DigestOf(image.Ref) != "":
-		return edit{}, fmt.Errorf("pool %s needs no approval: its image.ref is pinned to a digest", pool.Name)
-	case expected != "" && strings.HasPrefix(image.ApprovedDigest, expected):
-		digest = image.ApprovedDigest
-	case digest == "":
-		return edit{}, fmt.Errorf("no digest of pool %s waits for approval; 'kubectl bootlace refresh %[1]s' checks its tag", pool.Name)
-	case !strings.HasPrefix(digest, expected):
-		return edit{}, fmt.Errorf("pool %s waits for approval of %s, not of %s", pool.Name, digest, expected)
-	}
-	subject := "pool " + pool.Name + ": " + view.Short(digest)
-	change := edit{fields: []field{{[]string{"spec", "image", "approvedDigest"}, digest}}, guarded: true, outcome: []string{subject + " approved"}}
-	return change.unless(digest == image.ApprovedDigest, subject+" is approved already"), nil
 }
 
 func hold(node *corev1.Node) (edit, error) {

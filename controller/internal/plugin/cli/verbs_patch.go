@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,10 +27,13 @@ var poolGVK = v1alpha1.GroupVersion.WithKind("BootcNodePool")
 // fieldManager must not begin with kubectl: Flux takes over the fields of such managers, and undoes their edits.
 const fieldManager = "bootlace-cli"
 
+// conflictRetry outlasts a controller that writes the pool's status twice a second.
+var conflictRetry = wait.Backoff{Steps: 20, Duration: 10 * time.Millisecond, Jitter: 1}
+
 // field is a part of a merge patch.
 type field struct {
 	path []string
-	// value is a string or a bool, or nil to remove the field.
+	// value is a string, a bool or a list, or nil to remove the field.
 	value any
 }
 
@@ -60,6 +66,8 @@ type verb[T client.Object] struct {
 	kind   schema.GroupVersionKind
 	get    func(context.Context, client.Reader, string) (T, error)
 	decide func(T) (edit, error)
+	// choose, unless nil, names the objects in place of that argument.
+	choose func(ctx context.Context, api client.Client, args []string) ([]string, error)
 	dryRun choice
 }
 
@@ -89,7 +97,17 @@ func (v *verb[T]) attach(command *cobra.Command) *cobra.Command {
 		command.Args = cobra.ExactArgs(1)
 	}
 	command.RunE = v.connected(func(ctx context.Context, api client.Client, args []string) error {
-		return retry.RetryOnConflict(retry.DefaultRetry, func() error { return v.run(ctx, api, args[0]) })
+		var names []string
+		var err error
+		if v.choose == nil {
+			names = args[:1]
+		} else if names, err = v.choose(ctx, api, args); err != nil {
+			return err
+		}
+		for _, name := range names {
+			err = errors.Join(err, retry.RetryOnConflict(conflictRetry, func() error { return v.run(ctx, api, name) }))
+		}
+		return err
 	})
 	return v.withOutputFlag(command)
 }

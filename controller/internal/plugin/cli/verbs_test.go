@@ -82,14 +82,46 @@ func TestRollbackChoosesTheLastGoodDigest(t *testing.T) {
 	} {
 		p := poolWithAPast()
 		test.edit(p)
-		change, err := rollBack(p, noon)
+		change, err := rollBack(p, "", "")
 		require.NoError(t, err, name)
-		assert.Equal(t, imageOf(test.want), change.fields[0].value, name)
+		assert.Equal(t, imageOf(test.want), valueOf(change, "ref"), name)
 	}
 	p := poolWithAPast()
+	change, err := rollBack(p, view.Short(digestOf("a")), "bad driver")
+	require.NoError(t, err)
+	assert.Equal(t, imageOf("a"), valueOf(change, "ref"))
+	assert.Equal(t, p.Status.TargetDigest+" bad driver", valueOf(change, v1alpha1.RejectedAnnotation))
+	_, err = rollBack(p, p.Status.RejectedDigests[0], "")
+	require.ErrorContains(t, err, "kubectl bootlace unreject")
+
 	p.Status.History = p.Status.History[:4]
-	_, err := rollBack(p, noon)
-	require.ErrorContains(t, err, "no earlier image to go back to")
+	change, err = rollBack(p, "", "")
+	require.NoError(t, err)
+	assert.Nil(t, valueOf(change, "ref"), "each node goes back to its own")
+	assert.Equal(t, []any{p.Status.TargetDigest}, valueOf(change, "rejectedDigests"))
+}
+
+func valueOf(change edit, name string) any {
+	for _, field := range change.fields {
+		if field.path[len(field.path)-1] == name {
+			return field.value
+		}
+	}
+	return nil
+}
+
+func TestAnImageIsNamedOnlyWithoutDoubt(t *testing.T) {
+	pool := poolWithAPast()
+	pool.Status.Seen = v1alpha1.SeenImages{Ref: pool.Spec.Image.Ref, Images: []v1alpha1.SeenImage{
+		{Digest: digestOf("1"), Build: &v1alpha1.ImageBuild{Version: "nightly"}}, {Digest: digestOf("2"), Build: &v1alpha1.ImageBuild{Version: "nightly"}},
+	}}
+	for name, want := range map[string]string{"": "name the image", "nightly": "knows 2 images nightly", "9.9": "knows no image 9.9"} {
+		_, err := reject(pool, name, "")
+		require.ErrorContains(t, err, want)
+	}
+	change, err := reject(pool, digestOf("3"), "two\nlines \x1b[31m")
+	require.NoError(t, err)
+	assert.Equal(t, digestOf("3")+" two lines  [31m", valueOf(change, v1alpha1.RejectedAnnotation))
 }
 
 func TestApproveTakesOnlyTheDigestThatWaits(t *testing.T) {

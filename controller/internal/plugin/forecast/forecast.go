@@ -143,8 +143,12 @@ func (p *Pool) readOutcome(w *world, before []plan.Node) {
 		p.Problems = append(p.Problems, report.Fault.Message)
 	}
 	switch {
+	case report.Waiting.Reason == v1alpha1.ReasonDigestRejected:
+		p.Problems = append(p.Problems, "this digest "+report.Waiting.Detail)
+	case report.Withheld != plan.Hold{}:
+		p.Problems = append(p.Problems, "this digest "+report.Withheld.Detail)
 	case report.Rejected:
-		p.Problems = append(p.Problems, "this digest was rejected, and is not tried again until a retry")
+		p.Problems = append(p.Problems, "this digest was rejected, and is not tried again until that is lifted")
 	case report.Halted:
 		p.Problems = append(p.Problems, "the rollout of this digest is halted until a retry")
 	}

@@ -27,6 +27,11 @@ type Image struct {
 	Pinned bool `json:"pinned,omitempty"`
 	// NeedsApproval means that nothing starts before the digest is approved.
 	NeedsApproval bool `json:"needsApproval,omitempty"`
+	// NeedsSignature and MinAgeSeconds mean the same of a digest that the pool has not taken yet.
+	NeedsSignature bool  `json:"needsSignature,omitempty"`
+	MinAgeSeconds  int32 `json:"minAgeSeconds,omitempty"`
+	// Waiting is a newer digest than the pool's target, that the controller has seen.
+	Waiting *v1alpha1.SeenImage `json:"waiting,omitempty"`
 }
 
 // propose puts a pool into the world, in place of any of its name.
@@ -53,10 +58,37 @@ func (w *world) propose(object *v1alpha1.BootcNodePool, secretNamespaces []strin
 	}
 	if spec := next.Object.Spec.Image; spec != nil {
 		forecast.Image, next.Target = target(spec, old.Object)
-		spec.Approval, next.Object.Status.AvailableDigest = v1alpha1.ApprovalAutomatic, ""
+		forecast.Image.readGates(spec, &old.Object.Status)
+		w.openImageGates(&next)
 	}
 	*old = next
 	return forecast
+}
+
+func (i *Image) readGates(spec *v1alpha1.ImageSpec, status *v1alpha1.BootcNodePoolStatus) {
+	if waiting := cmp.Or(status.Seen.Find(status.AvailableDigest), status.Seen.Newest()); status.Seen.Ref == spec.Ref && waiting != nil && waiting.Digest != status.TargetDigest {
+		i.Waiting = waiting
+	}
+	if i.Digest == "" || i.Digest != status.TargetDigest {
+		if i.NeedsSignature = spec.Verify != nil; !i.Pinned {
+			i.MinAgeSeconds = spec.MinAgeSeconds
+		}
+	}
+}
+
+// openImageGates lets the pool's digest through, as it will be in time. Rejections stay, and so does a policy that is broken.
+func (w *world) openImageGates(pool *plan.Pool) {
+	spec, status := pool.Object.Spec.Image, &pool.Object.Status
+	if spec.Verify != nil && spec.Verify.Validate() == nil {
+		spec.Verify = nil
+	}
+	spec.Approval, spec.MinAgeSeconds, status.AvailableDigest = v1alpha1.ApprovalAutomatic, 0, ""
+	status.Seen.Images = slices.DeleteFunc(slices.Clone(status.Seen.Images), func(image v1alpha1.SeenImage) bool { return !image.Taken })
+	for _, name := range pool.Object.Spec.Rollout.After {
+		if earlier := w.snapshot.Pool(name).Object; earlier != nil {
+			earlier.Status.CompletedDigests = append(slices.Clone(earlier.Status.CompletedDigests), pool.Target.Digest)
+		}
+	}
 }
 
 // target works out an image's digest without asking its registry.

@@ -77,9 +77,7 @@ func (w *world) run() {
 // resolveTags has every registry answer as it last did.
 func (w *world) resolveTags() {
 	for i := range w.snapshot.Pools {
-		if pool := &w.snapshot.Pools[i]; pool.Object.Status.AvailableDigest == "" {
-			pool.Target.ResolvedAt = w.snapshot.Now.Add(time.Hour)
-		}
+		w.snapshot.Pools[i].Target.ResolvedAt = w.snapshot.Now.Add(time.Hour)
 	}
 }
 

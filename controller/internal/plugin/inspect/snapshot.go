@@ -114,12 +114,7 @@ func Target(pool *v1alpha1.BootcNodePool, now time.Time) plan.Target {
 		return target
 	}
 	target.Repository, target.Digest, target.Pinned = reference.Repository, reference.Digest, reference.Digest != ""
-	if status.TargetRef == pool.Spec.Image.Ref {
-		target.Digest, target.Platforms = status.TargetDigest, status.TargetPlatforms
-	}
-	target.RecallFailure(pool)
-	// Without a time, the planner takes the digest that awaits approval from the status.
-	if target.Problem == "" && status.AvailableDigest == "" {
+	if target.RecallFailure(pool); target.Problem == "" {
 		target.ResolvedAt = now
 	}
 	return target

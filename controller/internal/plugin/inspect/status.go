@@ -26,15 +26,20 @@ type PoolStatus struct {
 	Stale bool `json:"stale"`
 	// Unreported is why the controller cannot write the pool's status.
 	Unreported string `json:"unreported,omitempty"`
-	// PinnedOver is the image.ref that a rollback overrides.
+	// PinnedOver is the image.ref that a rollback or a promotion overrides.
 	PinnedOver      string `json:"pinnedOver,omitempty"`
 	Image           string `json:"image,omitempty"`
 	TargetDigest    string `json:"targetDigest,omitempty"`
 	TargetVersion   string `json:"targetVersion,omitempty"`
 	AvailableDigest string `json:"availableDigest,omitempty"`
-	Paused          bool   `json:"paused"`
-	NodeCount       int    `json:"nodeCount"`
-	UpdatedCount    int    `json:"updatedCount"`
+	// Waiting are the digests that may not be rolled out yet: the newest, one that awaits approval, and the target.
+	Waiting []WaitingImage `json:"waiting,omitempty"`
+	// Rejected has the reason, if any, for each digest that a person has rejected.
+	Rejected     map[string]string `json:"rejected,omitempty"`
+	Expedite     v1alpha1.Expedite `json:"expedite,omitzero"`
+	Paused       bool              `json:"paused"`
+	NodeCount    int               `json:"nodeCount"`
+	UpdatedCount int               `json:"updatedCount"`
 	// DegradedCount is the controller's, which knows of problems that Nodes lacks.
 	DegradedCount  int `json:"degradedCount"`
 	MaxUnavailable int `json:"maxUnavailable,omitempty"`
@@ -43,6 +48,25 @@ type PoolStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Nodes is in order of name, and empty if Nodes or BootcNodes are unread.
 	Nodes []NodeStatus `json:"nodes"`
+}
+
+// WaitingImage is a digest at a closed gate.
+type WaitingImage struct {
+	v1alpha1.SeenImage
+
+	// Reason is as that of the condition UpToDate, and Detail ends a sentence about the image.
+	Reason string `json:"reason"`
+	Detail string `json:"detail"`
+}
+
+func waitingImages(report *plan.PoolReport) (waiting []WaitingImage) {
+	approval := plan.Hold{Digest: report.Available, Reason: v1alpha1.ReasonAwaitingApproval, Detail: "waits for approval"}
+	for _, hold := range slices.Compact([]plan.Hold{report.Waiting, approval, report.Withheld}) {
+		if image := report.Seen.Find(hold.Digest); image != nil {
+			waiting = append(waiting, WaitingImage{*image, hold.Reason, hold.Detail})
+		}
+	}
+	return waiting
 }
 
 // Window is where a pool's schedule stands.
@@ -78,7 +102,10 @@ func describePool(report *plan.PoolReport) PoolStatus {
 		Name: object.Name, Stale: stored.ObservedGeneration != object.Generation, Paused: object.Spec.Rollout.Paused,
 		TargetDigest: report.Target.Digest, TargetVersion: report.Version, AvailableDigest: report.Available,
 		NodeCount: int(stored.NodeCount), UpdatedCount: int(stored.UpdatedCount), DegradedCount: int(stored.DegradedCount),
-		Conditions: stored.Conditions, Nodes: []NodeStatus{},
+		Conditions: stored.Conditions, Nodes: []NodeStatus{}, Waiting: waitingImages(report), Expedite: report.Expedite, Rejected: map[string]string{},
+	}
+	for _, rejection := range object.Rejections() {
+		pool.Rejected[rejection.Digest] = rejection.Reason
 	}
 	if object.Spec.Image != nil {
 		pool.Image = object.Spec.Image.Ref

@@ -14,6 +14,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/plugin/inspect"
+	"bootlace/controller/plan/status"
 )
 
 const (
@@ -51,8 +52,16 @@ func (p *page) summary(pool *inspect.PoolStatus, limit int) {
 	if pool.PinnedOver != "" {
 		note("Pinned", Yellow, "in place of "+pool.PinnedOver+", until 'kubectl bootlace unpin "+pool.Name+"'")
 	}
-	if pool.AvailableDigest != "" {
-		note("Approval", Yellow, Short(pool.AvailableDigest)+" waits for 'kubectl bootlace approve "+pool.Name+"'")
+	for i := range pool.Waiting {
+		if image := &pool.Waiting[i]; image.Reason == v1alpha1.ReasonAwaitingApproval {
+			note("Approval", Yellow, status.DescribeImage(&image.SeenImage)+" waits for 'kubectl bootlace approve "+pool.Name+"'")
+		} else {
+			note("Held back", Yellow, heldBack(pool, image))
+		}
+	}
+	note("Rejected", Dim, rejected(pool))
+	if expedite := pool.Expedite; expedite.Digest != "" {
+		note("Emergency", Red, strings.TrimSuffix(Short(expedite.Digest)+" is expedited for another "+span(expedite.Until.Sub(p.Now))+": "+expedite.Reason, ": "))
 	}
 	note("Window", Dim, p.window(pool.Window))
 	note("Waiting", Yellow, unexplainedWait(pool))
@@ -73,6 +82,28 @@ func (p *page) summary(pool *inspect.PoolStatus, limit int) {
 	default:
 		note("Credentials", Yellow, synced.Message)
 	}
+}
+
+// heldBack leaves the cause to the pool's problem, if that has it.
+func heldBack(pool *inspect.PoolStatus, image *inspect.WaitingImage) string {
+	if strings.Contains(condition(pool, v1alpha1.ConditionDegraded).Message, image.Detail) {
+		return status.DescribeImage(&image.SeenImage)
+	}
+	return status.DescribeImage(&image.SeenImage) + ". It " + image.Detail
+}
+
+// rejected lists those that no other row tells of.
+func rejected(pool *inspect.PoolStatus) string {
+	var parts []string
+	for _, digest := range slices.Sorted(maps.Keys(pool.Rejected)) {
+		if digest != pool.TargetDigest && !slices.ContainsFunc(pool.Waiting, func(image inspect.WaitingImage) bool { return image.Digest == digest }) {
+			parts = append(parts, strings.TrimSuffix(Short(digest)+" ("+pool.Rejected[digest]+")", " ()"))
+		}
+	}
+	if len(parts) > maxVersions {
+		parts = append(parts[:maxVersions], fmt.Sprintf("and %d more", len(parts)-maxVersions))
+	}
+	return strings.Join(parts, ", ")
 }
 
 func hasStaleCredentials(node inspect.NodeStatus) bool { return node.StaleCredentials != "" }
@@ -182,7 +213,8 @@ func unexplainedWait(pool *inspect.PoolStatus) string {
 	switch reason := upToDate.Reason; {
 	case reason == v1alpha1.ReasonNoNodes:
 		return upToDate.Message
-	case upToDate.Status == metav1.ConditionTrue, reason == condition(pool, v1alpha1.ConditionDegraded).Reason:
+	case upToDate.Status == metav1.ConditionTrue, reason == condition(pool, v1alpha1.ConditionDegraded).Reason,
+		slices.ContainsFunc(pool.Waiting, func(image inspect.WaitingImage) bool { return image.Reason == reason }):
 		return ""
 	case len(pool.Nodes) == 0, reason == v1alpha1.ReasonResolving, reason == v1alpha1.ReasonDeleting,
 		(reason == v1alpha1.ReasonDrainBlocked || reason == v1alpha1.ReasonWaitingForPool) && !slices.ContainsFunc(pool.Nodes, hasReason):

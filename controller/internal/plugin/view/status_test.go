@@ -84,6 +84,7 @@ func waits(t *testing.T) inspect.Status {
 	closed := newPool("edge", v1alpha1.ReasonWaitingForWindow, node{Phase: plan.PhaseStaged, Wait: plan.WaitWindow, Detail: "staged, waiting for a window"})
 	closed.Window = &inspect.Window{Until: now.Add(11 * time.Hour).In(berlin), TimeZone: berlin.String()}
 	closed.Stale, closed.Paused, closed.AvailableDigest = true, true, "sha256:"+strings.Repeat("7a", 32)
+	closed.Waiting = []inspect.WaitingImage{{SeenImage: v1alpha1.SeenImage{Digest: closed.AvailableDigest}, Reason: v1alpha1.ReasonAwaitingApproval}}
 	refused := newPool("workers", v1alpha1.ReasonTagResolutionError, node{Phase: plan.PhasePending, Wait: plan.WaitPool})
 	refused.TargetDigest = ""
 	degrade(&refused, v1alpha1.ReasonTagResolutionError, "registry.example refused the credentials for registry.example/os:stable")
