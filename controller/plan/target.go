@@ -85,7 +85,7 @@ func (p *pass) adoptTarget(pool *pool, image *v1alpha1.SeenImage) {
 func (p *pass) newestAllowed(pool *pool, current *v1alpha1.SeenImage) *v1alpha1.SeenImage {
 	// Below a digest that was taken, one that was not has been passed over.
 	belowTaken, belowRejected := false, false
-	for i := len(pool.seen.Images) - 1; i >= 0; i-- {
+	for i := range slices.Backward(pool.seen.Images) {
 		image := &pool.seen.Images[i]
 		rejectedByPerson := image == current && pool.rejectionOf(image) != nil
 		belowRejected = belowRejected || rejectedByPerson

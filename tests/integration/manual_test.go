@@ -37,13 +37,15 @@ func (f *fixture) shell(dir, script string, path []string, env ...string) {
 	defer cancel()
 	command := exec.CommandContext(ctx, "/bin/sh", "-ec", script)
 	path = append(path, filepath.Dir(plugin), filepath.Dir(f.KubectlPath), "/usr/bin")
-	command.Dir, command.Env, command.WaitDelay = dir, append(env, "KUBECONFIG="+f.Kubeconfig, "PATH="+strings.Join(path, ":")), time.Second
+	env = append(env, "KUBECONFIG="+f.Kubeconfig, "PATH="+strings.Join(path, ":"))
+	command.Dir, command.Env, command.WaitDelay = dir, env, time.Second
 	output, err := command.CombinedOutput()
 	require.NoError(f.t, err, "%s\n%s", script, output)
 }
 
 func TestThePageFromASigningPipelineToProduction(t *testing.T) {
 	f := newFixture(t)
+	f.rules.MaxUnavailable = 2 // Both pools go back at once.
 	f.addVerifier()
 	f.repository.SetPassword("")
 	cosign, err := signing.NewCosign(f.ctx, tools.Cosign3, t.TempDir(), []byte("{}"), f.Registry.CA.CertPEM)

@@ -1,6 +1,10 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 // SeenImages is what one reference has resolved to.
 type SeenImages struct {
@@ -17,7 +21,7 @@ type SeenImages struct {
 
 // Newest returns the image that the reference now stands for; nil if there is none.
 func (s *SeenImages) Newest() *SeenImage {
-	for i := len(s.Images) - 1; i >= 0; i-- {
+	for i := range slices.Backward(s.Images) {
 		if !s.Images[i].Withdrawn {
 			return &s.Images[i]
 		}

@@ -50,3 +50,5 @@ metrics:
   serviceMonitor: {enabled: true, labels: {release: monitoring}, tokenSecret: scraper}
   prometheusRule: {enabled: true, labels: {role: alerts}, docsURL: "https://git.example/bootlace/docs/"}
   dashboard: {enabled: true, labels: {grafana_dashboard: "true"}}
+sigstore:
+  trustedRoot: {configMap: sigstore-root, key: root.json}
