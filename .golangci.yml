@@ -80,6 +80,12 @@ linters:
           deny:
             - {pkg: github.com/sigstore/, desc: only the verifier links it}
             - {pkg: bootlace/controller/internal/signature/sigstore, desc: only the verifier links it}
+        notifier:
+          files: ["${config-path}/{controller,daemon}/**", "!${config-path}/controller/{cmd/notifier,internal/notify/deliver}/**", "!$test"]
+          list-mode: lax
+          deny:
+            - {pkg: github.com/nicholas-fedor/shoutrrr, desc: only the notifier links it}
+            - {pkg: bootlace/controller/internal/notify/deliver, desc: only the notifier links it}
         plan:
           files: ["${config-path}/controller/plan/**", "!$test"]
           list-mode: lax

@@ -107,7 +107,7 @@ verify: ## Fail if a generated file has drifted, or go.mod is untidy; changes no
 	go mod tidy -diff
 
 build: ## Build the controller, the daemon and the kubectl plugin into bin/
-	go build -o bin/ ./controller/cmd/controller ./controller/cmd/verifier ./daemon/cmd/daemon ./controller/cmd/kubectl-bootlace
+	go build -o bin/ ./controller/cmd/controller ./controller/cmd/verifier ./controller/cmd/notifier ./daemon/cmd/daemon ./controller/cmd/kubectl-bootlace
 
 image: ## Build the amd64 and arm64 image into dist/image
 	go run ./hack/cmd/image

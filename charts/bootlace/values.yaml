@@ -132,6 +132,17 @@ sigstore:
     # +type=key
     key: trusted_root.json
 
+notifications:
+  # A Secret with the URLs that messages go to, one on each line of any key:
+  # `{namespace: bootlace-system, name: notify}`. Its namespace must be the release's, or one of
+  # pullSecretNamespaces. Editing it needs no restart. Unset, nothing is sent.
+  # +type=secretRef
+  secretRef: {}
+  # What is worth a message: any of started, completed, halted, rolledBack, stalled
+  # and awaitingApproval. Unset, all of them are.
+  # +type=events
+  events: []
+
 controller:
   # More flags, such as `[--release-timeout=5m]`. They win over values, and are passed as written:
   # `$(NAME)` is not expanded. An unknown flag stops the controller from starting.

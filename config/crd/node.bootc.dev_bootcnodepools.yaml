@@ -196,6 +196,18 @@ spec:
                     - RebootOnly
                     - AllowSoftReboot
                     type: string
+                  watchdogSeconds:
+                    description: |-
+                      A host that boots a new image, and has not rejoined the cluster this long
+                      afterwards, goes back by itself, once. 0 means never. An outage of the API server or the
+                      controller looks the same to it, and /var does not go back: think twice on a control plane.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 0 for none, or at least 60, such as 600
+                      rule: self == 0 || self >= 60
                 type: object
               globalPullSecret:
                 default: {}
@@ -227,6 +239,38 @@ spec:
               hooks:
                 description: Jobs to run before each node's drain and after its reboot.
                 properties:
+                  finally:
+                    description: |-
+                      Run once the node is done with, however that went: it is back, its drain was undone, it
+                      has failed, or it is gone. No other node's preDrain hooks begin until they have passed.
+                    items:
+                      description: HookReference names a CronJob, usually a suspended
+                        one, whose template is run.
+                      properties:
+                        cronJob:
+                          description: The CronJob's name.
+                          maxLength: 52
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a CronJob's name, of lower-case letters,
+                              digits, '-' and '.', such as set-noout
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        namespace:
+                          description: The CronJob's namespace, where the Job runs.
+                            It must be one of the chart's hookNamespaces.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a namespace's name, of lower-case letters,
+                              digits and '-', such as team-a
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                      required:
+                      - cronJob
+                      - namespace
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                   postReboot:
                     description: |-
                       Run when the node is Ready on the new image, while it is still cordoned. If
@@ -521,6 +565,70 @@ spec:
                     description: Nodes that try a new image before any other is drained.
                       By default one does, with no soak.
                     properties:
+                      nodeSelector:
+                        description: Chooses them among the pool's nodes. Without
+                          it, a node that runs workloads is preferred.
+                        properties:
+                          matchExpressions:
+                            description: matchExpressions is a list of label selector
+                              requirements. The requirements are ANDed.
+                            items:
+                              description: |-
+                                A label selector requirement is a selector that contains values, a key, and an operator that
+                                relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector
+                                    applies to.
+                                  maxLength: 317
+                                  type: string
+                                operator:
+                                  description: |-
+                                    operator represents a key's relationship to a set of values.
+                                    Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  maxLength: 16
+                                  type: string
+                                values:
+                                  description: |-
+                                    values is an array of string values. If the operator is In or NotIn,
+                                    the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                    the values array must be empty. This array is replaced during a strategic
+                                    merge patch.
+                                  items:
+                                    maxLength: 63
+                                    type: string
+                                  maxItems: 1000
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          matchLabels:
+                            additionalProperties:
+                              maxLength: 63
+                              type: string
+                            description: |-
+                              matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                              map is equivalent to an element of matchExpressions, whose key field is "key", the
+                              operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            maxProperties: 32
+                            type: object
+                            x-kubernetes-validations:
+                            - message: a label's key has at most 317 characters
+                              rule: self.all(key, size(key) <= 317)
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        x-kubernetes-validations:
+                        - message: 'needs a requirement, such as matchLabels: {tier:
+                            canary}; any key but matchLabels and matchExpressions
+                            is dropped'
+                          rule: has(self.matchLabels) && size(self.matchLabels) >
+                            0 || has(self.matchExpressions) && size(self.matchExpressions)
+                            > 0
                       nodes:
                         default: 1
                         description: How many nodes; 0 for none.
@@ -537,6 +645,8 @@ spec:
                         type: integer
                     type: object
                     x-kubernetes-validations:
+                    - message: 'nodeSelector needs a canary, and nodes: 0 means none'
+                      rule: self.nodes > 0 || !has(self.nodeSelector)
                     - message: 'soakSeconds needs a canary, and nodes: 0 means none'
                       rule: self.nodes > 0 || !has(self.soakSeconds) || self.soakSeconds
                         == 0
@@ -699,8 +809,8 @@ spec:
                       on regardless, and so does rolling back a failed image. If the window closes
                       during a drain, the node returns to service without a reboot.
                     items:
-                      description: Window is a time of the week in which nodes may
-                        be disrupted.
+                      description: Window is a time of the week or month in which
+                        nodes may be disrupted.
                       properties:
                         days:
                           description: The days on which it starts; without any, every
@@ -740,6 +850,20 @@ spec:
                             unknown one keeps the window shut.
                           maxLength: 64
                           type: string
+                        weeks:
+                          description: Makes it monthly. With days [Tue], [2] is the
+                            second Tuesday and [-1] the last.
+                          items:
+                            format: int32
+                            maximum: 5
+                            minimum: -1
+                            type: integer
+                          maxItems: 6
+                          type: array
+                          x-kubernetes-list-type: set
+                          x-kubernetes-validations:
+                          - message: each must be from 1 to 5, or -1 for the last
+                            rule: '!(0 in self)'
                       required:
                       - end
                       - start
@@ -760,11 +884,63 @@ spec:
                 needs rollout.drainTimeoutSeconds
               rule: self.disruption.drain.onBlocked == 'Wait' || self.rollout.drainTimeoutSeconds
                 > 0
+            - message: 'disruption.watchdogSeconds may be at most half of rollout.rebootTimeoutSeconds,
+                which must leave time for two reboots: such as 600 and 1800'
+              rule: '!has(self.disruption.watchdogSeconds) || 2 * self.disruption.watchdogSeconds
+                <= self.rollout.rebootTimeoutSeconds'
           status:
             default:
               observedGeneration: -1
             description: How far the pool has got, and what it waits for.
             properties:
+              actions:
+                description: The last things that people have done to the pool and
+                  its nodes, newest first.
+                items:
+                  description: Action is something that a person has done to a pool
+                    or its nodes.
+                  properties:
+                    at:
+                      description: When it was done or, without by, first seen.
+                      format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    by:
+                      description: Who did it, by the plugin's word. Unset if it was
+                        done in another way.
+                      maxLength: 256
+                      type: string
+                    digest:
+                      description: The image that it was about, if any.
+                      maxLength: 256
+                      type: string
+                    moreNodes:
+                      description: Whether there were more.
+                      type: boolean
+                    nodes:
+                      description: The first of the nodes that it was about, if any.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 20
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    reason:
+                      description: The reason that was given.
+                      maxLength: 256
+                      type: string
+                    verb:
+                      description: What was done.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - at
+                  - verb
+                  type: object
+                maxItems: 40
+                type: array
+                x-kubernetes-list-type: atomic
               availableDigest:
                 description: A new digest behind the tag that waits for image.approvedDigest.
                 maxLength: 256
@@ -938,6 +1114,15 @@ spec:
                   - startedAt
                   type: object
                 maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
+              inForce:
+                description: Those that are in force, as a verb and its subject. By
+                  this list the controller notices the next.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
               lastHandledRefresh:

@@ -250,6 +250,7 @@ spec:
                     enum:
                     - BootStaged
                     - BootRollback
+                    - Reboot
                     - RestartKubelet
                     type: string
                   allowSoftReboot:
@@ -272,6 +273,12 @@ spec:
                     required:
                     - id
                     type: object
+                  cordonedAt:
+                    description: When the node was taken out of service.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
                   deadline:
                     description: The node has failed if it is not back by then, and
                       no reboot starts after it.
@@ -296,11 +303,27 @@ spec:
                     description: The Node object that has the slot.
                     maxLength: 64
                     type: string
+                  request:
+                    description: The ID of the request in the Node's bootc.dev/reboot
+                      that this reboot answers.
+                    maxLength: 256
+                    type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value when the permit was given. A failure counts
                       only while that value stands.
                     maxLength: 256
+                    type: string
+                  watchdogSeconds:
+                    description: How long the new image has to rejoin the cluster,
+                      before the host goes back by itself.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                  why:
+                    description: What the reboot is for, in words.
+                    maxLength: 1024
                     type: string
                 required:
                 - action
@@ -377,22 +400,16 @@ spec:
                 - name
                 - namespace
                 type: object
-              releaseRequestedAt:
-                description: |-
-                  When the node began to leave its pool. The daemon undoes what it did to the
-                  host, and reports Released.
-                format: date-time
-                maxLength: 40
-                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
-                type: string
-              restartPermit:
-                description: Leave for one restart of the kubelet.
+              rebootPermit:
+                description: Leave for one reboot that a person has asked for, into
+                  the image that the host runs.
                 properties:
                   action:
                     description: What the daemon may do.
                     enum:
                     - BootStaged
                     - BootRollback
+                    - Reboot
                     - RestartKubelet
                     type: string
                   allowSoftReboot:
@@ -415,6 +432,12 @@ spec:
                     required:
                     - id
                     type: object
+                  cordonedAt:
+                    description: When the node was taken out of service.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
                   deadline:
                     description: The node has failed if it is not back by then, and
                       no reboot starts after it.
@@ -439,11 +462,130 @@ spec:
                     description: The Node object that has the slot.
                     maxLength: 64
                     type: string
+                  request:
+                    description: The ID of the request in the Node's bootc.dev/reboot
+                      that this reboot answers.
+                    maxLength: 256
+                    type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value when the permit was given. A failure counts
                       only while that value stands.
                     maxLength: 256
+                    type: string
+                  watchdogSeconds:
+                    description: How long the new image has to rejoin the cluster,
+                      before the host goes back by itself.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                  why:
+                    description: What the reboot is for, in words.
+                    maxLength: 1024
+                    type: string
+                required:
+                - action
+                - boot
+                - deadline
+                - id
+                - nodeUID
+                type: object
+              rejoined:
+                description: The ID of a permit after whose reboot the Node is Ready,
+                  so that its watchdog must stop.
+                maxLength: 256
+                type: string
+              releaseRequestedAt:
+                description: |-
+                  When the node began to leave its pool. The daemon undoes what it did to the
+                  host, and reports Released.
+                format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                type: string
+              restartPermit:
+                description: Leave for one restart of the kubelet.
+                properties:
+                  action:
+                    description: What the daemon may do.
+                    enum:
+                    - BootStaged
+                    - BootRollback
+                    - Reboot
+                    - RestartKubelet
+                    type: string
+                  allowSoftReboot:
+                    description: Whether a soft reboot will do.
+                    type: boolean
+                  boot:
+                    description: The boot in which the permit may be used.
+                    properties:
+                      id:
+                        description: The kernel's boot ID.
+                        maxLength: 64
+                        type: string
+                      softReboots:
+                        description: systemd's SoftRebootsCount, since a soft reboot
+                          keeps the boot ID.
+                        format: int32
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                    required:
+                    - id
+                    type: object
+                  cordonedAt:
+                    description: When the node was taken out of service.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  deadline:
+                    description: The node has failed if it is not back by then, and
+                      no reboot starts after it.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  id:
+                    description: The ID of the slot under which it was given.
+                    maxLength: 256
+                    type: string
+                  imageDigest:
+                    description: The digest that the host may boot.
+                    maxLength: 256
+                    type: string
+                  machineID:
+                    description: The Node's machine ID, which a machine that is installed
+                      anew does not have.
+                    maxLength: 256
+                    type: string
+                  nodeUID:
+                    description: The Node object that has the slot.
+                    maxLength: 64
+                    type: string
+                  request:
+                    description: The ID of the request in the Node's bootc.dev/reboot
+                      that this reboot answers.
+                    maxLength: 256
+                    type: string
+                  retry:
+                    description: |-
+                      The pool's bootc.dev/retry value when the permit was given. A failure counts
+                      only while that value stands.
+                    maxLength: 256
+                    type: string
+                  watchdogSeconds:
+                    description: How long the new image has to rejoin the cluster,
+                      before the host goes back by itself.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                  why:
+                    description: What the reboot is for, in words.
+                    maxLength: 1024
                     type: string
                 required:
                 - action
@@ -467,6 +609,10 @@ spec:
                 description: |-
                   Whether desiredImage is the host's rollback deployment. Nothing is then
                   downloaded, and the daemon reports Staged as long as that deployment is there.
+                type: boolean
+              watchdog:
+                description: Whether the pool wants a watchdog. The daemon says in
+                  the condition Watchdog if the host can have one.
                 type: boolean
             required:
             - nodeUID
@@ -535,6 +681,7 @@ spec:
                   Idle says what the daemon is doing, Degraded what is wrong, and CanLock
                   whether the host can keep a stray reboot from applying a staged image.
                   BootHealthy is greenboot's verdict on this boot, where greenboot runs.
+                  Watchdog says whether the host can go back by itself, if its pool wants that.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -729,6 +876,11 @@ spec:
                 required:
                 - state
                 type: object
+              nextBootDiffers:
+                description: Why a reboot without a permit for an image would change
+                  the host's image, if it would.
+                maxLength: 1024
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 format: int64
@@ -744,6 +896,71 @@ spec:
                 description: The hash of the pull secret that is in force on the host.
                 maxLength: 256
                 type: string
+              reboots:
+                description: The host's last reboots, newest first.
+                items:
+                  description: Reboot is one that a daemon has seen its host come
+                    back from.
+                  properties:
+                    backAt:
+                      description: When the daemon first reported from that boot.
+                      format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    bootedAt:
+                      description: When the new boot began.
+                      format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    cordonedAt:
+                      description: When the node was cordoned for it, if it was.
+                      format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    from:
+                      description: What the host ran before it.
+                      properties:
+                        digest:
+                          description: The digest that bootc reported.
+                          maxLength: 256
+                          type: string
+                        version:
+                          description: The version label.
+                          maxLength: 256
+                          type: string
+                      required:
+                      - digest
+                      type: object
+                    to:
+                      description: What it ran afterwards.
+                      properties:
+                        digest:
+                          description: The digest that bootc reported.
+                          maxLength: 256
+                          type: string
+                        version:
+                          description: The version label.
+                          maxLength: 256
+                          type: string
+                      required:
+                      - digest
+                      type: object
+                    why:
+                      description: 'Why: an update, a rollback, a request, or none
+                        of Bootlace''s doing.'
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - backAt
+                  - bootedAt
+                  - why
+                  type: object
+                maxItems: 5
+                type: array
+                x-kubernetes-list-type: atomic
               rollback:
                 description: The image that the host ran before.
                 properties:

@@ -273,6 +273,18 @@ spec:
                     - RebootOnly
                     - AllowSoftReboot
                     type: string
+                  watchdogSeconds:
+                    description: |-
+                      A host that boots a new image, and has not rejoined the cluster this long
+                      afterwards, goes back by itself, once. 0 means never. An outage of the API server or the
+                      controller looks the same to it, and /var does not go back: think twice on a control plane.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: must be 0 for none, or at least 60, such as 600
+                      rule: self == 0 || self >= 60
                 type: object
               globalPullSecret:
                 default: {}
@@ -304,6 +316,38 @@ spec:
               hooks:
                 description: Jobs to run before each node's drain and after its reboot.
                 properties:
+                  finally:
+                    description: |-
+                      Run once the node is done with, however that went: it is back, its drain was undone, it
+                      has failed, or it is gone. No other node's preDrain hooks begin until they have passed.
+                    items:
+                      description: HookReference names a CronJob, usually a suspended
+                        one, whose template is run.
+                      properties:
+                        cronJob:
+                          description: The CronJob's name.
+                          maxLength: 52
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a CronJob's name, of lower-case letters,
+                              digits, '-' and '.', such as set-noout
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        namespace:
+                          description: The CronJob's namespace, where the Job runs.
+                            It must be one of the chart's hookNamespaces.
+                          maxLength: 63
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a namespace's name, of lower-case letters,
+                              digits and '-', such as team-a
+                            rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+                      required:
+                      - cronJob
+                      - namespace
+                      type: object
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
                   postReboot:
                     description: |-
                       Run when the node is Ready on the new image, while it is still cordoned. If
@@ -598,6 +642,70 @@ spec:
                     description: Nodes that try a new image before any other is drained.
                       By default one does, with no soak.
                     properties:
+                      nodeSelector:
+                        description: Chooses them among the pool's nodes. Without
+                          it, a node that runs workloads is preferred.
+                        properties:
+                          matchExpressions:
+                            description: matchExpressions is a list of label selector
+                              requirements. The requirements are ANDed.
+                            items:
+                              description: |-
+                                A label selector requirement is a selector that contains values, a key, and an operator that
+                                relates the key and values.
+                              properties:
+                                key:
+                                  description: key is the label key that the selector
+                                    applies to.
+                                  maxLength: 317
+                                  type: string
+                                operator:
+                                  description: |-
+                                    operator represents a key's relationship to a set of values.
+                                    Valid operators are In, NotIn, Exists and DoesNotExist.
+                                  maxLength: 16
+                                  type: string
+                                values:
+                                  description: |-
+                                    values is an array of string values. If the operator is In or NotIn,
+                                    the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                    the values array must be empty. This array is replaced during a strategic
+                                    merge patch.
+                                  items:
+                                    maxLength: 63
+                                    type: string
+                                  maxItems: 1000
+                                  type: array
+                                  x-kubernetes-list-type: atomic
+                              required:
+                              - key
+                              - operator
+                              type: object
+                            maxItems: 32
+                            type: array
+                            x-kubernetes-list-type: atomic
+                          matchLabels:
+                            additionalProperties:
+                              maxLength: 63
+                              type: string
+                            description: |-
+                              matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                              map is equivalent to an element of matchExpressions, whose key field is "key", the
+                              operator is "In", and the values array contains only "value". The requirements are ANDed.
+                            maxProperties: 32
+                            type: object
+                            x-kubernetes-validations:
+                            - message: a label's key has at most 317 characters
+                              rule: self.all(key, size(key) <= 317)
+                        type: object
+                        x-kubernetes-map-type: atomic
+                        x-kubernetes-validations:
+                        - message: 'needs a requirement, such as matchLabels: {tier:
+                            canary}; any key but matchLabels and matchExpressions
+                            is dropped'
+                          rule: has(self.matchLabels) && size(self.matchLabels) >
+                            0 || has(self.matchExpressions) && size(self.matchExpressions)
+                            > 0
                       nodes:
                         default: 1
                         description: How many nodes; 0 for none.
@@ -614,6 +722,8 @@ spec:
                         type: integer
                     type: object
                     x-kubernetes-validations:
+                    - message: 'nodeSelector needs a canary, and nodes: 0 means none'
+                      rule: self.nodes > 0 || !has(self.nodeSelector)
                     - message: 'soakSeconds needs a canary, and nodes: 0 means none'
                       rule: self.nodes > 0 || !has(self.soakSeconds) || self.soakSeconds
                         == 0
@@ -776,8 +886,8 @@ spec:
                       on regardless, and so does rolling back a failed image. If the window closes
                       during a drain, the node returns to service without a reboot.
                     items:
-                      description: Window is a time of the week in which nodes may
-                        be disrupted.
+                      description: Window is a time of the week or month in which
+                        nodes may be disrupted.
                       properties:
                         days:
                           description: The days on which it starts; without any, every
@@ -817,6 +927,20 @@ spec:
                             unknown one keeps the window shut.
                           maxLength: 64
                           type: string
+                        weeks:
+                          description: Makes it monthly. With days [Tue], [2] is the
+                            second Tuesday and [-1] the last.
+                          items:
+                            format: int32
+                            maximum: 5
+                            minimum: -1
+                            type: integer
+                          maxItems: 6
+                          type: array
+                          x-kubernetes-list-type: set
+                          x-kubernetes-validations:
+                          - message: each must be from 1 to 5, or -1 for the last
+                            rule: '!(0 in self)'
                       required:
                       - end
                       - start
@@ -837,11 +961,63 @@ spec:
                 needs rollout.drainTimeoutSeconds
               rule: self.disruption.drain.onBlocked == 'Wait' || self.rollout.drainTimeoutSeconds
                 > 0
+            - message: 'disruption.watchdogSeconds may be at most half of rollout.rebootTimeoutSeconds,
+                which must leave time for two reboots: such as 600 and 1800'
+              rule: '!has(self.disruption.watchdogSeconds) || 2 * self.disruption.watchdogSeconds
+                <= self.rollout.rebootTimeoutSeconds'
           status:
             default:
               observedGeneration: -1
             description: How far the pool has got, and what it waits for.
             properties:
+              actions:
+                description: The last things that people have done to the pool and
+                  its nodes, newest first.
+                items:
+                  description: Action is something that a person has done to a pool
+                    or its nodes.
+                  properties:
+                    at:
+                      description: When it was done or, without by, first seen.
+                      format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    by:
+                      description: Who did it, by the plugin's word. Unset if it was
+                        done in another way.
+                      maxLength: 256
+                      type: string
+                    digest:
+                      description: The image that it was about, if any.
+                      maxLength: 256
+                      type: string
+                    moreNodes:
+                      description: Whether there were more.
+                      type: boolean
+                    nodes:
+                      description: The first of the nodes that it was about, if any.
+                      items:
+                        maxLength: 253
+                        type: string
+                      maxItems: 20
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    reason:
+                      description: The reason that was given.
+                      maxLength: 256
+                      type: string
+                    verb:
+                      description: What was done.
+                      maxLength: 64
+                      type: string
+                  required:
+                  - at
+                  - verb
+                  type: object
+                maxItems: 40
+                type: array
+                x-kubernetes-list-type: atomic
               availableDigest:
                 description: A new digest behind the tag that waits for image.approvedDigest.
                 maxLength: 256
@@ -1015,6 +1191,15 @@ spec:
                   - startedAt
                   type: object
                 maxItems: 10
+                type: array
+                x-kubernetes-list-type: atomic
+              inForce:
+                description: Those that are in force, as a verb and its subject. By
+                  this list the controller notices the next.
+                items:
+                  maxLength: 1024
+                  type: string
+                maxItems: 256
                 type: array
                 x-kubernetes-list-type: atomic
               lastHandledRefresh:
@@ -1608,6 +1793,7 @@ spec:
                     enum:
                     - BootStaged
                     - BootRollback
+                    - Reboot
                     - RestartKubelet
                     type: string
                   allowSoftReboot:
@@ -1630,6 +1816,12 @@ spec:
                     required:
                     - id
                     type: object
+                  cordonedAt:
+                    description: When the node was taken out of service.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
                   deadline:
                     description: The node has failed if it is not back by then, and
                       no reboot starts after it.
@@ -1654,11 +1846,27 @@ spec:
                     description: The Node object that has the slot.
                     maxLength: 64
                     type: string
+                  request:
+                    description: The ID of the request in the Node's bootc.dev/reboot
+                      that this reboot answers.
+                    maxLength: 256
+                    type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value when the permit was given. A failure counts
                       only while that value stands.
                     maxLength: 256
+                    type: string
+                  watchdogSeconds:
+                    description: How long the new image has to rejoin the cluster,
+                      before the host goes back by itself.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                  why:
+                    description: What the reboot is for, in words.
+                    maxLength: 1024
                     type: string
                 required:
                 - action
@@ -1735,22 +1943,16 @@ spec:
                 - name
                 - namespace
                 type: object
-              releaseRequestedAt:
-                description: |-
-                  When the node began to leave its pool. The daemon undoes what it did to the
-                  host, and reports Released.
-                format: date-time
-                maxLength: 40
-                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
-                type: string
-              restartPermit:
-                description: Leave for one restart of the kubelet.
+              rebootPermit:
+                description: Leave for one reboot that a person has asked for, into
+                  the image that the host runs.
                 properties:
                   action:
                     description: What the daemon may do.
                     enum:
                     - BootStaged
                     - BootRollback
+                    - Reboot
                     - RestartKubelet
                     type: string
                   allowSoftReboot:
@@ -1773,6 +1975,12 @@ spec:
                     required:
                     - id
                     type: object
+                  cordonedAt:
+                    description: When the node was taken out of service.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
                   deadline:
                     description: The node has failed if it is not back by then, and
                       no reboot starts after it.
@@ -1797,11 +2005,130 @@ spec:
                     description: The Node object that has the slot.
                     maxLength: 64
                     type: string
+                  request:
+                    description: The ID of the request in the Node's bootc.dev/reboot
+                      that this reboot answers.
+                    maxLength: 256
+                    type: string
                   retry:
                     description: |-
                       The pool's bootc.dev/retry value when the permit was given. A failure counts
                       only while that value stands.
                     maxLength: 256
+                    type: string
+                  watchdogSeconds:
+                    description: How long the new image has to rejoin the cluster,
+                      before the host goes back by itself.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                  why:
+                    description: What the reboot is for, in words.
+                    maxLength: 1024
+                    type: string
+                required:
+                - action
+                - boot
+                - deadline
+                - id
+                - nodeUID
+                type: object
+              rejoined:
+                description: The ID of a permit after whose reboot the Node is Ready,
+                  so that its watchdog must stop.
+                maxLength: 256
+                type: string
+              releaseRequestedAt:
+                description: |-
+                  When the node began to leave its pool. The daemon undoes what it did to the
+                  host, and reports Released.
+                format: date-time
+                maxLength: 40
+                pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                type: string
+              restartPermit:
+                description: Leave for one restart of the kubelet.
+                properties:
+                  action:
+                    description: What the daemon may do.
+                    enum:
+                    - BootStaged
+                    - BootRollback
+                    - Reboot
+                    - RestartKubelet
+                    type: string
+                  allowSoftReboot:
+                    description: Whether a soft reboot will do.
+                    type: boolean
+                  boot:
+                    description: The boot in which the permit may be used.
+                    properties:
+                      id:
+                        description: The kernel's boot ID.
+                        maxLength: 64
+                        type: string
+                      softReboots:
+                        description: systemd's SoftRebootsCount, since a soft reboot
+                          keeps the boot ID.
+                        format: int32
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                    required:
+                    - id
+                    type: object
+                  cordonedAt:
+                    description: When the node was taken out of service.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  deadline:
+                    description: The node has failed if it is not back by then, and
+                      no reboot starts after it.
+                    format: date-time
+                    maxLength: 40
+                    pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                    type: string
+                  id:
+                    description: The ID of the slot under which it was given.
+                    maxLength: 256
+                    type: string
+                  imageDigest:
+                    description: The digest that the host may boot.
+                    maxLength: 256
+                    type: string
+                  machineID:
+                    description: The Node's machine ID, which a machine that is installed
+                      anew does not have.
+                    maxLength: 256
+                    type: string
+                  nodeUID:
+                    description: The Node object that has the slot.
+                    maxLength: 64
+                    type: string
+                  request:
+                    description: The ID of the request in the Node's bootc.dev/reboot
+                      that this reboot answers.
+                    maxLength: 256
+                    type: string
+                  retry:
+                    description: |-
+                      The pool's bootc.dev/retry value when the permit was given. A failure counts
+                      only while that value stands.
+                    maxLength: 256
+                    type: string
+                  watchdogSeconds:
+                    description: How long the new image has to rejoin the cluster,
+                      before the host goes back by itself.
+                    format: int32
+                    maximum: 86400
+                    minimum: 0
+                    type: integer
+                  why:
+                    description: What the reboot is for, in words.
+                    maxLength: 1024
                     type: string
                 required:
                 - action
@@ -1825,6 +2152,10 @@ spec:
                 description: |-
                   Whether desiredImage is the host's rollback deployment. Nothing is then
                   downloaded, and the daemon reports Staged as long as that deployment is there.
+                type: boolean
+              watchdog:
+                description: Whether the pool wants a watchdog. The daemon says in
+                  the condition Watchdog if the host can have one.
                 type: boolean
             required:
             - nodeUID
@@ -1893,6 +2224,7 @@ spec:
                   Idle says what the daemon is doing, Degraded what is wrong, and CanLock
                   whether the host can keep a stray reboot from applying a staged image.
                   BootHealthy is greenboot's verdict on this boot, where greenboot runs.
+                  Watchdog says whether the host can go back by itself, if its pool wants that.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -2087,6 +2419,11 @@ spec:
                 required:
                 - state
                 type: object
+              nextBootDiffers:
+                description: Why a reboot without a permit for an image would change
+                  the host's image, if it would.
+                maxLength: 1024
+                type: string
               observedGeneration:
                 description: The generation of the spec that this status answers.
                 format: int64
@@ -2102,6 +2439,71 @@ spec:
                 description: The hash of the pull secret that is in force on the host.
                 maxLength: 256
                 type: string
+              reboots:
+                description: The host's last reboots, newest first.
+                items:
+                  description: Reboot is one that a daemon has seen its host come
+                    back from.
+                  properties:
+                    backAt:
+                      description: When the daemon first reported from that boot.
+                      format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    bootedAt:
+                      description: When the new boot began.
+                      format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    cordonedAt:
+                      description: When the node was cordoned for it, if it was.
+                      format: date-time
+                      maxLength: 40
+                      pattern: ^[1-9]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$
+                      type: string
+                    from:
+                      description: What the host ran before it.
+                      properties:
+                        digest:
+                          description: The digest that bootc reported.
+                          maxLength: 256
+                          type: string
+                        version:
+                          description: The version label.
+                          maxLength: 256
+                          type: string
+                      required:
+                      - digest
+                      type: object
+                    to:
+                      description: What it ran afterwards.
+                      properties:
+                        digest:
+                          description: The digest that bootc reported.
+                          maxLength: 256
+                          type: string
+                        version:
+                          description: The version label.
+                          maxLength: 256
+                          type: string
+                      required:
+                      - digest
+                      type: object
+                    why:
+                      description: 'Why: an update, a rollback, a request, or none
+                        of Bootlace''s doing.'
+                      maxLength: 1024
+                      type: string
+                  required:
+                  - backAt
+                  - bootedAt
+                  - why
+                  type: object
+                maxItems: 5
+                type: array
+                x-kubernetes-list-type: atomic
               rollback:
                 description: The image that the host ran before.
                 properties:

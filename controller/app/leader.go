@@ -44,8 +44,14 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, clock *process
 	runner := hooks.New(api, log.WithName("hooks"), opts.HookNamespaces, distributor.Copier, clock.Now, wakeup.Notify)
 	checker := hooks.NewChecker(api.BatchV1(), opts.HookNamespaces, wakeup.Notify)
 	emitter := events.NewRecorder(api.EventsV1(), hostname)
+	parts := []manager.Runnable{distributor, resolver, inspector, pods, runner, checker, emitter}
+	var listener rollout.Events = emitter
+	if opts.NotificationSecret.Name != "" {
+		notifier := newNotifier(api, distributor, recorder, opts, log.WithName("notify"))
+		parts, listener = append(parts, notifier), announcer{emitter, notifier}
+	}
 	loop := &rollout.Loop{
-		Executor: rollout.NewExecutor(store, ledger.NewWriter(store, opts.Namespace), emitter, clock.Now),
+		Executor: rollout.NewExecutor(store, ledger.NewWriter(store, opts.Namespace), listener, clock.Now),
 		Plan:     plan.Next, Sources: &sources{opts: opts, distributor: distributor, resolver: resolver, inspector: inspector, hooks: checker, clock: clock},
 		Daemons: daemons{store, clock}, Pods: pods, Hooks: runner, Metrics: recorder.Observe,
 		Guard: func(ctx context.Context, inUse bool) time.Time { return clock.FromLocal(store.Guard(ctx, inUse)) },
@@ -54,7 +60,7 @@ func addLeaderWork(mgr manager.Manager, api kubernetes.Interface, clock *process
 		store.Watch(ctx, &loop.Caches, wakeup.Notify, func() { loop.Run(ctx, wakeup) })
 		return nil
 	})
-	for _, part := range []manager.Runnable{distributor, resolver, inspector, pods, runner, checker, emitter, rollOut} {
+	for _, part := range append(parts, rollOut) {
 		if err := mgr.Add(part); err != nil {
 			return err
 		}

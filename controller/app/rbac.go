@@ -43,7 +43,7 @@ package app
 
 // In its own namespace.
 //
-// Leader election, which also records events. The lease is made by a POST, which
+// Leader election, and events: its own, and the answer to a test of the notifications. The lease is made by a POST, which
 // cannot be limited by name.
 // +kubebuilder:rbac:namespace=bootlace-system,groups=coordination.k8s.io,resources=leases,verbs=create
 // +kubebuilder:rbac:namespace=bootlace-system,groups=coordination.k8s.io,resources=leases,resourceNames=bootlace-controller,verbs=get;update

@@ -23,6 +23,10 @@ func Report(node *v1alpha1.BootcNode, now time.Time) bool {
 	switch {
 	case spec.ReleaseRequestedAt != nil:
 		activity = v1alpha1.ReasonReleased
+	case rebootIsDue(node, now) && last == v1alpha1.ReasonRebooting:
+		status.Staged, status.Boot, status.BootedAt = nil, v1alpha1.Boot{ID: "after-" + spec.RebootPermit.ID}, new(metav1.NewTime(now))
+	case rebootIsDue(node, now):
+		activity, status.AttemptedPermit = v1alpha1.ReasonRebooting, spec.RebootPermit.ID
 	case meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDegraded), digest == "", status.Booted.Is(digest, spec.PlatformDigest):
 	case permitted && last == v1alpha1.ReasonRebooting:
 		status.Booted, status.Staged, status.Rollback = desired, nil, status.Booted
@@ -47,6 +51,11 @@ func Report(node *v1alpha1.BootcNode, now time.Time) bool {
 	}
 	meta.SetStatusCondition(&status.Conditions, idle)
 	return changed
+}
+
+func rebootIsDue(node *v1alpha1.BootcNode, now time.Time) bool {
+	permit := node.Spec.RebootPermit
+	return permit != nil && permit.ID != node.Spec.RevokedPermit && permit.Boot == node.Status.Boot && now.Before(permit.Deadline.Time)
 }
 
 // PermitInForce reports whether the spec has a permit that is neither revoked nor expired.

@@ -52,6 +52,9 @@ type Options struct {
 	InjectedCAConfigMap    string
 	TrustedRoot            string
 	Verifier               string
+	NotificationSecret     v1alpha1.SecretReference
+	NotificationEvents     []v1alpha1.Occasion
+	Notifier               string
 	LeaderElect            bool
 	HealthProbeBindAddress string
 	MetricsBindAddress     string
@@ -84,6 +87,9 @@ func Parse(args []string, output io.Writer) (Options, error) {
 	o.DaemonNamespace = cmp.Or(o.DaemonNamespace, o.Namespace)
 	o.PullSecretNamespaces = slices.Compact(slices.Sorted(slices.Values(append(o.PullSecretNamespaces, o.Namespace))))
 	slices.Sort(o.HookNamespaces)
+	if o.NotificationEvents == nil {
+		o.NotificationEvents = v1alpha1.Occasions
+	}
 	if err := o.validate(); err != nil {
 		return Options{}, err
 	}
@@ -108,6 +114,9 @@ func (o *Options) flagSet() *flag.FlagSet {
 	flags.StringVar(&o.InjectedCAConfigMap, "injected-ca-configmap", "", "ConfigMap, in the controller's namespace, that OpenShift may fill with CA certificates; --trusted-ca-configmap wins")
 	flags.StringVar(&o.TrustedRoot, "sigstore-trusted-root", "", "`file` with a trust root for keyless signatures, in place of Sigstore's public one")
 	flags.StringVar(&o.Verifier, "verifier", "/verifier", "`path` of the program that verifies signatures")
+	flags.Func("notification-secret", "`namespace/name` of a Secret with the URLs that notifications go to", secretFlag(&o.NotificationSecret))
+	flags.Func("notification-events", "comma-separated `events` that are worth a notification; unset, all", o.addNotificationEvents)
+	flags.StringVar(&o.Notifier, "notifier", "/notifier", "`path` of the program that sends notifications")
 	flags.BoolVar(&o.LeaderElect, "leader-elect", false, "act only while holding the lease, so that several replicas can run")
 	flags.StringVar(&o.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
 	flags.Func("metrics-bind-address", "`[host]:port` of /metrics, over HTTPS and for authorized tokens; unset or 0, there are none", o.setMetricsAddress)
@@ -150,7 +159,8 @@ func (o *Options) validate() error {
 	}
 	return errors.Join(
 		process.CheckInterval("--tag-resolution-interval", o.TagResolutionInterval), process.CheckInterval("--release-timeout", o.ReleaseTimeout),
-		o.checkAllowed("--global-pull-secret", o.GlobalPullSecret), o.checkAllowed("--additional-pull-secret", o.AdditionalPullSecret))
+		o.checkAllowed("--global-pull-secret", o.GlobalPullSecret), o.checkAllowed("--additional-pull-secret", o.AdditionalPullSecret),
+		o.checkAllowed("--notification-secret", o.NotificationSecret))
 }
 
 func (o *Options) checkAllowed(flagName string, ref v1alpha1.SecretReference) error {

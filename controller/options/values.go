@@ -122,3 +122,13 @@ func (o *Options) setPprofPort(port string) error {
 	o.PprofAddress = net.JoinHostPort("127.0.0.1", port)
 	return nil
 }
+
+func (o *Options) addNotificationEvents(list string) error {
+	for name := range strings.SplitSeq(list, ",") {
+		if !slices.Contains(v1alpha1.Occasions, v1alpha1.Occasion(name)) {
+			return fmt.Errorf("%q is none of %v", name, v1alpha1.Occasions)
+		}
+		o.NotificationEvents = append(o.NotificationEvents, v1alpha1.Occasion(name))
+	}
+	return nil
+}

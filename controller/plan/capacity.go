@@ -31,6 +31,7 @@ func (c *capacity) take(n *node) {
 // count charges a node that is out of service.
 func (c *capacity) count(n *node) {
 	switch {
+	case n.slot != nil && n.slot.Outdated:
 	case n.slot != nil:
 		c.nodes, c.slots = c.nodes-1, c.slots-1
 	case n.usesBudget():
@@ -63,7 +64,9 @@ func (p *pass) clusterCapacity() capacity {
 	managed, left := 0, capacity{}
 	for _, n := range p.nodes {
 		if n.pool != nil || n.slot != nil {
-			managed++
+			if !n.outdated {
+				managed++
+			}
 			left.count(n)
 		}
 	}
@@ -75,7 +78,7 @@ func (p *pass) clusterCapacity() capacity {
 // overbooked reports whether a rebuilt slot is one too many. While the ledger was
 // lost, its place may have been given to another node.
 func (n *node) overbooked() bool {
-	return n.slot.rebuilt() && (n.pass.clusterCapacity().slots < 0 || n.pool.measureCapacity().slots < 0)
+	return n.slot.rebuilt() && !n.slot.Outdated && (n.pass.clusterCapacity().slots < 0 || n.pool.measureCapacity().slots < 0)
 }
 
 func scale(limit *intstr.IntOrString, nodes int) int {
@@ -98,4 +101,8 @@ func clusterBudgetSpent(n *node) (explanation, bool) {
 // only slots can count. Those must, since the node may be back in service before its reboot.
 func slotsFillBudget(n *node) (explanation, bool) {
 	return because("waiting for another node's slot"), n.pool.capacity.slots <= 0 || n.pass.cluster.slots <= 0
+}
+
+func ledgerFull(n *node) (explanation, bool) {
+	return because("waiting for another node's slot"), n.pass.slots >= MaxSlots
 }

@@ -48,7 +48,7 @@ func (p *pass) loadVacancies() {
 // recordVacancy leaves a removal that was announced to whoever announced it.
 func (n *node) recordVacancy() {
 	pool, slot := n.pass.byName[n.slot.Pool], n.slot
-	mayHaveRebooted := n.updating() && (slot.permitPlanned() || slot.rebuilt() || slot.Repair)
+	mayHaveRebooted := n.disrupted() && (slot.permitPlanned() || slot.rebuilt() || slot.Repair)
 	if pool != nil && slot.Members > 0 && n.Object == nil && mayHaveRebooted && !slot.Removed {
 		n.pass.plan.Ledger.Vacancies = append(n.pass.plan.Ledger.Vacancies, Vacancy{n.Name, pool.name, pool.retry})
 	}
@@ -68,7 +68,7 @@ func (n *node) otherMembers() []string {
 // controlPlaneBusy counts a download too, since that competes with etcd for its disk.
 func controlPlaneBusy(n *node) (explanation, bool) {
 	return n.awaitsMember(func(other *node) (string, bool) {
-		return "", other.usesBudget() || other.reserved || other.downloading()
+		return "", other.slot != nil || other.usesBudget() || other.reserved || other.downloading()
 	})
 }
 

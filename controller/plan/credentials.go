@@ -73,7 +73,7 @@ func (n *node) kubeletState() v1alpha1.KubeletCredentialsState {
 func (n *node) credentialsState() CredentialsState {
 	kubelet, state := &n.host.KubeletCredentials, n.kubeletState()
 	switch degraded := n.degraded(); {
-	case n.leaving, n.held() && !n.ready():
+	case n.leaving, n.held && !n.ready():
 		return CredentialsState{}
 	case n.machineConfigured() && n.pool.usesGlobalSecret():
 		return CredentialsState{Stale: leftToOpenShift, Failed: true}

@@ -21,7 +21,7 @@ const (
 func (n *node) detectFailure() *Failure {
 	pool := n.pool
 	point, hookFailed := n.failedHook()
-	trying := n.slot != nil && pool.stillTries(n.slot.Digest, pool.retry)
+	trying := n.updating() && pool.stillTries(n.slot.Digest, pool.retry)
 	switch sick := n.failedHealthGate(); {
 	case trying && hookFailed && (point == PreDrain || !n.wentSilent() && !n.replaced()):
 		return n.newFailure(hookCause(point, n.Hook.NeverRan), n.slot.Digest, n.Hook.Detail)
@@ -55,7 +55,7 @@ func hookCause(point HookPoint, neverRan bool) FailureCause {
 
 // permitFailure returns the failure in which the node's last permit ended, if any.
 func (n *node) permitFailure(permit *v1alpha1.Permit) *Failure {
-	inSlot, digest := n.permit() != nil, permit.ImageDigest
+	inSlot, digest := n.permit() == permit, permit.ImageDigest
 	switch degraded := n.degraded(); {
 	case !inSlot && (n.revoked(permit.ID) || n.spec.DesiredImageState == v1alpha1.ImageBooted):
 		return nil // The permit was revoked or went well, so a later reboot is not its doing.
@@ -80,7 +80,7 @@ func (n *node) permitFailure(permit *v1alpha1.Permit) *Failure {
 
 // describeFallback names the image that the host runs in place of the one that it was to.
 func (n *node) describeFallback() string {
-	return strings.TrimSuffix("it runs "+NameImage(n.host.Booted.ImageDigest, n.host.Booted.Version)+". "+n.host.FallbackCause, ". ")
+	return strings.TrimSuffix("it runs "+NameImage(n.host.Booted.ImageDigest, n.host.Booted.Version)+"; "+n.host.FallbackCause, "; ")
 }
 
 // attempted reports whether the daemon began the permit's reboot. Any other is not the image's doing.
@@ -146,7 +146,7 @@ func (n *node) neverUpdated() bool {
 // wentBack reports whether a node that counted as updated runs its earlier image again, while the rollout lasts.
 func (n *node) wentBack() bool {
 	target, previous := n.pool.Target.Digest, &n.spec.Previous
-	if n.updating() || !n.takesPart() || n.neverUpdated() || n.spec.Permit != nil && n.revoked(n.spec.Permit.ID) {
+	if n.disrupted() || !n.takesPart() || n.neverUpdated() || n.spec.Permit != nil && n.revoked(n.spec.Permit.ID) {
 		return false
 	}
 	return n.askedFor(target) && n.spec.DesiredImageState == v1alpha1.ImageBooted && previous.ReplacedBy == target &&

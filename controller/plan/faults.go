@@ -58,6 +58,10 @@ func brokenSelector(p *pool, _ *Snapshot) string {
 		_, err := parseSelector(p.spec.NodeSelector)
 		return fmt.Sprint("spec.nodeSelector: ", err)
 	}
+	if selector := p.canarySpec().NodeSelector; selector != nil && p.canarySelector == nil {
+		_, err := parseSelector(*selector)
+		return fmt.Sprint("spec.rollout.canary.nodeSelector: ", err)
+	}
 	if _, err := parseWaitFor(p.spec.Disruption.Drain.WaitFor); err != nil {
 		return "spec.disruption.drain.waitFor: " + err.Error()
 	}

@@ -281,7 +281,10 @@ func TestBrokenPodNetworkingIsCaughtWithoutADaemonSet(t *testing.T) {
 		assert.Equal(t, "failed the health gate: pod apps/web-n1 gets no network", w.state("n1").Problem)
 	})
 	t.Run("on the one before, which was empty", func(t *testing.T) {
-		w := staged(t, 3, func(w *world) { w.addPod("StatefulSet", "web", "n2") })
+		w := staged(t, 3, func(w *world) {
+			w.addPod("StatefulSet", "web", "n2")
+			w.rollout().Canary = &v1alpha1.Canary{Nodes: v1alpha1.NoCanary}
+		})
 		w.update("n1", newDigest)
 		w.update("n2", newDigest)
 		w.strand("n1")

@@ -16,6 +16,7 @@ type HookPoint string
 const (
 	PreDrain   HookPoint = "preDrain"
 	PostReboot HookPoint = "postReboot"
+	Finally    HookPoint = "finally"
 )
 
 // HookRun asks for one Job. Equal runs are the same Job, whichever process asks.
@@ -52,7 +53,7 @@ type HookReport struct {
 
 // hookProblem refuses hooks in namespaces that are not allowed.
 func hookProblem(hooks *v1alpha1.HooksSpec, allowed []string) string {
-	for _, hook := range slices.Concat(hooks.PreDrain, hooks.PostReboot) {
+	for _, hook := range hooks.All() {
 		if !slices.Contains(allowed, hook.Namespace) {
 			return fmt.Sprintf("hook %s is in namespace %s, which is not allowed. The chart's hookNamespaces allows: %s",
 				hook, hook.Namespace, cmp.Or(strings.Join(allowed, ", "), "none"))
@@ -63,7 +64,7 @@ func hookProblem(hooks *v1alpha1.HooksSpec, allowed []string) string {
 
 // nextHook returns the first hook at that point that has not passed under the node's slot.
 func (n *node) nextHook(point HookPoint) (HookRun, bool) {
-	if n.pool == nil {
+	if n.pool == nil || point == Finally {
 		return HookRun{}, false
 	}
 	slot, hooks, passed := n.slot, n.pool.spec.Hooks.PreDrain, n.slot.PreDrainPassed
@@ -103,18 +104,22 @@ func (n *node) runHooks(point HookPoint) (explanation, bool) {
 	if !waiting {
 		return explanation{}, false
 	}
-	n.pass.plan.Hooks = append(n.pass.plan.Hooks, run)
-	why := because(fmt.Sprintf("running the %s hook %s", point, run.Hook))
+	return n.askHook(run), true
+}
+
+func (n *node) askHook(run HookRun) explanation {
+	n.pass.plan.Hooks, n.hookAsked = append(n.pass.plan.Hooks, run), true
+	why := because(fmt.Sprintf("running the %s hook %s", run.Point, run.Hook))
 	if n.Hook.Run == run && n.Hook.State == HookStuck {
-		why.problem = fmt.Sprintf("its %s hook is stuck: %s", point, n.Hook.Detail)
+		why.problem = fmt.Sprintf("its %s hook is stuck: %s", run.Point, n.Hook.Detail)
 	}
-	return why, true
+	return why
 }
 
 // noteFailedCheck keeps a node that failed a postReboot hook or the health gate out
 // of service, whatever becomes of its pool's target.
 func (n *node) noteFailedCheck() {
-	if point, failed := n.failedHook(); failed && point == PostReboot {
+	if point, failed := n.failedHook(); failed && point == PostReboot && n.updating() {
 		n.slot.UnhealthyBoot = n.host.Boot
 		n.slot.HookAttempt++
 	} else if n.failedHealthGate().detail != "" {
@@ -125,11 +130,11 @@ func (n *node) noteFailedCheck() {
 // keepPostRebootJob holds on to the Job of a node that stops being Ready during a
 // postReboot hook. Letting it go would run it a second time.
 func (n *node) keepPostRebootJob() {
-	if n.slot == nil || !n.slot.Checking || n.unhealthy() || n.readyInThisBoot() {
+	if n.slot == nil || !n.slot.Checking || n.unhealthy() || n.readyInThisBoot() || n.debt != nil && n.debt.Due {
 		return
 	}
 	if run, waiting := n.nextHook(PostReboot); waiting {
-		n.pass.plan.Hooks = append(n.pass.plan.Hooks, run)
+		n.askHook(run)
 	}
 }
 

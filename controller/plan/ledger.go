@@ -29,6 +29,7 @@ type Ledger struct {
 	Failures []Failure `json:"failures,omitempty"`
 	Canaries []Canary  `json:"canaries,omitempty"`
 	Skips    []Skip    `json:"skips,omitempty"`
+	Debts    []Debt    `json:"debts,omitempty"`
 	// Vacancies are in the order in which they arose.
 	Vacancies []Vacancy `json:"vacancies,omitempty"`
 	// Unreported are in order of the pools' age.
@@ -58,6 +59,13 @@ type Slot struct {
 	Repair bool `json:"repair,omitempty"`
 	// Rollback means that the node goes back from a rejected image.
 	Rollback bool `json:"rollback,omitempty"`
+	// Outdated means that the node has never been in service, and so uses no budget.
+	Outdated bool `json:"outdated,omitempty"`
+	// Indebted means that a Debt has been entered for it.
+	Indebted bool `json:"indebted,omitempty"`
+	// HookFailure is how a postReboot hook of a requested reboot has failed, since the pool's Retry.
+	HookFailure string `json:"hookFailure,omitempty"`
+	Retry       string `json:"retry,omitempty"`
 	// Members is the size of the control plane, for a node that is part of it.
 	Members int `json:"members,omitempty"`
 	// Removed means that someone has announced the node's removal.
@@ -97,12 +105,23 @@ const (
 	Repair
 	RepairRollback
 	KubeletRestart
+	// FirstUpdate is that of a node which has the taint bootc.dev/outdated, and no workloads.
+	FirstUpdate
+	// Reboot is one that a person has asked for, with no change of image.
+	Reboot
 
+	updates   = Update | FirstUpdate
 	rollbacks = Rollback | RepairRollback
 	repairs   = Repair | RepairRollback
+	// downloads are the kinds that begin with one.
+	downloads = updates | Rollback
 	// drains are the kinds that take a node out of service.
-	drains  = Update | Rollback
-	anyKind = drains | repairs | KubeletRestart
+	drains = downloads | Reboot
+	// hooked are those that run preDrain hooks.
+	hooked = updates | Reboot
+	// budgeted are those that take from the budgets.
+	budgeted = Update | Rollback | Reboot | KubeletRestart
+	anyKind  = drains | repairs | KubeletRestart
 )
 
 // In reports whether the kind is one of a set.
@@ -113,12 +132,16 @@ func (s *Slot) Kind() SlotKind {
 	switch {
 	case s.Action == v1alpha1.ActionRestartKubelet:
 		return KubeletRestart
+	case s.Action == v1alpha1.ActionReboot:
+		return Reboot
 	case s.Repair && s.Rollback:
 		return RepairRollback
 	case s.Repair:
 		return Repair
 	case s.Rollback:
 		return Rollback
+	case s.Outdated:
+		return FirstUpdate
 	default:
 		return Update
 	}
@@ -133,8 +156,19 @@ func (s *Slot) permitPlanned() bool { return !s.Heartbeat.IsZero() }
 // Equal reports whether the two ledgers would be stored alike.
 func (l Ledger) Equal(other Ledger) bool {
 	return slices.Equal(l.Slots, other.Slots) && slices.Equal(l.Failures, other.Failures) &&
-		slices.Equal(l.Canaries, other.Canaries) && slices.Equal(l.Skips, other.Skips) &&
+		slices.Equal(l.Canaries, other.Canaries) && slices.Equal(l.Skips, other.Skips) && slices.Equal(l.Debts, other.Debts) &&
 		slices.Equal(l.Vacancies, other.Vacancies) && slices.Equal(l.Unreported, other.Unreported)
+}
+
+// Nodes names those that a snapshot must have, even if their objects are gone.
+func (l Ledger) Nodes() (names []string) {
+	for _, slot := range l.Slots {
+		names = append(names, slot.Node)
+	}
+	for _, debt := range l.Debts {
+		names = append(names, debt.Node)
+	}
+	return names
 }
 
 // WriteError says why a pool's status cannot be written; empty if it can.
@@ -153,6 +187,9 @@ func (l Ledger) Sound() Ledger {
 		return len(validation.IsDNS1123Subdomain(s.Node)) > 0 || !s.mark().Sound() || min(s.PreDrainPassed, s.PostRebootPassed, s.HookAttempt) < 0
 	})
 	l.Skips = slices.DeleteFunc(slices.Clone(l.Skips), func(s Skip) bool { return s.Count < 0 })
+	l.Debts = slices.DeleteFunc(slices.Clone(l.Debts), func(d Debt) bool {
+		return len(validation.IsDNS1123Subdomain(d.Node)) > 0 || min(d.Passed, d.Attempt, d.Failed) < 0
+	})
 	return l
 }
 
@@ -165,13 +202,13 @@ func MarkedSlot(node metav1.Object) (Slot, bool) {
 	return Slot{
 		Node: node.GetName(), NodeUID: node.GetUID(),
 		ID: mark.ID, Pool: mark.Pool, Digest: mark.Digest, GrantedAt: mark.GrantedAt, Action: mark.Action,
-		Rollback: mark.Rollback, Repair: mark.Repair, UnhealthyBoot: mark.UnhealthyBoot,
+		Rollback: mark.Rollback, Repair: mark.Repair, Outdated: mark.Outdated, UnhealthyBoot: mark.UnhealthyBoot,
 	}, true
 }
 
 func (s *Slot) mark() marks.Slot {
 	return marks.Slot{
 		ID: s.ID, Pool: s.Pool, Digest: s.Digest, GrantedAt: s.GrantedAt, Action: s.Action,
-		Rollback: s.Rollback, Repair: s.Repair, UnhealthyBoot: s.UnhealthyBoot,
+		Rollback: s.Rollback, Repair: s.Repair, Outdated: s.Outdated, UnhealthyBoot: s.UnhealthyBoot,
 	}
 }

@@ -22,6 +22,7 @@ func (p *pass) loadNodes() {
 			n.spec, n.host = n.Bootc.Spec, &n.Bootc.Status
 		}
 		n.leads, n.controlPlane = n.Name == p.snapshot.LeaderNode, RunsControlPlane(n.Object)
+		n.loadSteering()
 		n.loadSlot(slots)
 		n.findOwner()
 		if n.slot != nil {
@@ -39,6 +40,9 @@ func (p *pass) loadNodes() {
 
 func (p *pool) add(n *node) {
 	p.nodes, n.desired = append(p.nodes, n), p.desired
+	if n.outdated {
+		p.outdated++
+	}
 	if n.Object != nil {
 		n.domain = n.Object.Labels[p.spec.Rollout.TopologyKey]
 	}
@@ -118,12 +122,13 @@ func (n *node) readopt() {
 // advanceMembership takes a node one step into its pool, or out of it.
 func (n *node) advanceMembership() {
 	switch {
-	case n.replaced(), n.leaving && !n.updating():
+	case n.replaced(), n.leaving && !n.disrupted():
 		n.run(stageLeaving)
 	case n.leaving:
 		// A reboot that has begun finishes first.
 	case n.pool != nil:
 		n.spec.ManageImage = n.pool.hasImage() && !n.machineConfigured() || n.updating()
+		n.spec.Watchdog = n.spec.ManageImage && n.pool.spec.Disruption.WatchdogSeconds > 0
 		// The BootcNode comes first, so that a daemon always finds its own.
 		if n.Bootc != nil && !marks.Managed(n.Object) {
 			n.changeNode(StepLabel, marks.Manage)

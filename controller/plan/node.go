@@ -38,6 +38,12 @@ type facts struct {
 	runsRejected bool
 	// behindSince is when the first of the nodes on its image took that.
 	behindSince time.Time
+	// hold counts only if held. request is zero unless the node has yet to have its reboot.
+	hold    v1alpha1.Hold
+	held    bool
+	request v1alpha1.RebootRequest
+	// outdated means that it has the taint of that name.
+	outdated bool
 	// domain is its value for the pool's topologyKey.
 	domain string
 	// leads means that this controller runs there.
@@ -54,7 +60,12 @@ type draft struct {
 	slot    *Slot
 	canary  *Canary
 	skip    *Skip
+	debt    *Debt
 	podTask *PodTask
+	// queuedFor is the kind of slot at whose gates it waits.
+	queuedFor SlotKind
+	// hookAsked means that the plan has a hook for it. A node runs one at a time.
+	hookAsked bool
 	// reserved means that it has a place in the budgets for this pass, and no slot yet.
 	reserved bool
 	// spec is compared with ==, so its pointers are replaced only for a real change.
@@ -73,15 +84,30 @@ func (n *node) replaced() bool {
 	return n.Bootc != nil && (n.Object == nil || n.Object.UID != n.spec.NodeUID)
 }
 
-func (n *node) held() bool { return n.Object != nil && marks.Held(n.Object) }
+// loadSteering reads what administrators have put on the Node.
+func (n *node) loadSteering() {
+	if n.Object == nil {
+		return
+	}
+	if n.hold, n.held = marks.HoldOf(n.Object, n.pass.snapshot.Now); n.held && !n.hold.Until.IsZero() {
+		n.pass.reached(n.hold.Until)
+	}
+	n.request, n.outdated = marks.Request(n.Object), marks.Outdated(n.Object)
+}
 
-// noteHold keeps the age of a hold, which its annotation does not have.
+// noteHold keeps the age of a hold, which its annotation does not have, and reports its beginning and its end.
 func (n *node) noteHold() {
-	switch {
-	case !n.held():
-		n.spec.HeldSince = metav1.Time{}
-	case n.spec.HeldSince.IsZero():
-		n.spec.HeldSince = n.pass.now
+	if n.held == !n.spec.HeldSince.IsZero() {
+		return
+	}
+	change := v1alpha1.Action{At: n.pass.now, Verb: v1alpha1.VerbHold, Nodes: []string{n.Name}, Reason: n.hold.Reason}
+	if n.spec.HeldSince = n.pass.now; !n.held {
+		if n.spec.HeldSince, change.Verb, change.Reason = (metav1.Time{}), v1alpha1.VerbUnhold, ""; !n.hold.Until.IsZero() {
+			change.Reason = "its time was up"
+		}
+	}
+	if n.pool != nil && n.Object != nil {
+		n.pool.holds = append(n.pool.holds, HoldChange{change, v1alpha1.BylineOf(n.Object, change.Verb)})
 	}
 }
 
@@ -91,7 +117,7 @@ func (n *node) machineConfigured() bool { return n.Object != nil && marks.Machin
 const leftToOpenShift = "it belongs to OpenShift's machine-config-operator, and is left alone: narrow spec.nodeSelector"
 
 // takesPart reports whether the node stays in its pool, and is not on hold.
-func (n *node) takesPart() bool { return n.pool != nil && !n.leaving && !n.held() }
+func (n *node) takesPart() bool { return n.pool != nil && !n.leaving && !n.held }
 
 func (n *node) marked() bool { return n.mark.ID != "" }
 
@@ -175,8 +201,13 @@ func (n *node) hasStaged(digest string) bool {
 	return n.answered() && n.activity() == v1alpha1.ReasonStaged && n.askedFor(digest) && waiting.Is(digest, n.spec.PlatformDigest)
 }
 
+// disrupted reports whether the node has a slot that takes it out of service.
+func (n *node) disrupted() bool { return n.inSlotFor(drains | repairs) }
+
 // updating reports whether the node has a slot for a change of image.
-func (n *node) updating() bool { return n.slot != nil && n.slot.Kind() != KubeletRestart }
+func (n *node) updating() bool { return n.inSlotFor(downloads | repairs) }
+
+func (n *node) inSlotFor(kinds SlotKind) bool { return n.slot != nil && n.slot.Kind().In(kinds) }
 
 // restarting reports whether the node has a slot for its kubelet's restart.
-func (n *node) restarting() bool { return n.slot != nil && n.slot.Kind() == KubeletRestart }
+func (n *node) restarting() bool { return n.inSlotFor(KubeletRestart) }

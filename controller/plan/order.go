@@ -19,6 +19,8 @@ type queue struct {
 	// canaries is how many more may start, while the target is being proved.
 	canaries int
 	proving  bool
+	// awaitedCanary is why a node that canary.nodeSelector does not select must wait; zero if it need not.
+	awaitedCanary explanation
 	// inSlot is a node that has a slot, and so decides the topology domain.
 	inSlot *node
 	// downloading is the first node in the order that keeps its turn.
@@ -27,16 +29,22 @@ type queue struct {
 	earlierPool string
 	// noOtherCanGo means that only nodes whose pods have yet to finish are left.
 	noOtherCanGo bool
+	// stuckReboot is a node that has not come back well from a requested reboot.
+	stuckReboot *node
 }
 
 func (p *pass) measureQueue(pool *pool) queue {
 	q := queue{proving: pool.provesTarget(), earlierPool: p.awaitedPool(pool)}
 	if q.proving {
 		q.canaries = int(pool.canarySpec().Nodes) - len(pool.canaries)
+		q.awaitedCanary = pool.awaitedCanary()
 	}
 	for _, n := range pool.nodes {
 		if n.slot != nil {
 			q.enter(n, n.slot.Kind())
+		}
+		if n.inSlotFor(Reboot) && n.stuck() {
+			q.stuckReboot = n
 		}
 	}
 	return q
@@ -44,14 +52,16 @@ func (p *pass) measureQueue(pool *pool) queue {
 
 // enter counts a node that has a slot, or is about to.
 func (q *queue) enter(n *node, kind SlotKind) {
-	q.inSlot = n
-	if kind != KubeletRestart {
+	if kind != FirstUpdate {
+		q.inSlot = n
+	}
+	if kind.In(downloads | repairs) {
 		q.canaries--
 	}
 }
 
-// sortNodes puts a pool's nodes in the order in which they take their turns: the furthest behind
-// first, so that a short window starves none. Among equals it goes domain by domain,
+// sortNodes puts a pool's nodes in the order in which they take their turns: those that wait to enter
+// service, and then the furthest behind, so that a short window starves none. Among equals it goes domain by domain,
 // with nodes that were skipped late, and the leader's last.
 func (p *pool) sortNodes() {
 	p.dateImages()
@@ -61,7 +71,7 @@ func (p *pool) sortNodes() {
 	}
 	slices.SortStableFunc(p.nodes, func(a, b *node) int {
 		return cmp.Or(
-			a.behindSince.Compare(b.behindSince), falseFirst(a.leads, b.leads), falseFirst(a.skip != nil, b.skip != nil),
+			falseFirst(!a.outdated, !b.outdated), a.behindSince.Compare(b.behindSince), falseFirst(a.leads, b.leads), falseFirst(a.skip != nil, b.skip != nil),
 			falseFirst(a.domain == last, b.domain == last), cmp.Compare(a.domain, b.domain))
 	})
 }
@@ -133,6 +143,9 @@ func (n *node) keepsItsTurn() bool {
 	if began.IsZero() || n.slot != nil || n.skip != nil || n.problem() != "" || n.outage() != "" {
 		return false
 	}
+	if _, passedOver := notAChosenCanary(n); passedOver {
+		return false
+	}
 	switch wait := n.outcome.wait; {
 	case wait == WaitDownload, wait == WaitStagingLimit, wait == WaitTurn:
 	case wait == WaitDaemon && !n.reported() && (n.Bootc == nil || !n.pass.reached(n.Bootc.CreationTimestamp.Add(joinTimeout))):
@@ -144,16 +157,17 @@ func (n *node) keepsItsTurn() bool {
 
 func leaderGoesLast(n *node) (explanation, bool) {
 	ahead := func(other *node) bool {
-		return other != n && !other.behindSince.After(n.behindSince) && (other.inLine() || other.updating() && other.problem() == "")
+		return other != n && !other.behindSince.After(n.behindSince) && (other.inLine() || other.disrupted() && other.problem() == "")
 	}
-	return because("and goes last, since the controller runs there"), n.leads && slices.ContainsFunc(n.pool.nodes, ahead)
+	awaited := n.pool.queue.awaitedCanary != explanation{} && n.chosenAsCanary()
+	return because("and goes last, since the controller runs there"), n.leads && !awaited && slices.ContainsFunc(n.pool.nodes, ahead)
 }
 
 // inLine reports whether the node is on its way to a slot, and nothing of its own holds it up.
 func (n *node) inLine() bool {
 	switch n.outcome.wait {
 	case WaitDownload, WaitStagingLimit, WaitPreview, WaitBudget, WaitTurn, WaitCanary, WaitDaemon:
-		return !n.updating() && n.DaemonRunning && n.problem() == "" && n.outage() == ""
+		return !n.disrupted() && n.DaemonRunning && n.problem() == "" && n.outage() == ""
 	default:
 		return false
 	}

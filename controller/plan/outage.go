@@ -37,7 +37,12 @@ func (n *node) outage() string {
 }
 
 // usesBudget reports whether the node counts as out of service.
-func (n *node) usesBudget() bool { return n.slot != nil || n.outage() != "" && !n.held() }
+func (n *node) usesBudget() bool {
+	if n.slot != nil {
+		return !n.slot.Outdated
+	}
+	return n.outage() != "" && !n.held
+}
 
 func (n *node) beingRemoved() bool {
 	return n.Object != nil && (n.Object.DeletionTimestamp != nil || n.tainted(removalTaints))

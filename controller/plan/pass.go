@@ -48,6 +48,7 @@ func decide(snapshot Snapshot) *pass {
 	// Failures come before any step, so that one stops its pool in the pass that finds it.
 	p.recordFailures()
 	p.loadSkips()
+	p.loadDebts()
 
 	for _, n := range p.nodes {
 		n.syncCredentials()
@@ -57,6 +58,7 @@ func decide(snapshot Snapshot) *pass {
 	for _, n := range p.nodes {
 		n.advanceSoak()
 		n.advanceSlot()
+		n.advanceDebt()
 		n.protectCanary()
 		n.advanceMembership()
 		n.spec.Draining = n.spec.Draining && n.stage == stageDrain
@@ -68,6 +70,10 @@ func decide(snapshot Snapshot) *pass {
 	p.cluster = p.clusterCapacity()
 	for _, pool := range p.poolsByNeed() {
 		p.grantSlots(pool)
+	}
+	for _, n := range p.nodes {
+		n.enterDebt()
+		n.admitIfDue()
 	}
 	for _, pool := range p.pools {
 		pool.noteCompleted()
@@ -112,6 +118,9 @@ func (n *node) changeNode(step Step, edit func(*corev1.Node)) {
 func (p *pass) collect(n *node) {
 	if n.slot != nil {
 		p.plan.Ledger.Slots = append(p.plan.Ledger.Slots, *n.slot)
+	}
+	if n.debt != nil {
+		p.plan.Ledger.Debts = append(p.plan.Ledger.Debts, *n.debt)
 	}
 	if n.podTask != nil {
 		p.plan.PodTasks = append(p.plan.PodTasks, *n.podTask)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,9 +10,13 @@ import (
 	"bootlace/controller/api/v1alpha1"
 )
 
-// permit returns the permit that was given under the node's slot, if any.
+// permit returns the permit for a reboot that was given under the node's slot, if any.
 func (n *node) permit() *v1alpha1.Permit {
-	if permit := n.spec.Permit; permit != nil && n.slot != nil && permit.ID == n.slot.ID {
+	permit := n.spec.Permit
+	if n.inSlotFor(Reboot) {
+		permit = n.spec.RebootPermit
+	}
+	if permit != nil && n.slot != nil && permit.ID == n.slot.ID {
 		return permit
 	}
 	return nil
@@ -19,26 +24,49 @@ func (n *node) permit() *v1alpha1.Permit {
 
 func (n *node) givePermit() {
 	n.step, n.slot.Heartbeat = StepPermit, n.readyCondition().LastHeartbeatTime
-	n.spec.DesiredImageState = v1alpha1.ImageBooted
-	n.spec.RevokedPermit = ""
-	n.spec.Permit = n.newPermit()
-	if n.spec.UseRollback {
-		n.spec.Permit.Action = v1alpha1.ActionBootRollback
+	permit, kind := n.newPermit(), n.slot.Kind()
+	permit.Request, permit.Why, permit.CordonedAt = n.request.ID, n.whyReboot(), n.mark.CordonedAt
+	if kind == Reboot {
+		n.spec.RebootPermit = permit
+		return
 	}
-	if !n.slot.Kind().In(rollbacks) {
+	// Whoever asks for a reboot may need the firmware to run.
+	permit.AllowSoftReboot = n.pool.spec.Disruption.RebootPolicy == v1alpha1.AllowSoftReboot && n.request.ID == ""
+	n.spec.DesiredImageState, n.spec.RevokedPermit, n.spec.Permit = v1alpha1.ImageBooted, "", permit
+	if n.spec.UseRollback {
+		permit.Action = v1alpha1.ActionBootRollback
+	}
+	if kind.In(updates) {
+		permit.WatchdogSeconds = n.pool.spec.Disruption.WatchdogSeconds
+	}
+	if !kind.In(rollbacks) {
 		n.rememberPrevious()
 	}
 }
 
+// whyReboot is for the node's record.
+func (n *node) whyReboot() string {
+	why := map[SlotKind]string{
+		Update: "an update", FirstUpdate: "its first update", Repair: "a repair", Rollback: "a rollback", RepairRollback: "a rollback",
+	}[n.slot.Kind()]
+	if n.request.ID == "" {
+		return why
+	}
+	request := "a request"
+	if by := v1alpha1.BylineOf(n.Object, v1alpha1.VerbReboot).By; by != "" {
+		request += " by " + by
+	}
+	return strings.TrimPrefix(why+", and ", ", and ") + strings.TrimSuffix(request+": "+n.request.Reason, ": ")
+}
+
 func (n *node) newPermit() *v1alpha1.Permit {
 	return &v1alpha1.Permit{
-		ID:              n.slot.ID,
-		Action:          cmp.Or(n.slot.Action, v1alpha1.ActionBootStaged),
-		ImageDigest:     n.slot.Digest,
-		NodeUID:         n.Object.UID,
-		MachineID:       n.machineID(),
-		Boot:            n.host.Boot,
-		AllowSoftReboot: n.updating() && n.pool.spec.Disruption.RebootPolicy == v1alpha1.AllowSoftReboot,
+		ID:          n.slot.ID,
+		Action:      cmp.Or(n.slot.Action, v1alpha1.ActionBootStaged),
+		ImageDigest: n.slot.Digest,
+		NodeUID:     n.Object.UID,
+		MachineID:   n.machineID(),
+		Boot:        n.host.Boot,
 		// One second more makes up for the part of this one that has gone.
 		Deadline: metav1.NewTime(n.pass.now.Add(n.pool.rebootTimeout() + time.Second)),
 		Retry:    n.pool.retry,
@@ -56,6 +84,9 @@ func (n *node) revoke() {
 	}
 	if earlier := n.spec.RestartPermit; earlier != nil && n.revoked(earlier.ID) {
 		n.spec.RestartPermit = nil
+	}
+	if earlier := n.spec.RebootPermit; earlier != nil && n.revoked(earlier.ID) {
+		n.spec.RebootPermit = nil
 	}
 	n.spec.RevokedPermit, n.step = n.slot.ID, StepRevoke
 }
@@ -93,7 +124,7 @@ func (n *node) runsPermitted(permit *v1alpha1.Permit) bool {
 
 // fellBack reports whether the permit's reboot has ended on another image.
 func (n *node) fellBack(permit *v1alpha1.Permit) bool {
-	return n.rebootedSince(permit) && n.host.Booted != nil && !n.runsPermitted(permit)
+	return permit.Action != v1alpha1.ActionReboot && n.rebootedSince(permit) && n.host.Booted != nil && !n.runsPermitted(permit)
 }
 
 // returned reports whether the node is Ready again after the permit's reboot, and
@@ -101,5 +132,6 @@ func (n *node) fellBack(permit *v1alpha1.Permit) bool {
 func (n *node) returned(permit *v1alpha1.Permit) bool {
 	// The old kubelet's last heartbeat may share a second with a soft reboot.
 	newHeartbeat := n.host.Boot.ID != permit.Boot.ID || n.readyCondition().LastHeartbeatTime.After(n.slot.Heartbeat.Time)
-	return n.rebootedSince(permit) && n.host.Booted != nil && n.readyInThisBoot() && newHeartbeat && n.bootDoubt() == ""
+	known := n.host.Booted != nil || permit.Action == v1alpha1.ActionReboot // That needs no bootc.
+	return n.rebootedSince(permit) && known && n.readyInThisBoot() && newHeartbeat && n.bootDoubt() == ""
 }

@@ -94,6 +94,8 @@ func (p *Pod) String() string { return "pod " + p.Namespace + "/" + p.PodName }
 type DrainReport struct {
 	// Remaining counts the pods that have yet to go.
 	Remaining int
+	// Busy means that the node runs workloads, whether or not the drain would move them.
+	Busy bool
 	// Blocked means that one of them is not on its way.
 	Blocked bool
 	// Detail names them, and what protects them.

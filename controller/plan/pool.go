@@ -50,8 +50,14 @@ type pool struct {
 	resolution   Resolution
 	failures     []Failure
 	nodes        []*node
-	unclaimed    int
-	conflicts    []Conflict
+	// outdated counts those of them that have yet to enter service.
+	outdated int
+	// debts are those that are due.
+	debts          []*Debt
+	holds          []HoldChange
+	canarySelector labels.Selector // nil for none
+	unclaimed      int
+	conflicts      []Conflict
 
 	// freeDownloads is what is left of maxStaging.
 	freeDownloads int
@@ -111,6 +117,9 @@ func newPool(input Pool, snapshot *Snapshot) *pool {
 	}
 
 	loaded.selector, _ = parseSelector(object.Spec.NodeSelector) // findFault reports the error.
+	if selector := loaded.canarySpec().NodeSelector; selector != nil {
+		loaded.canarySelector, _ = parseSelector(*selector)
+	}
 	loaded.fields = loaded.fieldsInUse()
 	loaded.fault = loaded.findFault(snapshot)
 	if object.Unreadable != "" {
@@ -177,7 +186,7 @@ func (p *pool) keeps(n *node) bool {
 
 // budget is how many nodes may be out of service at once.
 func (p *pool) budget() int {
-	return scale(intstr.ValueOrDefault(p.spec.Rollout.MaxUnavailable, intstr.FromInt32(1)), len(p.nodes))
+	return scale(intstr.ValueOrDefault(p.spec.Rollout.MaxUnavailable, intstr.FromInt32(1)), len(p.nodes)-p.outdated)
 }
 
 func (p *pool) maxStaging() int {

@@ -27,7 +27,7 @@ func drainUnseen(n *node) (explanation, bool) {
 	if n.previewDrain() != nil {
 		return explanation{}, false
 	}
-	n.reserve(Update)
+	n.reserve(n.queuedFor)
 	return n.unseen(), true
 }
 

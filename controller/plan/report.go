@@ -27,6 +27,10 @@ type NodeState struct {
 	Behind, Updated bool
 	// HeldSince is zero unless it is on hold.
 	HeldSince time.Time
+	// Request means that it has yet to have, or is having, a reboot that a person has asked for.
+	Request bool
+	// Unprotected says why its host can have no watchdog, if its pool wants one.
+	Unprotected string
 	// Silent means that it went down to reboot, and what it runs is unknown.
 	Silent bool
 	// OnRejected means that it runs the pool's rejected target, or may.
@@ -49,6 +53,12 @@ const (
 	// AlarmStalled stalls the pool, whatever its other nodes do.
 	AlarmStalled
 )
+
+// HoldChange is the beginning or the end of one node's hold. Its Byline may be that of an earlier one.
+type HoldChange struct {
+	Action v1alpha1.Action
+	Byline v1alpha1.Byline
+}
 
 // Conflict is a node that two pools select.
 type Conflict struct {
@@ -98,9 +108,13 @@ type PoolReport struct {
 	Failures  []Failure
 	Conflicts []Conflict
 	Nodes     []NodeState
+	// Debts are the finally hooks that are due, and have yet to pass.
+	Debts []*Debt
+	// Holds are those that have just begun or ended.
+	Holds []HoldChange
 	// Unclaimed counts the nodes that the pool selects, and no pool has yet.
 	Unclaimed int
-	// NeedsFinalizer is false once a deleted pool has no node left.
+	// NeedsFinalizer is false once a deleted pool has no node left, and no debt.
 	NeedsFinalizer bool
 }
 
@@ -119,6 +133,9 @@ func Preview(snapshot Snapshot) ([]PoolReport, []PodTask) {
 		case n.inLedger:
 		case n.step == StepStage && n.outcome.wait == WaitDownload:
 			n.stage, n.outcome, n.slot = stagePending, waitFor(WaitTurn, "next to download"), nil
+		case n.queuedFor == Reboot && (n.slot != nil || n.outcome.wait == WaitPreview):
+			n.slot = nil
+			n.stage, n.outcome = n.classifyInService(), waitFor(WaitTurn, "next to be rebooted")
 		case draining && n.slot != nil, n.outcome.wait == WaitPreview:
 			n.stage, n.outcome, n.slot = stageQueued, waitFor(WaitTurn, "next to be drained"), nil
 		case n.restarting():
@@ -136,12 +153,12 @@ func Laggard(snapshot Snapshot, name string) string {
 		return ""
 	}
 	for _, n := range p.nodes {
-		if n.Object == nil || !pool.selects(n) || n.held() {
+		if n.Object == nil || !pool.selects(n) || n.held {
 			continue
 		}
 		// A boot that only the kubelet has reported may be of any image.
 		unreported := pool.spec.Image != nil && n.Object.Status.NodeInfo.BootID != n.host.Boot.ID
-		if n.pool != pool || n.leaving || n.Bootc == nil || n.behind() || unreported {
+		if n.pool != pool || n.leaving || n.Bootc == nil || n.behind() || n.request.ID != "" || n.disrupted() || n.debt != nil || unreported {
 			return n.Name
 		}
 	}
@@ -168,8 +185,8 @@ func (p *pool) report(snapshot *Snapshot) PoolReport {
 		GlobalSecret: snapshot.GlobalSecret, CopyProblem: snapshot.CopyProblem, Halted: p.halted(),
 		Available: p.available, Waiting: p.waiting, Withheld: p.withheld, MovedBackTo: p.movedBackTo, Seen: p.seen,
 		Rejected: p.rejected(), Verdicts: p.verdicts, Completed: p.completed, Rejections: p.rejectionsByImage(), Expedite: p.expedite, Window: p.window,
-		NeedsFinalizer: !p.deleting() || len(p.nodes) > 0 && p.hasFinalizer(),
-		Nodes:          make([]NodeState, len(p.nodes)),
+		NeedsFinalizer: !p.deleting() || len(p.nodes)+len(p.debts) > 0 && p.hasFinalizer(), Debts: p.debts, Holds: p.holds,
+		Nodes: make([]NodeState, len(p.nodes)),
 	}
 	for i, n := range p.nodes {
 		report.Nodes[i] = n.state()
@@ -185,9 +202,9 @@ func (p *pool) report(snapshot *Snapshot) PoolReport {
 func (n *node) state() NodeState {
 	state := NodeState{
 		Name: n.Name, Phase: n.phase(), Wait: n.outcome.wait, Detail: n.outcome.detail, Until: n.outcome.until, Problem: n.problem(),
-		Alarm: n.outcome.alarm, Behind: n.behind(), Updated: n.stage == stageCurrent, OnRejected: n.mayRunRejected(),
+		Alarm: n.outcome.alarm, Behind: n.behind(), Updated: n.stage == stageCurrent || n.inSlotFor(Reboot) && n.runsDesired(), OnRejected: n.mayRunRejected(),
 		UsesBudget: n.usesBudget(), GoingBack: n.goingBack(), RestartsKubelet: n.restarting(), Credentials: n.credentialsState(),
-		HeldSince: n.spec.HeldSince.Time,
+		HeldSince: n.spec.HeldSince.Time, Request: n.request.ID != "" && n.takesPart() || n.inSlotFor(Reboot), Unprotected: n.unprotected(),
 	}
 	if permit := n.permit(); permit != nil && !n.ready() {
 		state.Silent = n.attempted(permit) && !n.rebootedSince(permit)
@@ -206,9 +223,9 @@ func (n *node) problem() string {
 	switch degraded := n.degraded(); {
 	case n.failure != nil:
 		return n.failure.Describe()
-	case n.skip != nil && n.stage == stageQueued:
+	case n.skip != nil && n.skip.Request == "" && n.stage == stageQueued:
 		return "its drain was given up for now: " + n.skip.Detail
-	case n.held():
+	case n.held:
 		return ""
 	case degraded == nil:
 		return n.wrongImage()

@@ -111,7 +111,7 @@ func (n *node) recoverPrevious(from []string) {
 // mayRunRejected includes a node that went down to boot the target, and has not been heard from.
 func (n *node) mayRunRejected() bool {
 	permit := n.permit()
-	underWay := permit != nil && permit.ImageDigest == n.pool.Target.Digest && !n.rebootedSince(permit) && !n.revocationConfirmed(permit)
+	underWay := permit != nil && n.updating() && permit.ImageDigest == n.pool.Target.Digest && !n.rebootedSince(permit) && !n.revocationConfirmed(permit)
 	return n.pool.rejected() && !n.leaving && (n.runsTarget() || underWay)
 }
 

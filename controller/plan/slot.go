@@ -30,6 +30,9 @@ func (n *node) advanceSlot() {
 	if !n.restarting() {
 		n.spec.RestartPermit = nil
 	}
+	if n.permit() != n.spec.RebootPermit {
+		n.spec.RebootPermit = nil
+	}
 	if n.slot == nil {
 		return
 	}
@@ -42,7 +45,7 @@ func (n *node) advanceSlot() {
 	}
 	n.noteMembers()
 	switch {
-	case !n.held():
+	case !n.held:
 		n.slot.HeldSince = metav1.Time{}
 	case n.slot.HeldSince.IsZero():
 		n.slot.HeldSince = n.pass.now
@@ -64,6 +67,9 @@ func (n *node) noteMembers() {
 // wantsReboot reports whether the reason for the node's slot still stands.
 func (n *node) wantsReboot() bool {
 	pool := n.pool
+	if n.slot.Kind() == Reboot {
+		return n.takesPart() && pool.name == n.slot.Pool && n.request.ID != ""
+	}
 	if !n.takesPart() || n.failedOnTarget() || pool.name != n.slot.Pool || (pool.halted() || pool.withheld != Hold{}) && !n.desired.back || pool.rejectsDigest(n.slot.Digest) {
 		return false
 	}
@@ -75,7 +81,7 @@ func (n *node) releaseSlot() outcome {
 	if why, pending := uncordoning(n); pending {
 		return outcome{wait: WaitReturn, explanation: why}
 	}
-	if n.updating() && n.takesPart() && n.ready() {
+	if n.disrupted() && n.takesPart() && n.ready() {
 		if wait, closed := n.firstClosed(AbortGates, n.slot.Kind()); closed {
 			return wait
 		}
@@ -99,7 +105,7 @@ func (n *node) freeSlot() outcome {
 	return outcome{}
 }
 
-func (n *node) holdTimedOut() bool { return n.held() && n.timedOut(n.slot.HeldSince) }
+func (n *node) holdTimedOut() bool { return n.held && n.timedOut(n.slot.HeldSince) }
 
 // timedOut reports whether a whole reboot timeout has passed since a time in whole seconds.
 func (n *node) timedOut(since metav1.Time) bool {

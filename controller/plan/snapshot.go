@@ -16,7 +16,7 @@ type Snapshot struct {
 	// Nonce is the ID of any slot that this plan grants. It must never repeat.
 	Nonce string
 	Pools []Pool
-	// Nodes has, in order of name, every name that has a Node, a BootcNode or a slot.
+	// Nodes has, in order of name, every name that has a Node, a BootcNode, a slot or a debt.
 	Nodes  []Node
 	Ledger Ledger
 	// LedgerProblem is why the ledger cannot be stored. With it, a plan is good

@@ -55,7 +55,7 @@ func (n *node) classifyInService() stage {
 		return stageNoImage
 	case n.runsDesired():
 		return stageCurrent
-	case n.held():
+	case n.held:
 		return stageHeld
 	case n.targetRejected(), n.failedOnTarget(), n.movedByHand():
 		return stageStopped
@@ -130,6 +130,9 @@ func waitForPerson(wait Wait, detail string) outcome {
 
 // behind reports whether the node keeps its pool from being up to date.
 func (n *node) behind() bool {
+	if n.inSlotFor(Reboot) {
+		return n.takesPart() && n.pool.hasImage() && !n.runsDesired()
+	}
 	switch n.stage {
 	case stageNoImage, stageHeld, stageLeaving:
 		return false
@@ -138,4 +141,10 @@ func (n *node) behind() bool {
 	default:
 		return true
 	}
+}
+
+// stuck reports whether a node that is out of service, and past its drain, needs a person.
+func (n *node) stuck() bool {
+	return n.disrupted() && n.stage != stagePreDrain && n.stage != stageDrain &&
+		(n.outcome.problem != "" && n.outcome.wait != WaitHook || n.outcome.wait == WaitHost || n.slot.HookFailure != "")
 }

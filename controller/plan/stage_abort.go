@@ -4,11 +4,20 @@ import "bootlace/controller/api/v1alpha1"
 
 // slotLapsed reports whether a slot that has no permit should get none.
 func (n *node) slotLapsed() bool {
-	if n.revoked(n.slot.ID) || !n.wantsReboot() {
+	if n.revoked(n.slot.ID) || !n.wantsReboot() || n.slot.Kind() == FirstUpdate && !n.outdated {
 		return true
 	}
 	_, closed := n.closedAgain(SlotGates, n.slot.Kind(), UntilPermit)
-	return closed || n.overbooked() || n.answered() && !n.hasStaged(n.slot.Digest)
+	return closed || n.overbooked() || n.answered() && !n.hostIsReady()
+}
+
+// hostIsReady reports whether the daemon vouches that it could use the slot's permit. A BootcNode
+// that is newer than the slot may have replaced one that had the permit already.
+func (n *node) hostIsReady() bool {
+	if n.slot.Kind() == Reboot {
+		return n.answered() && n.host.NextBootDiffers == "" && n.Bootc.CreationTimestamp.Before(&n.slot.GrantedAt)
+	}
+	return n.hasStaged(n.slot.Digest)
 }
 
 // handleAbort ends a slot under which no permit was given. Revoking comes first:

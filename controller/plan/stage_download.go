@@ -11,7 +11,7 @@ import (
 func (p *pool) advanceNodesInService() {
 	p.countDownloads()
 	for _, n := range p.nodes {
-		if !n.updating() && !n.leaving {
+		if !n.disrupted() && !n.leaving {
 			n.dropRevokedPermit()
 			n.discardBarred()
 			n.run(n.classifyInService())

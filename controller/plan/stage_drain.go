@@ -141,9 +141,9 @@ func (n *node) finishDrain(report *PodReport) outcome {
 	switch detachedBy := n.slot.DrainedAt.Add(detachTimeout); {
 	case attached && !n.pass.reached(detachedBy):
 		return waitUntil(WaitDrain, "drained, waiting for its volumes to detach", detachedBy)
-	case n.pool.resolving():
+	case n.pool.resolving() && n.updating():
 		return waitFor(WaitPool, "")
-	case !n.hasStaged(n.slot.Digest):
+	case !n.hostIsReady():
 		return waitFor(WaitDaemon, "drained, waiting for its daemon to report")
 	case !n.slot.Kind().In(repairs) && !n.readyInThisBoot():
 		return waitFor(WaitNotReady, "drained, but not Ready")

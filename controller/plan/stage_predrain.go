@@ -5,7 +5,10 @@ func handlePreDrain(n *node) outcome {
 	if n.Object.Status.NodeInfo.BootID != n.host.Boot.ID {
 		return waitFor(WaitDaemon, "waiting for its kubelet and its daemon to report the same boot")
 	}
-	if n.slot.Kind() == Update {
+	if point, failed := n.failedHook(); failed && point == PreDrain && n.slot.Kind() == Reboot {
+		return n.putOffRequest("its preDrain hook failed: " + n.Hook.Detail)
+	}
+	if n.slot.Kind().In(hooked) {
 		if why, running := n.runHooks(PreDrain); running {
 			return outcome{wait: WaitHook, explanation: why}
 		}

@@ -30,19 +30,30 @@ func (p *pass) grantSlots(pool *pool) {
 			pool.queue.downloading = n
 		}
 	}
+	for _, n := range pool.nodes {
+		if n.wantsPlainReboot() {
+			n.takeRequestedTurn()
+		}
+	}
 	// A cordon keeps new pods from a node that waits for its own to finish.
 	pool.queue.noOtherCanGo = !slices.ContainsFunc(pool.nodes, (*node).inLine)
 	for _, n := range pool.nodes {
-		if pool.queue.noOtherCanGo && n.outcome.wait == WaitPodsToFinish && n.tryGrant(n.desired.kind()) {
+		if pool.queue.noOtherCanGo && n.outcome.wait == WaitPodsToFinish && n.tryGrant(n.queuedFor) {
 			n.run(stagePreDrain)
 		}
 	}
 }
 
 func (n *node) takeTurn() {
-	wait, closed := n.firstClosed(SlotGates, n.desired.kind())
+	if n.queuedFor = n.desired.kind(); n.queuedFor == Update && n.entersEmpty() {
+		n.queuedFor = FirstUpdate
+	}
+	wait, closed := n.firstClosed(SlotGates, n.queuedFor)
 	if !closed {
-		n.grant(n.desired.kind())
+		wait, closed = n.yieldsToBusierCanary()
+	}
+	if !closed {
+		n.grant(n.queuedFor)
 		n.run(stagePreDrain)
 		return
 	}
@@ -73,8 +84,10 @@ func (n *node) reserve(kind SlotKind) {
 	if n.reserved {
 		return
 	}
-	n.pool.capacity.take(n)
-	n.pass.cluster.take(n)
+	if kind != FirstUpdate {
+		n.pool.capacity.take(n)
+		n.pass.cluster.take(n)
+	}
 	n.pool.queue.enter(n, kind)
 	n.reserved = true
 }
@@ -82,10 +95,14 @@ func (n *node) reserve(kind SlotKind) {
 func (n *node) newSlot(kind SlotKind) *Slot {
 	slot := &Slot{
 		Node: n.Name, NodeUID: n.Object.UID, ID: n.pass.snapshot.Nonce, Pool: n.pool.name, GrantedAt: n.pass.now,
-		Digest: n.desired.digest, Repair: kind.In(repairs), Rollback: kind.In(rollbacks),
+		Digest: n.desired.digest, Repair: kind.In(repairs), Rollback: kind.In(rollbacks), Outdated: kind == FirstUpdate,
 	}
-	if kind == KubeletRestart {
+	switch kind {
+	case KubeletRestart:
 		slot.Action, slot.Digest = v1alpha1.ActionRestartKubelet, ""
+	case Reboot:
+		slot.Action, slot.Digest = v1alpha1.ActionReboot, ""
+	default:
 	}
 	if n.host.Booted != nil {
 		slot.OldDigest = nameDigest(n.host.Booted)

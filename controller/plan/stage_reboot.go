@@ -1,6 +1,9 @@
 package plan
 
-import "bootlace/controller/api/v1alpha1"
+import (
+	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan/marks"
+)
 
 // handleReboot follows a node from its permit until it is Ready again. Time alone
 // never frees the slot: only the node does, or an administrator who holds it or
@@ -12,6 +15,9 @@ func handleReboot(n *node) outcome {
 	if !rebooted && (overdue || !n.wantsReboot() || n.rebootIsUnsafe()) {
 		n.revoke()
 	}
+	if !rebooted && overdue && n.slot.Kind() == Reboot && n.maySkip() {
+		n.skipDrain(requestPause, "it did not reboot in time")
+	}
 	if !rebooted && !n.cordoned() && n.takesPart() && !n.revocationConfirmed(permit) {
 		n.cordon()
 	}
@@ -19,11 +25,15 @@ func handleReboot(n *node) outcome {
 		n.slot.Ready, n.slot.Health = Readiness{}, Health{}
 	}
 	switch {
+	case n.answersRequest(permit):
+		// The permit is the only evidence until then.
+		n.changeNode(StepAnswer, marks.Answer)
+		return waitFor(WaitReboot, "rebooted")
 	case n.fellBack(permit) && n.spec.DesiredImageState == v1alpha1.ImageBooted:
 		// Without a slot, Booted would mean that it ran the image and was moved by hand.
 		n.spec.DesiredImageState = v1alpha1.ImageStaged
 		return waitFor(WaitReboot, "rebooted")
-	case rebooted && n.canBeRepaired() && (n.desired.digest != permit.ImageDigest || n.pool.retry != permit.Retry):
+	case rebooted && n.updating() && n.canBeRepaired() && (n.desired.digest != permit.ImageDigest || n.pool.retry != permit.Retry):
 		return n.renewForRepair()
 	case n.returned(permit):
 		return moveTo(stageVerify)

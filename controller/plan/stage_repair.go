@@ -40,6 +40,7 @@ func handleRepair(n *node) outcome {
 func (n *node) renewForRepair() outcome {
 	renewed := n.newSlot(n.desired.repairKind())
 	renewed.UnhealthyBoot, renewed.Members = n.slot.UnhealthyBoot, n.slot.Members
+	renewed.Outdated, renewed.Indebted = n.slot.Outdated, n.slot.Indebted
 	n.slot = renewed
 	return moveTo(stageRepair)
 }

@@ -4,7 +4,6 @@ import (
 	"strings"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/controller/plan/marks"
 )
 
 // The stages in this file are those of a node that has no image to take.
@@ -16,7 +15,7 @@ func handleNoImage(n *node) outcome {
 
 func handleCurrent(n *node) outcome {
 	// A host that went down may come up on another image than it last reported.
-	if !n.held() && !n.machineConfigured() && n.pool.fault == nil && (n.answered() || n.readyInThisBoot()) {
+	if !n.held && !n.machineConfigured() && n.pool.fault == nil && (n.answered() || n.readyInThisBoot()) {
 		n.setDesired(v1alpha1.ImageBooted)
 	}
 	if n.soaking() {
@@ -26,7 +25,7 @@ func handleCurrent(n *node) outcome {
 }
 
 func handleHeld(n *node) outcome {
-	return waitFor(WaitHold, strings.TrimSuffix("on hold: "+marks.HoldReason(n.Object), ": "))
+	return waitUntil(WaitHold, strings.TrimSuffix("on hold: "+n.hold.Reason, ": "), n.hold.Until)
 }
 
 func handleStopped(n *node) outcome {

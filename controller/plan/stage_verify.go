@@ -11,6 +11,9 @@ import (
 func handleVerify(n *node) outcome {
 	permit := n.permit()
 	if !n.takesPart() || n.reinstalled(permit) {
+		if why, armed := watchdogArmed(n); armed && !n.pass.reached(permit.Deadline.Time) {
+			return outcome{wait: WaitReboot, explanation: why}
+		}
 		if why, pending := uncordoning(n); pending {
 			return outcome{wait: WaitReturn, explanation: why}
 		}
@@ -48,7 +51,7 @@ func (n *node) freeVerifiedSlot() outcome {
 
 // onTrial reports whether the node runs a new image, which its checks can fail. Any other node only waits for them.
 func (n *node) onTrial(permit *v1alpha1.Permit) bool {
-	return n.takesPart() && n.pool.hasImage() && n.runsPermitted(permit) && !n.slot.Kind().In(rollbacks)
+	return n.takesPart() && n.pool.hasImage() && n.updating() && n.runsPermitted(permit) && !n.slot.Kind().In(rollbacks)
 }
 
 // keepOut cordons a node that has failed its checks in service. It does not fight a person who undoes that.

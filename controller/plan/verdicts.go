@@ -127,7 +127,7 @@ func (p *pool) survived(digest string) bool {
 	vouched := false
 	for _, n := range p.nodes {
 		switch took := n.spec.Previous.ReplacedBy == digest; {
-		case n.updating() && (n.slot.Digest == digest || n.slot.Kind().In(repairs)), took && (!n.host.Booted.Is(digest) || n.held() || n.outage() != ""):
+		case n.updating() && (n.slot.Digest == digest || n.slot.Kind().In(repairs)), took && (!n.host.Booted.Is(digest) || n.held || n.outage() != ""):
 			return false
 		case took:
 			vouched = vouched || n.vouchesFor(digest)
@@ -138,7 +138,7 @@ func (p *pool) survived(digest string) bool {
 
 // vouchesFor reports whether a node on that digest is in service, and has been for a whole soak if an update gave it that.
 func (n *node) vouchesFor(digest string) bool {
-	if !n.takesPart() || n.updating() || n.outage() != "" || !n.readyInThisBoot() || n.bootDoubt() != "" {
+	if !n.takesPart() || n.disrupted() || n.outage() != "" || !n.readyInThisBoot() || n.bootDoubt() != "" {
 		return false
 	}
 	previous := &n.spec.Previous

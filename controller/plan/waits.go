@@ -33,6 +33,7 @@ const (
 	WaitTurn         Wait = "Turn"
 	WaitBudget       Wait = "Budget"
 	WaitSkipped      Wait = "Skipped"
+	WaitPutOff       Wait = "PutOff"
 	WaitStagingLimit Wait = "StagingLimit"
 	WaitHold         Wait = "Hold"
 	WaitPool         Wait = "Pool"
@@ -93,6 +94,7 @@ var Waits = []WaitInfo{
 	{WaitPodsToFinish, Expected, v1alpha1.ReasonWaitingForPods, "pods that finish by themselves, while other nodes go first"},
 	{WaitUndrainable, Unfit, v1alpha1.ReasonDrainBlocked, "a person, since its drain could not end"},
 	{WaitSkipped, Moving, v1alpha1.ReasonDrainBlocked, "another try at a drain that was given up"},
+	{WaitPutOff, Unfit, "", "another try at a requested reboot that could not be made"},
 	{WaitStagingLimit, Queued, "", "room in `maxStaging`"},
 	{WaitHold, Queued, "", "its hold to be lifted"},
 	{WaitPool, Queued, "", "what the pool's conditions say, once for all its nodes"},

@@ -78,7 +78,7 @@ func TestAReportLeadsWithWhatBlocks(t *testing.T) {
 	pods := readyReplicas("a", "e", "d", "c", "b")
 	pods[0].DeletionTimestamp = new(metav1.NewTime(now))
 	assert.Equal(t, plan.DrainReport{}, preview(t, nil))
-	assert.Equal(t, plan.DrainReport{Remaining: 1, Detail: "pod shop/a is shutting down"}, preview(t, pods[:1]))
+	assert.Equal(t, plan.DrainReport{Remaining: 1, Busy: true, Detail: "pod shop/a is shutting down"}, preview(t, pods[:1]))
 
 	const why = " is protected by PodDisruptionBudget shop/db, "
 	assert.Equal(t, "pod shop/b"+why+"pod shop/c"+why+"pod shop/d"+why+"and 1 more", preview(t, pods, newBudget("db", &metav1.LabelSelector{})).Detail)

@@ -45,6 +45,7 @@ func (r *run) drain(ctx context.Context, pods []corev1.Pod) error {
 		if treatment, why := r.treat(pod); treatment != leave {
 			remaining = append(remaining, remainder{pod: pod, treatment: treatment, why: why})
 		}
+		r.report.Drain.Busy = r.report.Drain.Busy || !boundToNode(pod) && !finished(pod) && !r.isController(pod)
 		if r.isController(pod) && pod.DeletionTimestamp == nil && !finished(pod) && !r.cameBack(pod) && !r.task.Drain.KeepPods {
 			r.report.Drain.Controller = &plan.Placement{Tolerations: pod.Spec.Tolerations, NodeSelector: pod.Spec.NodeSelector, Affinity: pod.Spec.Affinity}
 		}

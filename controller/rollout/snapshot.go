@@ -46,9 +46,7 @@ func (l *Loop) nodes(view *view, ledger plan.Ledger) []plan.Node {
 			names = append(names, name)
 		}
 	}
-	for _, slot := range ledger.Slots {
-		names = append(names, slot.Node)
-	}
+	names = append(names, ledger.Nodes()...)
 	slices.Sort(names)
 	names = slices.Compact(names)
 

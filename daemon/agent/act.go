@@ -43,6 +43,8 @@ func (a *Agent) act(ctx context.Context, facts decide.Facts, plan decide.Plan) e
 		return a.arm(ctx, facts, plan.Soft)
 	case decide.Disarm:
 		return a.disarm(ctx, facts)
+	case decide.ArmWatchdog, decide.DisarmWatchdog, decide.RemoveWatchdog:
+		return a.changeWatchdog(ctx, facts, plan.Action)
 	default:
 		return fmt.Errorf("unknown step %q", plan.Action)
 	}

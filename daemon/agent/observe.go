@@ -32,6 +32,7 @@ type view struct {
 	// selinux is empty until it has been read in this boot and poll interval.
 	selinux  v1alpha1.SELinuxMode
 	logLines map[logQuery]string
+	watchdog watchdogView
 }
 
 // invalidate drops all that is remembered of the host's files and deployments.
@@ -128,7 +129,8 @@ func (a *Agent) observeBootc(ctx context.Context, facts *decide.Facts) error {
 	v := &a.view
 	v.expire(*facts, a.stagedAt())
 	var err error
-	if v.status == nil {
+	reread := v.status == nil
+	if reread {
 		var status decide.BootcStatus
 		if status, err = a.bootc.Status(ctx); err == nil {
 			v.status, v.fresh = &status, true
@@ -146,6 +148,9 @@ func (a *Agent) observeBootc(ctx context.Context, facts *decide.Facts) error {
 			v.features = &features
 		}
 		facts.Features = *v.features
+		if err := a.observeWatchdog(ctx, facts, v.status, reread); err != nil {
+			return err
+		}
 	}
 	facts.Bootc = v.status
 	a.observeCauses(ctx, facts)
@@ -156,6 +161,7 @@ func (a *Agent) observeBootc(ctx context.Context, facts *decide.Facts) error {
 func (v *view) expire(facts decide.Facts, stagedAt time.Time) {
 	if v.boot != facts.Boot.Boot {
 		v.boot, v.status, v.features, v.selinux, v.logLines = facts.Boot.Boot, nil, nil, "", map[logQuery]string{}
+		v.watchdog = watchdogView{}
 	}
 	if facts.Node != nil && v.generation != facts.Node.Generation {
 		v.generation, v.status = facts.Node.Generation, nil

@@ -95,7 +95,7 @@ func (a *Agent) settle(ctx context.Context, facts decide.Facts, plan decide.Plan
 	default:
 		a.imageErrors = 0
 	}
-	if facts.Boot.Stopping || facts.BootChecks.Active || volumesLag(facts) {
+	if facts.Boot.Stopping || facts.BootChecks.Active || facts.Watchdog.Acting || volumesLag(facts) {
 		next.Until = earliest(next.Until, time.Now().Add(transitPoll))
 	}
 	return next

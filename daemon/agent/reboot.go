@@ -101,8 +101,8 @@ func (a *Agent) reboot(ctx context.Context, facts decide.Facts) error {
 	if err := request(ctx); err != nil {
 		return err
 	}
-	if a.reboots.Permit != reboot.Permit {
-		a.reboots = decide.Reboots{Permit: reboot.Permit}
+	if permit := facts.LivePermit().ID; a.reboots.Permit != permit {
+		a.reboots = decide.Reboots{Permit: permit}
 	}
 	a.reboots.Count++
 	a.reboots.Last = time.Now()

@@ -21,6 +21,8 @@ type BootcEntry struct {
 	CanSoftReboot   bool
 	Signature       Signature
 	ComposefsVerity string
+	// Checksum is that of its ostree commit, and Root its folder.
+	Checksum, Root string
 }
 
 // Signature is how bootc was told to verify an image.

@@ -29,6 +29,9 @@ type Facts struct {
 	// BootChecks is greenboot's unit.
 	BootChecks Unit
 	Causes     Causes
+	// Watchdog was read with Bootc, and so was WatchdogFit if the spec asks for one.
+	Watchdog    Watchdog
+	WatchdogFit WatchdogFit
 	// Progress is nil unless a Download runs, and has said how far it is.
 	Progress *v1alpha1.DownloadProgress
 	// Bootc was read in this boot. It is nil while there is a Download, and if it is Unreadable.

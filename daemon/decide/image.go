@@ -14,6 +14,9 @@ const downloadTimeout = 3 * time.Hour
 
 // imageStep brings the host's deployments in line with the spec.
 func imageStep(f Facts) Plan {
+	if permit := f.LivePermit(); permit != nil && permit.Action == v1alpha1.ActionReboot {
+		return requestStep(f, permit)
+	}
 	if f.Download.Exists {
 		return downloadStep(f)
 	}
@@ -171,7 +174,7 @@ func (f Facts) withOverduePermit(plan Plan) Plan {
 	case !f.permitRanOut():
 		return plan
 	case f.Boot.BlockedBy != "":
-		return f.blocked(plan)
+		return f.blocked(plan, f.Spec().Permit)
 	default:
 		return plan.degraded(v1alpha1.ReasonRebootFailed,
 			fmt.Sprintf("The host had not rebooted by the permit's deadline, %s.", timestamp(f.Spec().Permit.Deadline.Time)))

@@ -20,11 +20,11 @@ func Next(f Facts) Plan {
 }
 
 func nextStep(f Facts) Plan {
-	switch {
+	switch asked := silentSinceAsked(f); {
 	case f.Boot.Stopping:
 		return Plan{State: shuttingDown}
-	case silentSinceAsked(f):
-		return Plan{State: shuttingDown, Until: f.Skew.deadline(f.Spec().Permit)}
+	case asked != nil:
+		return Plan{State: shuttingDown, Until: f.Skew.deadline(asked)}
 	case f.Unreadable != "" && !canLeaveBlind(f):
 		if f.Boot.ID != "" && f.Spec().ManageImage && timerCanFire(f) {
 			return Plan{Action: SilenceTimer} // Its own download may be what keeps bootc from answering.
@@ -46,6 +46,8 @@ func nextStep(f Facts) Plan {
 		return Plan{Action: SilenceTimer, Until: plan.Until}
 	case plan.Action == UnqueueRollback:
 		return plan
+	case watchdogStep(f) != Wait:
+		return Plan{Action: watchdogStep(f), Until: plan.Until}
 	case needsTidying(f, plan):
 		plan.Action = Tidy
 		return plan
@@ -97,7 +99,7 @@ func retryStep(f Facts, plan Plan) Plan {
 		reason = v1alpha1.ReasonStagingFailed
 	case UnqueueRollback:
 		reason = v1alpha1.ReasonRollbackQueued
-	case Arm, Reboot:
+	case ArmWatchdog, Arm, Reboot:
 		reason = v1alpha1.ReasonRebootFailed
 	default:
 	}

@@ -24,6 +24,9 @@ const (
 	Arm             Action = "make the image the next to boot"
 	Disarm          Action = "call off the reboot"
 	Reboot          Action = "reboot"
+	ArmWatchdog     Action = "arm the watchdog"
+	DisarmWatchdog  Action = "disarm the watchdog"
+	RemoveWatchdog  Action = "remove the watchdog"
 )
 
 // Disruptive reports whether the action needs a permit. The plan's status must

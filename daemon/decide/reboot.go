@@ -25,13 +25,25 @@ func rebootStep(f Facts) Plan {
 		State: Note{v1alpha1.ReasonRebooting, "Rebooting into " + permit.ImageDigest + "."},
 		Until: f.Skew.deadline(permit),
 	}
-	asked := f.Reboots
-	switch again := asked.Last.Add(shutdownTimeout); {
+	switch {
 	case f.Boot.BlockedBy != "":
-		return f.blocked(plan.wakingAt(f.Now.Add(blockedPoll)))
+	case f.mustArmWatchdog():
+		plan.Action = ArmWatchdog
+		return plan
 	case !f.Record.Reboot.Armed || !f.nextBootIsPermitted():
 		plan.Action = Arm
 		plan.Soft = permit.AllowSoftReboot && !f.Spec().UseRollback && staged.CanSoftReboot && f.Features.SoftReboot && f.Boot.CountsSoftReboots
+		return plan
+	}
+	return askForReboot(f, permit, plan)
+}
+
+// askForReboot is for a host whose next boot is the permitted one.
+func askForReboot(f Facts, permit *v1alpha1.Permit, plan Plan) Plan {
+	asked := f.Reboots
+	switch again := asked.Last.Add(shutdownTimeout); {
+	case f.Boot.BlockedBy != "":
+		return f.blocked(plan.wakingAt(f.Now.Add(blockedPoll)), permit)
 	case asked.Permit != permit.ID:
 		plan.Action = Reboot
 	case f.Now.Before(again):
@@ -40,7 +52,7 @@ func rebootStep(f Facts) Plan {
 		plan.Action = Reboot
 	default:
 		return plan.degraded(v1alpha1.ReasonRebootFailed, fmt.Sprintf(
-			"systemd accepted %d requests to reboot, but is not shutting down. The image is locked again at %s.",
+			"systemd accepted %d requests to reboot, but is not shutting down. That is called off at %s.",
 			asked.Count, timestamp(permit.Deadline.Time)))
 	}
 	return plan
@@ -51,10 +63,10 @@ func rebootStep(f Facts) Plan {
 func attemptedPermit(f Facts, plan Plan) string {
 	permit, last := f.Spec().Permit, f.Node.Status.AttemptedPermit
 	switch {
+	case plan.Action.Disruptive():
+		return f.LivePermit().ID
 	case permit == nil:
 		return last
-	case plan.Action.Disruptive():
-		return permit.ID
 	case f.Failure.Action == Arm && f.Bootc != nil && permit.Boot == f.Boot.Boot && f.Reboots.Permit != permit.ID:
 		return "" // The image could not be made the next to boot.
 	case f.reportedShutdownInto(permit):
@@ -72,19 +84,24 @@ func (f Facts) reportedShutdownInto(permit *v1alpha1.Permit) bool {
 		f.permitIsForDesired() && status.Staged.Is(permit.ImageDigest, f.Spec().PlatformDigest) && !status.Staged.Locked
 }
 
-func (f Facts) blocked(plan Plan) Plan {
+func (f Facts) blocked(plan Plan, permit *v1alpha1.Permit) Plan {
 	return plan.degraded(v1alpha1.ReasonRebootBlocked, fmt.Sprintf(
-		"A lock on shutdown is held by %s. The permit's deadline is %s.", f.Boot.BlockedBy, timestamp(f.Spec().Permit.Deadline.Time)))
+		"A lock on shutdown is held by %s. The permit's deadline is %s.", f.Boot.BlockedBy, timestamp(permit.Deadline.Time)))
 }
 
 var shuttingDown = Note{v1alpha1.ReasonRebooting, "The host is shutting down."}
 
-// silentSinceAsked reports whether systemd is out of reach after it agreed to
-// reboot. A shutdown stops D-Bus before it kills containers, so until the permit's
-// deadline that is no fault.
-func silentSinceAsked(f Facts) bool {
-	permit := f.Spec().Permit
-	return f.Boot.ID == "" && f.permitStands() && f.Reboots.Permit == permit.ID && f.Now.Before(f.Skew.deadline(permit))
+// silentSinceAsked returns the permit under which systemd agreed to reboot, if it has been out of reach
+// since. A shutdown stops D-Bus before it kills containers, so until the permit's deadline that is no fault.
+func silentSinceAsked(f Facts) *v1alpha1.Permit {
+	permit := f.requestedPermit()
+	if permit == nil && f.permitStands() {
+		permit = f.Spec().Permit
+	}
+	if f.Boot.ID == "" && permit != nil && f.Reboots.Permit == permit.ID && f.Now.Before(f.Skew.deadline(permit)) {
+		return permit
+	}
+	return nil
 }
 
 // permitIsForDesired reports whether there is a permit for this Node to boot the desired image.

@@ -59,7 +59,7 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 	if f.Bootc == nil {
 		return status
 	}
-	status.Boot = f.Boot.Boot
+	status.Boot, status.Reboots, status.NextBootDiffers = f.Boot.Boot, withReboot(f, status.AttemptedPermit), nextBootDiffers(f)
 	status.BootedAt = &metav1.Time{Time: f.Boot.StartedAt.Truncate(time.Second)}
 	status.Booted = f.Bootc.Booted.Reported()
 	status.Staged = f.Bootc.Staged.Reported()
@@ -70,6 +70,8 @@ func Status(f Facts, plan Plan) v1alpha1.BootcNodeStatus {
 	set(v1alpha1.ConditionCanLock, truth(f.Features.CanLock()), lockSupport(f))
 	healthy, verdict := bootVerdict(f)
 	set(v1alpha1.ConditionBootHealthy, healthy, verdict)
+	watchdog := watchdogState(f)
+	set(v1alpha1.ConditionWatchdog, truth(watchdog.Reason != v1alpha1.ReasonUnprotected), watchdog)
 	return status
 }
 

@@ -1,11 +1,13 @@
 package decide
 
-import "bootlace/controller/api/v1alpha1"
+import (
+	"bootlace/controller/api/v1alpha1"
+)
 
 // needsTidying reports whether it is time to remove what bootc has left of undone work.
 // While a download is wanted that waits, since it may share layers, unless it lacks the space.
 func needsTidying(f Facts, plan Plan) bool {
-	if !f.Record.Untidy || f.Download.Exists || f.Record.Reboot != (RebootRecord{}) || plan.Action.Disruptive() {
+	if !f.Record.Untidy || f.Download.Exists || f.Record.Reboot != (RebootRecord{}) || f.LivePermit() != nil && plan.State.Reason == v1alpha1.ReasonRebooting {
 		return false
 	}
 	return f.Record.Download.OutOfSpace || f.Record.Download.Image == "" && plan.State.Reason != v1alpha1.ReasonStaging

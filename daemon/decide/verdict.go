@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -26,6 +27,9 @@ func fallbackCause(f Facts) string {
 	switch {
 	case !f.FellBack():
 		return ""
+	case f.Watchdog.Fired:
+		return fmt.Sprintf("the watchdog went back, since the node had not rejoined the cluster %d seconds into the new image, "+
+			"be that for the image or for an outage of the API server or of Bootlace", f.Spec().Permit.WatchdogSeconds)
 	case f.Causes.FailedFinalization != "":
 		return "ostree could not install the image at shutdown: " + f.Causes.FailedFinalization
 	case f.Spec().UseRollback || !f.isDesired(f.Bootc.Rollback):

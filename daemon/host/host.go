@@ -71,8 +71,8 @@ type Host interface {
 }
 
 // Command is a program to run as root on the host. The daemon runs bootc,
-// "ostree admin", journalctl, and cat, grep, install, mv, rm, sync and test on files
-// that it does not mount.
+// "ostree admin", journalctl, and cat, grep, install, mkdir, mv, rm, rmdir, sync and test
+// on files that it does not mount.
 type Command struct {
 	// Unit is the name of the transient service.
 	Unit string

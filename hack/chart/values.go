@@ -28,6 +28,7 @@ type Values struct {
 	GlobalPullSecret     GlobalPullSecret              `json:"globalPullSecret,omitzero"`
 	TrustedCA            TrustedCA                     `json:"trustedCA,omitzero"`
 	Sigstore             Sigstore                      `json:"sigstore,omitzero"`
+	Notifications        Notifications                 `json:"notifications,omitzero"`
 	Proxy                Proxy                         `json:"proxy,omitzero"`
 	MaxUnavailable       string                        `json:"maxUnavailable,omitempty"`
 	Controller           Component                     `json:"controller,omitzero"`
@@ -57,6 +58,12 @@ type TrustedCA struct {
 // Sigstore names a ConfigMap, in the release's namespace, with a trust root for keyless signatures.
 type Sigstore struct {
 	TrustedRoot TrustedCA `json:"trustedRoot,omitzero"`
+}
+
+// Notifications says where messages go, and which.
+type Notifications struct {
+	SecretRef *v1alpha1.SecretReference `json:"secretRef,omitempty"`
+	Events    []v1alpha1.Occasion       `json:"events,omitempty"`
 }
 
 // Proxy is the way to registries: either the three settings, or a Secret that holds them.

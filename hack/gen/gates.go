@@ -30,7 +30,7 @@ func kindNames(set plan.SlotKind) string {
 	for _, kind := range []struct {
 		plan.SlotKind
 		name string
-	}{{plan.Update, "update"}, {plan.Rollback, "rollback"}, {plan.Repair, "repair"}, {plan.KubeletRestart, "restart"}} {
+	}{{plan.Update, "update"}, {plan.FirstUpdate, "first update"}, {plan.Rollback, "rollback"}, {plan.Reboot, "reboot"}, {plan.Repair, "repair"}, {plan.KubeletRestart, "restart"}} {
 		if kind.In(set) {
 			names = append(names, kind.name)
 		}

@@ -160,6 +160,12 @@ labels:
     pattern: '^([a-zA-Z0-9]([-._a-zA-Z0-9]{0,61}[a-zA-Z0-9])?)?$'
     form: "a label value of at most 63 letters, digits, -, _ and ., such as platform"
 
+events:
+  maxItems: 16
+  type: [array, "null"]
+  items:
+    enum: [started, completed, halted, rolledBack, stalled, awaitingApproval]
+
 pullPolicy:
   enum: ["", Always, IfNotPresent, Never, null]
 

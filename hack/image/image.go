@@ -39,6 +39,7 @@ func Bootlace(source string) Spec {
 		Programs: []Program{
 			{Package: "./controller/cmd/controller", Name: "controller"},
 			{Package: "./controller/cmd/verifier", Name: "verifier"},
+			{Package: "./controller/cmd/notifier", Name: "notifier"},
 			{Package: "./daemon/cmd/daemon", Name: "daemon"},
 		},
 		// The chart names no UID for the controller, so that a cluster may assign one.

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"os/exec"
 	"testing"
 	"time"
 
@@ -12,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/release"
 	"bootlace/tests/framework/fixtures/osimage"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/lab"
@@ -25,14 +23,8 @@ func TestABadImageNeverLeavesStaging(t *testing.T) {
 	_, nodes := splitNodes(c)
 	tried, spared := nodes[0], nodes[1]
 	watcher := c.KeepPromises(invariants.Rules{MaxUnavailable: 1})
-	plugin, err := release.BuildPlugin(t.Context(), t.TempDir())
-	require.NoError(t, err)
-	steer := func(args ...string) func() {
-		return func() {
-			output, err := exec.CommandContext(t.Context(), plugin, append(args, "--kubeconfig", c.Kubeconfig)...).CombinedOutput()
-			require.NoError(t, err, "%s", output)
-		}
-	}
+	plugin := steering(t, c)
+	steer := func(args ...string) func() { return func() { plugin(args...) } }
 	create := func(name string, node *lab.Node, after ...string) labtest.Pool {
 		spec := followingPool(t, c, node)
 		spec.Rollout.After, spec.Rollout.HealthGate.ReadySeconds = after, new(briefly)

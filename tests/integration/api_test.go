@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -162,6 +163,7 @@ func TestEverySampleApplies(t *testing.T) {
 	root, err := tools.Root()
 	require.NoError(t, err)
 
+	require.NoError(t, client.IgnoreAlreadyExists(f.Client.Create(f.ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "storage"}})))
 	// The samples name registries that are not ours to contact, so nothing is stored.
 	output, err := f.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", filepath.Join(root, "config", "samples"))
 	require.NoError(t, err, output)

@@ -173,7 +173,7 @@ func TestNoAcceptedValueHoldsUpAnotherPool(t *testing.T) {
 		specs.store(f.asJSON(p.object(), "BootcNodePool"), round, random, "spec.nodeSelector", "spec.image", "spec.hooks", "spec.rollout.after", "spec.pullSecretRef")
 		p.set(func(spec *v1alpha1.BootcNodePoolSpec) {
 			spec.NodeSelector, spec.Image, spec.PullSecretRef, spec.Hooks, spec.Rollout.After = valid.NodeSelector, valid.Image, valid.PullSecretRef, valid.Hooks, nil
-			spec.Disruption.Drain.WaitFor = nil
+			spec.Disruption.Drain.WaitFor, spec.Rollout.Canary.NodeSelector = nil, nil
 			// Go would leave the earliest of all times out.
 			spec.Rollout.Freezes = slices.DeleteFunc(spec.Rollout.Freezes, func(freeze v1alpha1.Freeze) bool { return freeze.From.IsZero() })
 		})
@@ -185,7 +185,8 @@ func TestNoAcceptedValueHoldsUpAnotherPool(t *testing.T) {
 	for _, p := range f.pools {
 		p.awaitStatus("has a status", func(v1alpha1.BootcNodePoolStatus) bool { return true })
 	}
-	assert.Contains(t, f.mustRunPlugin("status"), healthy.name)
+	assert.Contains(t, f.mustRunPlugin("status"), "more, at worst")
+	assert.Contains(t, f.mustRunPlugin("status", "-o", "json"), healthy.name)
 	f.settledWrites()
 	assert.NotRegexp(t, "A pass failed|Could not update a pool|Could not advance", f.Controller().Log.String()[f.logStart:])
 }

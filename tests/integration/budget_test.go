@@ -201,6 +201,10 @@ func (n *node) permitWithoutDaemon() *pool {
 	budget := n.blockDrain()
 	pool := f.createPool()
 	pool.awaitState(v1alpha1.ReasonDrainBlocked)
+	f.eventually("the daemon knows of the drain", func() bool {
+		object := n.bootcNode()
+		return object.Spec.Draining && object.Status.ObservedGeneration == object.Generation
+	})
 	n.Daemon.Suspend()
 	f.remove(budget)
 	f.eventually("the permit is given", func() bool { return n.bootcNode().Spec.Permit != nil })

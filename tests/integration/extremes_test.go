@@ -63,7 +63,7 @@ var ordinary = map[string]jsonValue{
 	".start": "22:00", ".end": "04:00", ".timeZone": "UTC", ".from": "2000-01-01T00:00:00Z", ".until": "2001-01-01T00:00:00Z",
 	".approvedDigest": "sha256:" + strings.Repeat("a", 64), ".desiredImage": "a@sha256:" + strings.Repeat("a", 64),
 	".image.rejectedDigests[]": "sha256:" + strings.Repeat("a", 64), ".publicKeys[]": "-----BEGIN PUBLIC KEY-----",
-	".maxUnavailable": int64(1), ".operator": "In", ".drainTimeoutSeconds": int64(1), ".canary.nodes": int64(1),
+	".maxUnavailable": int64(1), ".operator": "In", ".drainTimeoutSeconds": int64(1), ".canary.nodes": int64(1), ".weeks[]": int64(1),
 }
 
 // extremes returns the values at the part's bounds. The API server will refuse some. None names a registry.

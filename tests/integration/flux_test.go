@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	kstatus "github.com/fluxcd/cli-utils/pkg/kstatus/status"
 	"github.com/fluxcd/pkg/ssa"
@@ -62,7 +63,7 @@ func TestSteeringSurvivesASyncByFlux(t *testing.T) {
 	output, err := f.kubectl("annotate", "node", n.Name, v1alpha1.HoldAnnotation+"=true")
 	require.NoError(t, err, output)
 	git.sync(manifest)
-	require.False(t, marks.Held(n.object()))
+	require.False(t, marks.Held(n.object(), time.Now()))
 
 	t.Log("A pause")
 	f.mustRunPlugin("pause", pool.name)

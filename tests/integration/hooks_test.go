@@ -22,6 +22,7 @@ import (
 const (
 	preDrain   = "preDrain"
 	postReboot = "postReboot"
+	finally    = "finally"
 )
 
 // hooked is a fixture with a namespace of its own for hooks, which enforces the restricted level.
@@ -56,9 +57,12 @@ func (h hooked) hook(point string, edits ...func(*corev1.PodTemplateSpec)) setti
 func hookAt(point, namespace, cronJob string) setting {
 	return func(spec *v1alpha1.BootcNodePoolSpec) {
 		hooks := []v1alpha1.HookReference{{Namespace: namespace, CronJob: cronJob}}
-		if point == preDrain {
+		switch point {
+		case preDrain:
 			spec.Hooks.PreDrain = hooks
-		} else {
+		case finally:
+			spec.Hooks.Finally = hooks
+		default:
 			spec.Hooks.PostReboot = hooks
 		}
 	}

@@ -12,7 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/tools"
 	"bootlace/tests/framework/fixtures/signing"
 )
@@ -46,7 +48,7 @@ func (f *fixture) shell(dir, script string, path []string, env ...string) {
 func TestThePageFromASigningPipelineToProduction(t *testing.T) {
 	f := newFixture(t)
 	f.rules.MaxUnavailable = 2 // Both pools go back at once.
-	f.addVerifier()
+	f.addProgram(buildVerifier)
 	f.repository.SetPassword("")
 	cosign, err := signing.NewCosign(f.ctx, tools.Cosign3, t.TempDir(), []byte("{}"), f.Registry.CA.CertPEM)
 	require.NoError(t, err)
@@ -56,6 +58,7 @@ func TestThePageFromASigningPipelineToProduction(t *testing.T) {
 	for i, name := range []string{"staging", "production"} {
 		nodes[i].edit(func(node *corev1.Node) { node.Labels["node-restriction.kubernetes.io/pool"] = local.Replace(name) })
 		f.pools = append(f.pools, &pool{f: f, name: local.Replace(name)})
+		f.objects = append(f.objects, &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: local.Replace(name)}})
 	}
 	image, dir := f.push("2.0"), t.TempDir()
 

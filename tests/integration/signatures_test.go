@@ -33,21 +33,26 @@ import (
 
 var cosigns = map[string]string{"cosign 2": tools.Cosign2, "cosign 3": tools.Cosign3}
 
-var buildVerifier = sync.OnceValues(func() (string, error) {
-	binary, err := image.Compile(context.Background(), "../..", "./controller/cmd/verifier", image.Native())
-	path := filepath.Join(workDir, "verifier")
-	return path, errors.Join(err, os.WriteFile(path, binary, 0o700))
-})
+var buildVerifier = buildOnce("verifier")
 
-func (f *fixture) addVerifier() {
+// buildOnce is for the programs that the controller starts.
+func buildOnce(name string) func() (string, error) {
+	return sync.OnceValues(func() (string, error) {
+		binary, err := image.Compile(context.Background(), "../..", "./controller/cmd/"+name, image.Native())
+		path := filepath.Join(workDir, name)
+		return path, errors.Join(err, os.WriteFile(path, binary, 0o700))
+	})
+}
+
+func (f *fixture) addProgram(build func() (string, error)) {
 	f.t.Helper()
-	path, err := buildVerifier()
-	require.NoError(f.t, errors.Join(err, f.AddVerifier(path)))
+	path, err := build()
+	require.NoError(f.t, errors.Join(err, f.AddProgram(path)))
 }
 
 func (f *fixture) newCosign(release string) *signing.Cosign {
 	f.t.Helper()
-	f.addVerifier()
+	f.addProgram(buildVerifier)
 	cosign, err := signing.NewCosign(f.ctx, release, f.t.TempDir(), f.secret.Data[corev1.DockerConfigJsonKey], f.Registry.CA.CertPEM)
 	require.NoError(f.t, err)
 	return cosign
@@ -156,7 +161,7 @@ func (f *fixture) copySignatures(from, to osimage.Pushed) error {
 func TestKeylessSignaturesAreHeldToTheirIdentityAndTheTrustRoot(t *testing.T) {
 	const issuer, subject = "https://issuer.example", "release@acme.example"
 	f := newPrivateFixture(t)
-	f.addVerifier()
+	f.addProgram(buildVerifier)
 	trusted, err := signing.NewSigstore()
 	require.NoError(t, err)
 	foreign, err := signing.NewSigstore()

@@ -64,5 +64,5 @@ func TestTheVerbsSteerAPool(t *testing.T) {
 	assert.Contains(t, f.mustRunPlugin("rollback", pool.name), "pinned to 2.0 (")
 	pool.awaitDeployed(second)
 	assert.Equal(t, []string{oldVersion, "2.0", "3.0", "2.0"}, n.versions())
-	assert.Regexp(t, `^VERSION.*\n2\.0 .*Completed\n  A rollback\n3\.0 .*Rejected\n  rolled back by hand\n2\.0 .*Completed\n$`, f.mustRunPlugin("history", pool.name))
+	assert.Regexp(t, `^VERSION.*\n2\.0 .*Completed\n  A rollback\n3\.0 .*Rejected\n  rolled back by hand\n2\.0 .*Completed\n\n.*admin pinned the pool to 2\.0`, f.mustRunPlugin("history", pool.name))
 }

@@ -1,9 +1,12 @@
 package simulation
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"bootlace/controller/api/v1alpha1"
 )
 
 // This file is whoever takes machines away, and brings them back.
@@ -21,7 +24,11 @@ func (m *machine) registerAnew() {
 	m.register(pick(m.w, poolNames...))
 }
 
-func (m *machine) claimed() bool { return m.node() != nil && len(m.node().Spec.Taints) > 0 }
+func isClaim(taint corev1.Taint) bool { return taint.Key != v1alpha1.OutdatedTaint }
+
+func (m *machine) claimed() bool {
+	return m.node() != nil && slices.ContainsFunc(m.node().Spec.Taints, isClaim)
+}
 
 // toggleClaim is an autoscaler that chooses the node for removal, or changes its mind.
 func (m *machine) toggleClaim() {
@@ -29,7 +36,9 @@ func (m *machine) toggleClaim() {
 	if m.claimed() {
 		taints = nil
 	}
-	m.editNode(func(node *corev1.Node) { node.Spec.Taints = taints })
+	m.editNode(func(node *corev1.Node) {
+		node.Spec.Taints = append(slices.DeleteFunc(node.Spec.Taints, isClaim), taints...)
+	})
 }
 
 func (m *machine) scaleDown() {

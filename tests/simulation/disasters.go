@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,6 +63,15 @@ var nodeDisasters = []disaster{
 	{"a machine dies, and is held", true, onMachine(hasNode, (*machine).die)},
 	{"a machine is installed anew", true, onMachine(func(*machine) bool { return true }, (*machine).reinstall)},
 	{"a hold is set or lifted", false, onMachine(hasNode, (*machine).toggleHold)},
+	{"a reboot is asked for", false, onMachine(hasNode, (*machine).askForReboot)},
+	{"all nodes are to reboot", false, always(func(w *world) {
+		for _, m := range slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return !hasNode(m) }) {
+			m.askForReboot()
+		}
+	})},
+	{"a request is withdrawn", false, onMachine(hasNode, func(m *machine) {
+		m.editNode(func(node *corev1.Node) { delete(node.Annotations, v1alpha1.RebootAnnotation) })
+	})},
 	{"a BootcNode is deleted", true, onMachine(hasBootcNode, func(m *machine) { m.w.bootcNodes.remove(m.name) })},
 }
 
@@ -237,4 +247,10 @@ func (m *machine) toggleHold() {
 
 func (m *machine) relabel() {
 	m.editNode(func(node *corev1.Node) { node.Labels[poolLabel] = pick(m.w, poolNames[0], poolNames[1], "none") })
+}
+
+func (m *machine) askForReboot() {
+	m.editNode(func(node *corev1.Node) {
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, v1alpha1.RebootAnnotation, m.w.unique("request")+pick(m.w, "", "", " now:"))
+	})
 }

@@ -33,6 +33,9 @@ func (m *machine) register(pool string) {
 	if m.w.chance(4) {
 		node.Labels[corev1.LabelNodeExcludeBalancers] = "true"
 	}
+	if m.w.chance(6) {
+		node.Spec.Taints = []corev1.Taint{{Key: v1alpha1.OutdatedTaint, Effect: corev1.TaintEffectNoSchedule}}
+	}
 	if m.role != "" {
 		node.Labels["node-role.kubernetes.io/"+m.role] = ""
 	}

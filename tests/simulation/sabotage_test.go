@@ -36,6 +36,9 @@ var sabotages = []struct {
 	{"no signature is needed", invariants.ForbiddenImage, "inspection.go", "p.policy = policy.Hash(p.Target.Repository)", "_ = policy"},
 	{"no age is needed", invariants.ForbiddenImage, "target.go", "if age == 0 ||", "if age >= 0 ||"},
 	{"no proof is needed", invariants.ForbiddenImage, "promotion.go", "&& !slices.Contains(earlier.Object.Status.CompletedDigests, image.Digest)", "&& false"},
+	{"a request is never answered", invariants.WrongRebootCount, "request.go", "return permit.Request != \"\" &&", "return false &&"},
+	{"a request is answered unasked", invariants.WrongRebootCount, "request.go", " && n.host.Boot.ID != permit.Boot.ID", ""},
+	{"a debt goes with its Node", invariants.MissedFinally, "finally.go", "n != nil && pool != nil &&", "n != nil && n.Object != nil && pool != nil &&"},
 	{"any halt condemns the image", invariants.UnjustRejection, "causes.go", "return f.Effect() == BlamesImage", "return f.Effect() != SkipsNode"},
 }
 

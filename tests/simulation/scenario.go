@@ -94,10 +94,11 @@ func (w *world) createPool(name string, target *image) {
 	}
 	spec.Disruption.RebootPolicy = pick(w, v1alpha1.RebootOnly, v1alpha1.RebootOnly, v1alpha1.AllowSoftReboot)
 	spec.Disruption.Drain.OnBlocked = pick(w, v1alpha1.BlockedWait, v1alpha1.BlockedSkip, v1alpha1.BlockedForce)
+	spec.Disruption.WatchdogSeconds = pick[int32](w, 0, 0, 0, 0, 0, 120)
 	spec.GlobalPullSecret.Enabled = w.chance(6)
 	if w.chance(4) {
 		hooks := []v1alpha1.HookReference{{Namespace: hookNamespace, CronJob: "check"}}
-		spec.Hooks = v1alpha1.HooksSpec{PreDrain: hooks, PostReboot: hooks}
+		spec.Hooks = v1alpha1.HooksSpec{PreDrain: hooks, PostReboot: hooks, Finally: hooks}
 	}
 	w.pools.put(pool)
 }

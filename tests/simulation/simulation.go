@@ -159,7 +159,7 @@ func (w *world) tryAgain() {
 	w.faults.Harmed = false
 	memberIsGone := slices.ContainsFunc(w.machines, func(m *machine) bool { return m.role != "" && m.node() == nil })
 	for _, pool := range w.pools.list() {
-		if memberIsGone || len(pool.Status.FailedDigests) > 0 {
+		if memberIsGone || len(pool.Status.FailedDigests) > 0 || len(pool.Spec.Hooks.Finally) > 0 {
 			w.retry(pool.Name)
 		}
 		switch {

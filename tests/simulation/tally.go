@@ -27,6 +27,7 @@ const (
 	hostsLost        Count = "reboots with no return"
 	unlockedBoots    Count = "stray boots of an image that bootc could not lock"
 	kubeletRestarts  Count = "kubelet restarts"
+	finallyHooks     Count = "finally hooks"
 	evictions        Count = "evictions"
 	refusedEvictions Count = "evictions that a budget refused"
 	rejections       Count = "digests that were rejected"
@@ -48,8 +49,8 @@ type Tally map[Count]int
 func Expected() []Count {
 	counts := []Count{
 		seeds, steps, converged, statedReason, reboots, softReboots, rollbacks, fallbacks, rebootsIgnored, hostsLost,
-		unlockedBoots, kubeletRestarts, evictions, refusedEvictions, rejections, successes, conflicts, failedRequests, lostAnswers,
-		stepsOf + Count(plan.StepUnlabel), stepsOf + Count(plan.StepGiveUp),
+		unlockedBoots, kubeletRestarts, finallyHooks, evictions, refusedEvictions, rejections, successes, conflicts, failedRequests, lostAnswers,
+		stepsOf + Count(plan.StepUnlabel), stepsOf + Count(plan.StepGiveUp), stepsOf + Count(plan.StepAnswer), stepsOf + Count(plan.StepAdmit),
 		statusesThatSay + v1alpha1.ReasonTagResolutionError, statusesThatSay + v1alpha1.ReasonAwaitingApproval,
 		statusesThatSay + v1alpha1.ReasonWaitingForWindow, statusesThatSay + v1alpha1.ReasonWaitingForPool, statusesThatSay + v1alpha1.ReasonInvalidSpec,
 		statusesThatSay + v1alpha1.ReasonWaitingForPods, statusesThatSay + v1alpha1.ReasonWaitingForQuorum, statusesThatSay + v1alpha1.ReasonDrainBlocked,

@@ -86,6 +86,8 @@ func (w *world) runJob(run plan.HookRun) plan.HookReport {
 			w.jobs[run] = plan.HookFailed
 			w.machine(run.Node).noteMishap()
 		}
+		w.checker.HookRan(run, w.jobs[run] == plan.HookSucceeded, time.Now())
+		w.tally.addIf(run.Point == plan.Finally, finallyHooks)
 		w.logf("the %s hook of %s: %s", run.Point, run.Node, w.jobs[run])
 	}
 	return plan.HookReport{Run: run, State: w.jobs[run], Detail: "its Job has ended"}

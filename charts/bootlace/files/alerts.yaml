@@ -112,6 +112,13 @@ groups:
         annotations:
           summary: Hosts that have left their pool may still hold its credentials.
           description: Run `kubectl bootlace doctor` for the nodes.
+      - alert: BootlaceNotificationsFailing
+        expr: max by (receiver) (bootlace_notifications_failing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Bootlace cannot notify {{ $labels.receiver }}.
+          description: Run `kubectl bootlace doctor --notify` for the cause.
       - alert: BootlaceControllerFailing
         expr: max(bootlace_controller_failing) > 0
         for: 5m

@@ -115,8 +115,13 @@ Takes the chart's context and a key of globalPullSecret. Gives namespace/name, o
 nothing if it is unset.
 */ -}}
 {{- define "bootlace.globalPullSecret.ref" -}}
-{{- $value := print "globalPullSecret." (last .) -}}
-{{- $ref := get ((first .).Values.globalPullSecret | default dict) (last .) | default dict -}}
+{{- include "bootlace.secretRef" (list (first .) "globalPullSecret" (last .)) -}}
+{{- end }}
+
+{{- /* Takes the chart's context, a group of values and a key in it. Gives namespace/name, or nothing. */ -}}
+{{- define "bootlace.secretRef" -}}
+{{- $value := print (index . 1) "." (last .) -}}
+{{- $ref := get (get (first .).Values (index . 1) | default dict) (last .) | default dict -}}
 {{- $name := include "bootlace.text" (list (print $value ".name") $ref.name) -}}
 {{- $namespace := include "bootlace.ifUnset" (list "" $ref.namespace) -}}
 {{- if and $name $namespace -}}

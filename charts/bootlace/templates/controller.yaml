@@ -115,6 +115,12 @@ spec:
             {{- if $trustedRoot }}
             - --sigstore-trusted-root=/var/run/bootlace-sigstore/trusted_root.json
             {{- end }}
+            {{- with include "bootlace.secretRef" (list . "notifications" "secretRef") }}
+            {{ include "bootlace.arg" (print "--notification-secret=" .) }}
+            {{- end }}
+            {{- with (.Values.notifications).events }}
+            {{ include "bootlace.arg" (print "--notification-events=" (join "," (uniq .))) }}
+            {{- end }}
             - --node-name=$(NODE_NAME)
             {{- range include "bootlace.extraArgs" (list . "controller") | fromJsonArray }}
             {{ include "bootlace.arg" . }}

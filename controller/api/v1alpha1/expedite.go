@@ -36,11 +36,11 @@ func (p *BootcNodePool) Expedite() (Expedite, error) {
 		return Expedite{}, nil
 	}
 	end, reason := cutWord(rest)
-	until, err := time.Parse(time.RFC3339, end)
-	if err != nil || until.UTC().Year() > 9999 || !IsDigest(digest) {
+	until, readable := parseTime(end)
+	if !readable || !IsDigest(digest) {
 		return Expedite{}, fmt.Errorf("the annotation %s must be a digest, an end and a reason, such as sha256:<64 hex digits> 2027-12-20T04:00:00Z CVE-2027-1", ExpediteAnnotation)
 	}
-	return Expedite{digest, metav1.NewTime(until.Truncate(time.Second)), Fit(reason, MaxWord)}, nil
+	return Expedite{digest, metav1.NewTime(until), Fit(reason, MaxWord)}, nil
 }
 
 // String returns the annotation's value.

@@ -1,5 +1,9 @@
 package v1alpha1
 
+import (
+	"slices"
+)
+
 // HooksSpec names Jobs to run around each node's update. Each list runs in order,
 // one Job at a time.
 type HooksSpec struct {
@@ -16,7 +20,16 @@ type HooksSpec struct {
 	// +listType=atomic
 	// +optional
 	PostReboot []HookReference `json:"postReboot,omitempty"`
+	// Run once the node is done with, however that went: it is back, its drain was undone, it
+	// has failed, or it is gone. No other node's preDrain hooks begin until they have passed.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=atomic
+	// +optional
+	Finally []HookReference `json:"finally,omitempty"`
 }
+
+// All returns the hooks of every point.
+func (h *HooksSpec) All() []HookReference { return slices.Concat(h.PreDrain, h.PostReboot, h.Finally) }
 
 // HookReference names a CronJob, usually a suspended one, whose template is run.
 type HookReference struct {

@@ -101,6 +101,16 @@ type BootcNodeSpec struct {
 	// +optional
 	Permit *Permit `json:"permit,omitempty"`
 
+	// Leave for one reboot that a person has asked for, into the image that the host runs.
+	// +optional
+	RebootPermit *Permit `json:"rebootPermit,omitempty"`
+	// Whether the pool wants a watchdog. The daemon says in the condition Watchdog if the host can have one.
+	// +optional
+	Watchdog bool `json:"watchdog,omitempty"`
+	// The ID of a permit after whose reboot the Node is Ready, so that its watchdog must stop.
+	// +kubebuilder:validation:MaxLength=256
+	// +optional
+	Rejoined string `json:"rejoined,omitempty"`
 	// What the health gate expects of the node.
 	// +optional
 	Baseline *Baseline `json:"baseline,omitempty"`
@@ -191,7 +201,7 @@ type PreviousImage struct {
 }
 
 // PermitAction is the disruption that a permit allows.
-// +kubebuilder:validation:Enum=BootStaged;BootRollback;RestartKubelet
+// +kubebuilder:validation:Enum=BootStaged;BootRollback;Reboot;RestartKubelet
 type PermitAction string
 
 // The actions.
@@ -200,6 +210,8 @@ const (
 	ActionBootStaged PermitAction = "BootStaged"
 	// ActionBootRollback reboots into the host's rollback deployment.
 	ActionBootRollback PermitAction = "BootRollback"
+	// ActionReboot reboots the host as it is.
+	ActionReboot PermitAction = "Reboot"
 	// ActionRestartKubelet restarts the kubelet, so that it reads its credentials.
 	ActionRestartKubelet PermitAction = "RestartKubelet"
 )
@@ -236,6 +248,22 @@ type Permit struct {
 	// +optional
 	AllowSoftReboot bool `json:"allowSoftReboot,omitempty"`
 
+	// How long the new image has to rejoin the cluster, before the host goes back by itself.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=86400
+	// +optional
+	WatchdogSeconds int32 `json:"watchdogSeconds,omitempty"`
+	// The ID of the request in the Node's bootc.dev/reboot that this reboot answers.
+	// +kubebuilder:validation:MaxLength=256
+	// +optional
+	Request string `json:"request,omitempty"`
+	// What the reboot is for, in words.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	Why string `json:"why,omitempty"`
+	// When the node was taken out of service.
+	// +optional
+	CordonedAt metav1.Time `json:"cordonedAt,omitzero"`
 	// The node has failed if it is not back by then, and no reboot starts after it.
 	Deadline metav1.Time `json:"deadline"`
 

@@ -45,6 +45,15 @@ type BootcNodeStatus struct {
 	// +optional
 	FallbackCause string `json:"fallbackCause,omitempty"`
 
+	// The host's last reboots, newest first.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=5
+	// +optional
+	Reboots []Reboot `json:"reboots,omitempty"`
+	// Why a reboot without a permit for an image would change the host's image, if it would.
+	// +kubebuilder:validation:MaxLength=1024
+	// +optional
+	NextBootDiffers string `json:"nextBootDiffers,omitempty"`
 	// The tag that the host followed before its pool moved it to a digest.
 	// +optional
 	Followed FollowedTag `json:"followed,omitzero"`
@@ -88,6 +97,7 @@ type BootcNodeStatus struct {
 	// Idle says what the daemon is doing, Degraded what is wrong, and CanLock
 	// whether the host can keep a stray reboot from applying a staged image.
 	// BootHealthy is greenboot's verdict on this boot, where greenboot runs.
+	// Watchdog says whether the host can go back by itself, if its pool wants that.
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=16
@@ -169,6 +179,7 @@ const (
 	ConditionIdle        = "Idle"
 	ConditionCanLock     = "CanLock"
 	ConditionBootHealthy = "BootHealthy"
+	ConditionWatchdog    = "Watchdog"
 )
 
 // Reasons of a BootcNode's Idle condition.
@@ -214,4 +225,11 @@ const (
 	ReasonChecksRunning = "ChecksRunning"
 	ReasonChecksPassed  = "ChecksPassed"
 	ReasonChecksFailed  = "ChecksFailed"
+)
+
+// Reasons of a BootcNode's Watchdog condition.
+const (
+	ReasonAvailable   = "Available"
+	ReasonArmed       = "Armed"
+	ReasonUnprotected = "Unprotected"
 )

@@ -46,6 +46,7 @@ type BootcNodePoolList struct {
 
 // BootcNodePoolSpec is the administrator's part of a pool. The controller never writes it.
 // +kubebuilder:validation:XValidation:rule="self.disruption.drain.onBlocked == 'Wait' || self.rollout.drainTimeoutSeconds > 0",message="disruption.drain.onBlocked acts at the drain timeout, so it needs rollout.drainTimeoutSeconds"
+// +kubebuilder:validation:XValidation:rule="!has(self.disruption.watchdogSeconds) || 2 * self.disruption.watchdogSeconds <= self.rollout.rebootTimeoutSeconds",message="disruption.watchdogSeconds may be at most half of rollout.rebootTimeoutSeconds, which must leave time for two reboots: such as 600 and 1800"
 type BootcNodePoolSpec struct {
 	// Selects the pool's nodes by label. It needs at least one requirement. A node
 	// that two pools select stays with the pool that had it first.

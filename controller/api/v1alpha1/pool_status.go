@@ -80,6 +80,17 @@ type BootcNodePoolStatus struct {
 	// +kubebuilder:validation:MaxItems=10
 	// +optional
 	History []Rollout `json:"history,omitempty"`
+	// The last things that people have done to the pool and its nodes, newest first.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=40
+	// +optional
+	Actions []Action `json:"actions,omitempty"`
+	// Those that are in force, as a verb and its subject. By this list the controller notices the next.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	// +kubebuilder:validation:items:MaxLength=1024
+	// +optional
+	InForce []string `json:"inForce,omitempty"`
 
 	// Whether a newer digest waits, or any node, held ones aside, has yet to
 	// move to targetDigest.
@@ -253,6 +264,7 @@ const (
 	ReasonNoImage             = "NoImage"
 	ReasonResolving           = "Resolving"
 	ReasonRolloutInProgress   = "RolloutInProgress"
+	ReasonRebootInProgress    = "RebootInProgress"
 	ReasonPaused              = "Paused"
 	ReasonAwaitingApproval    = "AwaitingApproval"
 	ReasonWaitingForAge       = "WaitingForAge"

@@ -122,7 +122,7 @@ const (
 // +kubebuilder:validation:Enum=Mon;Tue;Wed;Thu;Fri;Sat;Sun
 type Weekday string
 
-// Window is a time of the week in which nodes may be disrupted.
+// Window is a time of the week or month in which nodes may be disrupted.
 // +kubebuilder:validation:XValidation:rule="self.start != self.end",message="start and end must differ; a whole day is 00:00 to 24:00"
 type Window struct {
 	// The days on which it starts; without any, every day.
@@ -130,6 +130,14 @@ type Window struct {
 	// +listType=set
 	// +optional
 	Days []Weekday `json:"days,omitempty"`
+	// Makes it monthly. With days [Tue], [2] is the second Tuesday and [-1] the last.
+	// +kubebuilder:validation:MaxItems=6
+	// +kubebuilder:validation:items:Minimum=-1
+	// +kubebuilder:validation:items:Maximum=5
+	// +kubebuilder:validation:XValidation:rule="!(0 in self)",message="each must be from 1 to 5, or -1 for the last"
+	// +listType=set
+	// +optional
+	Weeks []int32 `json:"weeks,omitempty"`
 
 	// When it opens, such as "22:00".
 	// +kubebuilder:validation:MaxLength=16
@@ -190,6 +198,14 @@ type DisruptionSpec struct {
 	// +optional
 	RebootPolicy RebootPolicy `json:"rebootPolicy,omitempty"`
 
+	// A host that boots a new image, and has not rejoined the cluster this long
+	// afterwards, goes back by itself, once. 0 means never. An outage of the API server or the
+	// controller looks the same to it, and /var does not go back: think twice on a control plane.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=86400
+	// +kubebuilder:validation:XValidation:rule="self == 0 || self >= 60",message="must be 0 for none, or at least 60, such as 600"
+	// +optional
+	WatchdogSeconds int32 `json:"watchdogSeconds,omitempty"`
 	// What a drain may do to pods.
 	// +kubebuilder:default={}
 	// +optional

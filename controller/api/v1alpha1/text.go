@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -27,4 +28,10 @@ func Fit(text string, limit int) string {
 		fitted.WriteRune(r)
 	}
 	return fitted.String()
+}
+
+// parseTime takes only a time that a status can hold, and cuts it to whole seconds.
+func parseTime(text string) (_ time.Time, readable bool) {
+	parsed, err := time.Parse(time.RFC3339, text)
+	return parsed.Truncate(time.Second), err == nil && parsed.UTC().Year() >= 1 && parsed.UTC().Year() <= 9999
 }

@@ -12,7 +12,7 @@ func TestAPoolKeepsAllThatCanBeRead(t *testing.T) {
 		`"rebootTimeoutSeconds": 9999999999`:                 "spec.rollout.rebootTimeoutSeconds: 9999999999 cannot be read; it must be a whole number",
 		`"canary": {"soakSeconds": 9999999999}`:              "spec.rollout.canary.soakSeconds: 9999999999",
 		`"freezes": [{"from": "2027-12-20"}]`:                `spec.rollout.freezes[0].from: "2027-12-20" cannot be read; it must be a date, a T, a time and a zone, such as`,
-		`"windows": [{"weeks": [2]}]`:                        "spec.rollout.windows[0].weeks: this release of Bootlace has no such field",
+		`"windows": [{"months": [2]}]`:                       "spec.rollout.windows[0].months: this release of Bootlace has no such field",
 		`"later": false, "canary": {"nodes": 0, "other": 0}`: "",
 	} {
 		pool, err := DecodePool([]byte(`{"metadata": {"name": "a"}, "spec": {"rollout": {"paused": true, ` + rollout + `}},

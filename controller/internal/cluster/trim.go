@@ -52,12 +52,13 @@ func storable(t metav1.Time) metav1.Time {
 func (i *interner) trimBootcNode(node *v1alpha1.BootcNode) *v1alpha1.BootcNode {
 	node.ManagedFields = nil
 	spec, status := &node.Spec, &node.Status
+	status.Reboots = nil
 	i.share(&node.APIVersion, &node.Kind, &spec.Pool, &spec.DesiredImage, &spec.PlatformDigest,
 		&spec.Previous.Image, &spec.Previous.PlatformDigest, &spec.Previous.ReplacedBy,
 		&spec.PullSecretHash, &spec.TrustedCAHash, &spec.ProxyHash, &spec.KubeletCredentials.Hash,
 		&status.PullSecretHash, &status.GlobalPullSecretHash, &status.TrustedCAHash, &status.ProxyHash, &status.KubeletCredentials.Answers.Hash)
 	if spec.Permit != nil {
-		i.share(&spec.Permit.ImageDigest)
+		i.share(&spec.Permit.ImageDigest, &spec.Permit.Why)
 	}
 	if baseline := spec.Baseline; baseline != nil {
 		for p := range baseline.Pods {

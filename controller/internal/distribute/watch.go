@@ -14,8 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/process"
 )
 
@@ -109,6 +111,18 @@ func (s store) follow(ctx context.Context, observe func(*object)) error {
 		}
 	}
 	return nil
+}
+
+// FollowSecret reports a Secret in an allowed namespace, and each change to it, until ctx ends.
+// With a nil error, a nil Secret does not exist.
+func FollowSecret(ctx context.Context, api kubernetes.Interface, log logr.Logger, ref v1alpha1.SecretReference, report func(*corev1.Secret, error)) {
+	watch(ctx, log, teamSecret{env{api: api}.store(secretKind, ref.Namespace, ref.Name)}, func(seen *object, err error) {
+		if seen == nil {
+			report(nil, err)
+		} else {
+			report(&corev1.Secret{ObjectMeta: seen.ObjectMeta, Data: seen.files}, nil)
+		}
+	})
 }
 
 // teamSecret is one whose Role may go before it does, when their namespace is deleted.

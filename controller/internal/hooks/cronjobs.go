@@ -26,7 +26,7 @@ const (
 
 // Of lists the hooks of a pool.
 func Of(pool *v1alpha1.BootcNodePool) []v1alpha1.HookReference {
-	return slices.Concat(pool.Spec.Hooks.PreDrain, pool.Spec.Hooks.PostReboot)
+	return pool.Spec.Hooks.All()
 }
 
 // Unusable says why no hook can run from a CronJob, which is nil if it does not exist. It is empty if one can.

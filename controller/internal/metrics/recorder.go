@@ -18,6 +18,9 @@ type Recorder struct {
 	pools     map[string]*poolRecord
 	failing   bool
 	uncleaned int
+	// receivers has whether the last notification to each has failed.
+	receivers map[string]bool
+	dropped   int
 }
 
 // NewRecorder returns a Recorder that has seen no plan.
@@ -52,7 +55,25 @@ func (r *Recorder) Observe(next plan.Plan, now time.Time) {
 	r.pools, r.active, r.failing, r.uncleaned = pools, true, next.Failing, len(next.Uncleaned)
 }
 
+// NotificationsFailing takes, by receiver, whether its last attempt has failed.
+func (r *Recorder) NotificationsFailing(receivers map[string]bool) {
+	r.change(func() { r.receivers = receivers })
+}
+
+// NotificationDropped counts a message that was given up.
+func (r *Recorder) NotificationDropped() { r.change(func() { r.dropped++ }) }
+
+func (r *Recorder) change(edit func()) {
+	if r != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		edit()
+	}
+}
+
 var (
+	receiverDesc  = prometheus.NewDesc("bootlace_notifications_failing", "1 while the last attempt to notify a receiver has failed.", []string{"receiver"}, nil)
+	droppedDesc   = prometheus.NewDesc("bootlace_notifications_dropped_total", "Notifications that were given up.", nil, nil)
 	activeDesc    = prometheus.NewDesc("bootlace_controller_active", "1 on the replica that plans, 0 on a standby.", nil, nil)
 	failingDesc   = prometheus.NewDesc("bootlace_controller_failing", "1 while every pass fails, so that no node moves.", nil, nil)
 	uncleanedDesc = prometheus.NewDesc("bootlace_nodes_uncleaned", "Nodes that have left their pool, and whose host has yet to be cleaned.", nil, nil)
@@ -60,7 +81,7 @@ var (
 
 // Describe implements prometheus.Collector.
 func (r *Recorder) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{activeDesc, failingDesc, uncleanedDesc, nodesDesc, waitingDesc, verdictDesc, heldDesc, resolvedDesc} {
+	for _, desc := range []*prometheus.Desc{receiverDesc, droppedDesc, activeDesc, failingDesc, uncleanedDesc, nodesDesc, waitingDesc, verdictDesc, heldDesc, resolvedDesc} {
 		out <- desc
 	}
 	for _, plain := range plainGauges {
@@ -78,6 +99,10 @@ func (r *Recorder) Collect(out chan<- prometheus.Metric) {
 	out <- gauge(activeDesc, oneIf(r.active))
 	out <- gauge(failingDesc, oneIf(r.failing))
 	out <- gauge(uncleanedDesc, float64(r.uncleaned))
+	out <- prometheus.MustNewConstMetric(droppedDesc, prometheus.CounterValue, float64(r.dropped))
+	for name, failing := range r.receivers {
+		out <- gauge(receiverDesc, oneIf(failing), name)
+	}
 	for _, record := range r.pools {
 		for _, metric := range record.gauges {
 			out <- metric

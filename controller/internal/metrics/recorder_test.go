@@ -55,7 +55,7 @@ func nonZero(t *testing.T, recorder *Recorder, prefix string) map[string]float64
 
 func TestGaugesFollowThePlanAndGoWithTheirPool(t *testing.T) {
 	recorder := NewRecorder()
-	assert.Equal(t, map[string]float64{"bootlace_controller_active": 0, "bootlace_controller_failing": 0, "bootlace_nodes_uncleaned": 0}, scrape(t, recorder))
+	assert.Equal(t, map[string]float64{"bootlace_controller_active": 0, "bootlace_controller_failing": 0, "bootlace_nodes_uncleaned": 0, "bootlace_notifications_dropped_total": 0}, scrape(t, recorder))
 
 	report := plan.PoolReport{Budget: 3, Halted: true, Rejected: true, Available: "sha256:b", Nodes: []plan.NodeState{
 		{Name: "n1", Phase: plan.PhaseRebooting, Wait: plan.WaitNodeDown, UsesBudget: true, Problem: "late", Behind: true},
@@ -84,7 +84,7 @@ func TestGaugesFollowThePlanAndGoWithTheirPool(t *testing.T) {
 	assert.Empty(t, nonZero(t, recorder, "bootlace_pool_rolled_back"), "nodes have yet to go back")
 
 	recorder.Observe(plan.Plan{}, at(11))
-	assert.Equal(t, map[string]float64{"bootlace_controller_active": 1, "bootlace_controller_failing": 0, "bootlace_nodes_uncleaned": 0}, scrape(t, recorder))
+	assert.Equal(t, map[string]float64{"bootlace_controller_active": 1, "bootlace_controller_failing": 0, "bootlace_nodes_uncleaned": 0, "bootlace_notifications_dropped_total": 0}, scrape(t, recorder))
 }
 
 func TestOnlyAnUpdatesPhasesThatWereSeenToBeginAreTimed(t *testing.T) {

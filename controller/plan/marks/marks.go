@@ -27,6 +27,8 @@ type Slot struct {
 	// Repair and UnhealthyBoot keep a node that has failed out of service.
 	Repair        bool          `json:"repair,omitempty"`
 	UnhealthyBoot v1alpha1.Boot `json:"unhealthyBoot,omitzero"`
+	// Outdated means that the node has never been in service.
+	Outdated bool `json:"outdated,omitempty"`
 	// WasCordoned means that the cordon is someone else's, and stays.
 	WasCordoned bool `json:"wasCordoned,omitempty"`
 	// Added has the keys of the signals that the Node did not have before.
@@ -74,6 +76,11 @@ func Annotations(node *corev1.Node) map[string]string {
 	keep(v1alpha1.SlotAnnotation)
 	keep(v1alpha1.HoldAnnotation)
 	keep(v1alpha1.CanaryAnnotation)
+	keep(v1alpha1.RebootAnnotation)
+	keep(v1alpha1.RebootedAnnotation)
+	for _, key := range bylines {
+		keep(key)
+	}
 	keep(machineConfigAnnotation)
 	for _, signal := range signals {
 		keep(signal.key)
@@ -157,21 +164,10 @@ func Manage(node *corev1.Node) {
 	metav1.SetMetaDataLabel(&node.ObjectMeta, v1alpha1.ManagedLabel, "true")
 }
 
-// Unmanage removes it.
-func Unmanage(node *corev1.Node) { delete(node.Labels, v1alpha1.ManagedLabel) }
-
-// Held reports whether the administrator keeps rollouts away from the Node.
-func Held(node *corev1.Node) bool {
-	value, set := node.Annotations[v1alpha1.HoldAnnotation]
-	return set && value != "false"
-}
-
-// HoldReason returns what the administrator wrote into the hold, if that is more than "true".
-func HoldReason(node *corev1.Node) string {
-	if reason := node.Annotations[v1alpha1.HoldAnnotation]; reason != "true" {
-		return v1alpha1.Fit(reason, v1alpha1.MaxWord)
-	}
-	return ""
+// Unmanage removes it, and all that is left of holds and requests that are over.
+func Unmanage(node *corev1.Node) {
+	delete(node.Labels, v1alpha1.ManagedLabel)
+	forgetSteering(node)
 }
 
 const machineConfigAnnotation = "machineconfiguration.openshift.io/currentConfig"

@@ -26,13 +26,38 @@ func condition(kind string, holds bool, reason, message string) metav1.Condition
 func degradedCondition(pool *plan.PoolReport) metav1.Condition {
 	faults := slices.Concat(stoppingFaults(pool), lesserFaults(pool))
 	if len(faults) == 0 {
-		return condition(v1alpha1.ConditionDegraded, false, v1alpha1.ReasonHealthy, clean(sentences(pool.Warnings...)))
+		return condition(v1alpha1.ConditionDegraded, false, v1alpha1.ReasonHealthy, sentences(clean(sentences(pool.Warnings...)), unprotected(pool.Nodes)))
 	}
 	var messages []string
 	for _, fault := range faults {
 		messages = append(messages, fault.Message)
 	}
 	return condition(v1alpha1.ConditionDegraded, true, faults[0].Reason, sentences(messages...))
+}
+
+func unprotected(nodes []plan.NodeState) string {
+	var groups grouping
+	for i := range nodes {
+		if nodes[i].Unprotected != "" {
+			groups.add(nodes[i].Name, "no watchdog, since "+nodes[i].Unprotected)
+		}
+	}
+	return groups.String()
+}
+
+// failingDebts describes the finally hooks that have failed or are stuck.
+func failingDebts(pool *plan.PoolReport) string {
+	var failing grouping
+	advice := ""
+	for _, debt := range pool.Debts {
+		if debt.Detail != "" {
+			failing.add(debt.Node, "a finally hook has not passed: "+debt.Detail)
+		}
+		if debt.GivenUp() {
+			advice = "No further node starts until it has. To try it again: kubectl bootlace retry " + pool.Object.Name
+		}
+	}
+	return sentences(failing.String(), advice)
 }
 
 // stoppingFaults are those under which no further node is updated.
@@ -93,6 +118,9 @@ func lesserFaults(pool *plan.PoolReport) []plan.Fault {
 	if pool.CopyProblem != "" {
 		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonCopyError, Message: clean(pool.CopyProblem)})
 	}
+	if message := failingDebts(pool); message != "" {
+		faults = append(faults, plan.Fault{Reason: v1alpha1.ReasonHookError, Message: message})
+	}
 	var shared, troubled grouping
 	for _, conflict := range pool.Conflicts {
 		shared.add(conflict.Node, fmt.Sprintf("selected by pool %s too, and kept by pool %s", conflict.Rival, conflict.Owner))
@@ -123,8 +151,14 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 		return answer(false, v1alpha1.ReasonDeleting, "The pool goes once its nodes have left")
 	case len(faults) > 0:
 		return answer(false, faults[0].Reason, faults[0].Message)
+	case slices.ContainsFunc(pool.Debts, (*plan.Debt).GivenUp):
+		return answer(false, v1alpha1.ReasonHookError, failingDebts(pool))
 	case pool.Pending:
 		return answer(false, v1alpha1.ReasonResolving, "Reading the pull secrets, the trusted CA, the proxy settings and the hooks")
+	case tally.requests > 0 && settled:
+		return requestsCondition(pool, tally)
+	case len(pool.Debts) > 0 && settled:
+		return answer(false, v1alpha1.ReasonRolloutInProgress, "The finally hooks of "+pool.Debts[0].Node+" have yet to pass")
 	case pool.Available != "" && settled:
 		return answer(false, v1alpha1.ReasonAwaitingApproval, approvalAdvice(pool.Object.Name, pool.Seen.Find(pool.Available)))
 	case pool.Withheld != plan.Hold{} && settled:
@@ -157,6 +191,15 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 	default:
 		return answer(true, v1alpha1.ReasonAllUpdated, progress)
 	}
+}
+
+func requestsCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
+	reason, cause := waitReason(pool)
+	if reason == v1alpha1.ReasonRolloutInProgress {
+		reason = v1alpha1.ReasonRebootInProgress
+	}
+	progress := fmt.Sprintf("%d of %d nodes have yet to finish a reboot that was asked for", tally.requests, tally.staying)
+	return condition(v1alpha1.ConditionUpToDate, false, reason, sentences(progress, cause, waits(pool.Nodes)))
 }
 
 func noNodes(pool *plan.PoolReport) string {

@@ -58,11 +58,8 @@ func PoolEvents(pool string, before, after *v1alpha1.BootcNodePoolStatus) []Even
 }
 
 func outcomeEvents(before, after []v1alpha1.Rollout) []Event {
-	if len(after) == 0 {
-		return nil
-	}
-	latest := after[0]
-	if len(before) > 0 && before[0].Image == latest.Image && before[0].Outcome == latest.Outcome {
+	latest := newOutcome(before, after)
+	if latest == nil {
 		return nil
 	}
 	image := plan.NameImage(v1alpha1.DigestOf(latest.Image), latest.Version)

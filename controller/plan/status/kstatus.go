@@ -35,8 +35,11 @@ func kstatusConditions(pool *plan.PoolReport, upToDate, degraded, synced metav1.
 
 func needsPerson(pool *plan.PoolReport, reason string) bool {
 	switch {
-	case slices.ContainsFunc(pool.Nodes, func(node plan.NodeState) bool { return node.Alarm == plan.AlarmStalled }):
+	case slices.ContainsFunc(pool.Nodes, func(node plan.NodeState) bool { return node.Alarm == plan.AlarmStalled }),
+		slices.ContainsFunc(pool.Debts, (*plan.Debt).GivenUp):
 		return true
+	case len(pool.Debts) > 0 && !pool.Halted && pool.Fault == nil:
+		return false
 	case count(pool.Nodes).goingBack > 0:
 		return stuck(pool.Nodes)
 	case reason == v1alpha1.ReasonWaitingForSignature:

@@ -28,6 +28,9 @@ func BootcNodeEvents(change plan.BootcNodeChange) []Event {
 		}
 		events = append(events, normal("Rebooting", "Reboot", verb+plan.Short(after.Permit.ImageDigest)+until(after.Permit.Deadline.Time), notice))
 	}
+	if isNew(before.RebootPermit, after.RebootPermit) {
+		events = append(events, normal("Rebooting", "Reboot", "Rebooting for "+after.RebootPermit.Why+until(after.RebootPermit.Deadline.Time)))
+	}
 	if isNew(before.RestartPermit, after.RestartPermit) {
 		events = append(events, normal("RestartingKubelet", "RestartKubelet", "Restarting the kubelet, so that it uses the new credentials"))
 	}
@@ -62,7 +65,13 @@ func NodeEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode, releaseTimeou
 		if bootc != nil && bootc.Spec.Permit != nil && bootc.Spec.Permit.ID == slot.ID {
 			return []Event{normal("CordonedAgain", "Cordon", "Pool "+slot.Pool+" cordoned the node again, since it is not back yet")}
 		}
-		return []Event{normal("Draining", "Drain", "Pool "+slot.Pool+" cordoned the node, and drains it for a reboot into "+plan.Short(slot.Digest))}
+		purpose := "a reboot into " + plan.Short(slot.Digest)
+		if slot.Kind() == plan.Reboot {
+			purpose = "a reboot that was asked for"
+		}
+		return []Event{normal("Draining", "Drain", "Pool "+slot.Pool+" cordoned the node, and drains it for "+purpose)}
+	case plan.StepAdmit:
+		return []Event{normal("Admitted", "Untaint", "The node has no image to take first, and has lost the taint "+v1alpha1.OutdatedTaint)}
 	case plan.StepUncordon:
 		return returnEvents(change, bootc)
 	case plan.StepGiveUp:

@@ -25,6 +25,7 @@ func Of(pool *plan.PoolReport, now time.Time) v1alpha1.BootcNodePoolStatus {
 	status.UpdatingCount, status.DegradedCount = tally.updating, tally.degraded
 	setDigests(&status, pool, tally)
 	updateHistory(&status, pool, tally, now)
+	updateActions(&status, pool, now)
 	status.NextWindow = nil
 	if !pool.Window.Open && reachable(pool.Window.Until) {
 		status.NextWindow = new(metav1.NewTime(pool.Window.Until))
@@ -43,12 +44,12 @@ func Of(pool *plan.PoolReport, now time.Time) v1alpha1.BootcNodePoolStatus {
 	return status
 }
 
-// NewTarget reports whether the pool's status has yet to name its target, or a
-// verdict. That is stored before any node hears of it, so that no later
+// NewTarget reports whether the pool's status has yet to name its target, a verdict
+// or a hold. That is stored before any node hears of it, so that no later
 // leader goes back on it.
 func NewTarget(pool *plan.PoolReport) bool {
 	status := &pool.Object.Status
-	return !slices.Equal(status.RejectedDigests, pool.Verdicts.Rejected) || !slices.Equal(status.FailedDigests, pool.Verdicts.Failed) || pool.Target.Digest != "" &&
+	return newHolds(pool) || !slices.Equal(status.RejectedDigests, pool.Verdicts.Rejected) || !slices.Equal(status.FailedDigests, pool.Verdicts.Failed) || pool.Target.Digest != "" &&
 		(status.TargetDigest != pool.Target.Digest || status.TargetRef != pool.Object.Spec.Image.Ref)
 }
 
@@ -86,8 +87,10 @@ type tally struct {
 	// staying counts the nodes that are not leaving.
 	staying int32
 	// behind counts the nodes that keep the pool from being up to date.
-	behind     int32
-	goingBack  int32
+	behind    int32
+	goingBack int32
+	// requests counts those that have yet to finish a reboot that was asked for.
+	requests   int32
 	onRejected []string
 }
 
@@ -109,6 +112,9 @@ func count(nodes []plan.NodeState) tally {
 		}
 		if nodes[i].GoingBack {
 			t.goingBack++
+		}
+		if nodes[i].Request {
+			t.requests++
 		}
 		if nodes[i].OnRejected {
 			t.onRejected = append(t.onRejected, nodes[i].Name)

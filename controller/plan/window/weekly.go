@@ -11,7 +11,8 @@ import (
 )
 
 type window struct {
-	days []v1alpha1.Weekday
+	days  []v1alpha1.Weekday
+	weeks []int32
 	// start and end are minutes on the wall clock since the midnight that began the
 	// window's day, so the end may be on the next.
 	start, end int
@@ -21,7 +22,7 @@ type window struct {
 const minutesPerDay = 24 * 60
 
 func parse(spec v1alpha1.Window) (window, error) {
-	w := window{days: spec.Days}
+	w := window{days: spec.Days, weeks: spec.Weeks}
 	var err error
 	if w.start, err = minutes(spec.Start); err != nil {
 		return w, err
@@ -65,12 +66,12 @@ func loadZone(name string) *time.Location {
 	return zone
 }
 
-// nextSpan looks two weeks ahead, since a change of the clocks can swallow a short window.
+// nextSpan looks a year ahead: a fifth week comes only every few months, and a change of the clocks can swallow a short window.
 func (w window) nextSpan(t time.Time) (start, end time.Time) {
 	year, month, today := t.In(w.zone).Date()
-	for day := today - 1; day <= today+14; day++ {
+	for day := today - 1; day <= today+366; day++ {
 		midnight := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
-		if len(w.days) > 0 && !slices.Contains(w.days, v1alpha1.Weekday(midnight.Weekday().String()[:len("Mon")])) {
+		if !w.startsOn(midnight) {
 			continue
 		}
 		if end = w.reaches(midnight, w.end); !end.After(t) {
@@ -81,6 +82,14 @@ func (w window) nextSpan(t time.Time) (start, end time.Time) {
 		}
 	}
 	return time.Time{}, time.Time{}
+}
+
+func (w window) startsOn(day time.Time) bool {
+	if len(w.days) > 0 && !slices.Contains(w.days, v1alpha1.Weekday(day.Weekday().String()[:len("Mon")])) {
+		return false
+	}
+	return len(w.weeks) == 0 || slices.Contains(w.weeks, int32(day.Day()+6)/7) ||
+		slices.Contains(w.weeks, -1) && day.AddDate(0, 0, 7).Month() != day.Month()
 }
 
 // reaches returns when the zone's clocks first show a time of a day, or jump past it.

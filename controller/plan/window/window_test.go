@@ -26,6 +26,9 @@ func TestSchedules(t *testing.T) {
 	freeze := func(from, until string) []v1alpha1.Freeze {
 		return []v1alpha1.Freeze{{From: metav1.NewTime(at(t, from)), Until: metav1.NewTime(at(t, until))}}
 	}
+	monthly := func(week int32) []v1alpha1.Window {
+		return []v1alpha1.Window{{Days: []v1alpha1.Weekday{"Tue"}, Weeks: []int32{week}, Start: "22:00", End: "04:00"}}
+	}
 	// 5 March 2027 is a Friday, and Berlin's clocks go forward on the 28th.
 	for name, test := range map[string]struct {
 		windows []v1alpha1.Window
@@ -34,16 +37,19 @@ func TestSchedules(t *testing.T) {
 		open    bool
 		until   string
 	}{
-		"early on its day":       {fridayNight, nil, "2027-03-05 01:00 +01", false, "2027-03-05 22:00 +01"},
-		"at its start":           {fridayNight, nil, "2027-03-05 22:00 +01", true, "2027-03-06 04:00 +01"},
-		"after midnight":         {fridayNight, nil, "2027-03-06 01:00 +01", true, "2027-03-06 04:00 +01"},
-		"at its end":             {fridayNight, nil, "2027-03-06 04:00 +01", false, "2027-03-12 22:00 +01"},
-		"into summer time":       {fridayNight, nil, "2027-03-27 12:00 +01", false, "2027-04-02 22:00 +02"},
-		"a freeze covers it":     {fridayNight, freeze("2027-03-01 00:00 +00", "2027-03-10 00:00 +00"), "2027-03-05 23:00 +01", false, "2027-03-12 22:00 +01"},
-		"a freeze ends in it":    {fridayNight, freeze("2027-03-01 00:00 +00", "2027-03-06 00:00 +00"), "2027-03-02 12:00 +01", false, "2027-03-06 01:00 +01"},
-		"a freeze starts in it":  {fridayNight, freeze("2027-03-06 00:00 +00", "2027-04-01 00:00 +00"), "2027-03-05 23:00 +01", true, "2027-03-06 01:00 +01"},
-		"a freeze and no window": {nil, freeze("2027-03-01 00:00 +00", "2027-03-10 00:00 +00"), "2027-03-05 23:00 +01", false, "2027-03-10 00:00 +00"},
-		"all day, in UTC":        {[]v1alpha1.Window{{Start: "00:00", End: "24:00"}}, nil, "2027-03-05 23:59 +00", true, "2027-03-06 00:00 +00"},
+		"early on its day":         {fridayNight, nil, "2027-03-05 01:00 +01", false, "2027-03-05 22:00 +01"},
+		"at its start":             {fridayNight, nil, "2027-03-05 22:00 +01", true, "2027-03-06 04:00 +01"},
+		"after midnight":           {fridayNight, nil, "2027-03-06 01:00 +01", true, "2027-03-06 04:00 +01"},
+		"at its end":               {fridayNight, nil, "2027-03-06 04:00 +01", false, "2027-03-12 22:00 +01"},
+		"into summer time":         {fridayNight, nil, "2027-03-27 12:00 +01", false, "2027-04-02 22:00 +02"},
+		"a freeze covers it":       {fridayNight, freeze("2027-03-01 00:00 +00", "2027-03-10 00:00 +00"), "2027-03-05 23:00 +01", false, "2027-03-12 22:00 +01"},
+		"a freeze ends in it":      {fridayNight, freeze("2027-03-01 00:00 +00", "2027-03-06 00:00 +00"), "2027-03-02 12:00 +01", false, "2027-03-06 01:00 +01"},
+		"a freeze starts in it":    {fridayNight, freeze("2027-03-06 00:00 +00", "2027-04-01 00:00 +00"), "2027-03-05 23:00 +01", true, "2027-03-06 01:00 +01"},
+		"a freeze and no window":   {nil, freeze("2027-03-01 00:00 +00", "2027-03-10 00:00 +00"), "2027-03-05 23:00 +01", false, "2027-03-10 00:00 +00"},
+		"the second Tuesday":       {monthly(2), nil, "2027-03-10 12:00 +00", false, "2027-04-13 22:00 +00"},
+		"the night after the last": {monthly(-1), nil, "2027-09-01 01:00 +00", true, "2027-09-01 04:00 +00"},
+		"a fifth, months away":     {monthly(5), nil, "2027-04-01 12:00 +00", false, "2027-06-29 22:00 +00"},
+		"all day, in UTC":          {[]v1alpha1.Window{{Start: "00:00", End: "24:00"}}, nil, "2027-03-05 23:59 +00", true, "2027-03-06 00:00 +00"},
 	} {
 		state := window.At(test.windows, test.freezes, at(t, test.now))
 		assert.Equal(t, test.open, state.Open, name)

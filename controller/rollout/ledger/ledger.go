@@ -146,7 +146,7 @@ func (w *Writer) rebuild(ctx context.Context, object *corev1.ConfigMap) error {
 	logr.FromContextOrDiscard(ctx).Info("Building the ledger from the annotations on Nodes", "slots", len(slots))
 	// A soak is not kept, since a deposed leader has not watched all of it.
 	passed := slices.DeleteFunc(slices.Clone(w.ledger.Canaries), func(canary plan.Canary) bool { return !canary.Passed })
-	return w.write(ctx, object, plan.Ledger{Slots: slots, Failures: w.ledger.Failures, Canaries: passed, Vacancies: w.ledger.Vacancies})
+	return w.write(ctx, object, plan.Ledger{Slots: slots, Failures: w.ledger.Failures, Canaries: passed, Debts: w.ledger.Debts, Vacancies: w.ledger.Vacancies})
 }
 
 // merge gives each node one slot. A remembered slot has more detail than the Node's

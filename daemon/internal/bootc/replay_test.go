@@ -57,6 +57,12 @@ func readingOf(t *testing.T, step recording.Step) reading {
 	}
 	status, err := ParseStatus(step.Status)
 	require.NoError(t, err)
+	for _, entry := range []*decide.BootcEntry{status.Booted, status.Staged, status.Rollback} {
+		if entry != nil {
+			require.NotEmpty(t, entry.Checksum)
+			entry.Checksum, entry.Root = "", "" // They differ from run to run, so the recording has none that is real.
+		}
+	}
 	return reading{Exit: step.Exit, Status: status, Files: step.Files, StoredImages: step.StoredImages}
 }
 

@@ -3,6 +3,7 @@ package bootc
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,6 +38,11 @@ type entryDocument struct {
 	Composefs         struct {
 		Verity string `json:"verity"`
 	} `json:"composefs"`
+	Ostree struct {
+		Checksum     string `json:"checksum"`
+		DeploySerial int    `json:"deploySerial"`
+		Stateroot    string `json:"stateroot"`
+	} `json:"ostree"`
 }
 
 // ParseStatus reads the output of "bootc status --json".
@@ -69,6 +75,10 @@ func (d *entryDocument) entry() *decide.BootcEntry {
 	if d == nil {
 		return nil
 	}
+	root := ""
+	if d.Ostree.Checksum != "" {
+		root = fmt.Sprintf("/ostree/deploy/%s/deploy/%s.%d", cmp.Or(d.Ostree.Stateroot, "default"), d.Ostree.Checksum, d.Ostree.DeploySerial)
+	}
 	return &decide.BootcEntry{
 		Deployment: v1alpha1.Deployment{
 			Image:       v1alpha1.Fit(d.Image.Image.Image, v1alpha1.MaxLine),
@@ -81,6 +91,8 @@ func (d *entryDocument) entry() *decide.BootcEntry {
 		CanSoftReboot:   d.SoftRebootCapable,
 		Signature:       signatureOf(d.Image.Image.Signature),
 		ComposefsVerity: d.Composefs.Verity,
+		Checksum:        d.Ostree.Checksum,
+		Root:            root,
 	}
 }
 

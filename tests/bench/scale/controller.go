@@ -27,7 +27,7 @@ func (r *run) installController(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range []string{"controller", "verifier"} {
+	for _, name := range []string{"controller", "verifier", "notifier"} {
 		binary, err := image.Compile(ctx, source, "./controller/cmd/"+name, image.Native())
 		if err := errors.Join(err, os.WriteFile(r.path(name), binary, 0o700)); err != nil {
 			return err
@@ -56,7 +56,8 @@ func (r *run) withController(ctx context.Context, stage func(ctx context.Context
 	}
 	defer log.Close()
 	args := append(chart.Args(r.manifest.Controller().Spec, map[string]string{"NODE_NAME": "control-plane"}),
-		"--kubeconfig="+r.path("controller.kubeconfig"), "--verifier="+r.path("verifier"), "--health-probe-bind-address=127.0.0.1:0")
+		"--kubeconfig="+r.path("controller.kubeconfig"), "--verifier="+r.path("verifier"), "--notifier="+r.path("notifier"),
+		"--health-probe-bind-address=127.0.0.1:0")
 	if r.Profiles != "" {
 		ports, err := apiserver.FreePorts(1)
 		if err != nil {

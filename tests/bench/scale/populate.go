@@ -3,7 +3,10 @@ package scale
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -25,12 +28,15 @@ const (
 	secretSize = 256 << 10
 )
 
+var notifications = v1alpha1.SecretReference{Namespace: sandbox.TeamNamespace, Name: "notify"}
+
 // populate installs the chart, and makes all that the cluster has before it gets its pool.
 func (r *run) populate(ctx context.Context) (err error) {
 	r.say("Making %d nodes, %d pods and %d MiB of Secrets", r.Nodes, r.Pods, r.SecretsMiB)
 	r.manifest, err = r.cluster.Apply(ctx, chart.Values{
 		PullSecretNamespaces: []string{sandbox.TeamNamespace},
 		TrustedCA:            chart.TrustedCA{ConfigMap: sandbox.RegistryCA},
+		Notifications:        chart.Notifications{SecretRef: &notifications},
 	})
 	if err != nil {
 		return err
@@ -43,7 +49,10 @@ func (r *run) populate(ctx context.Context) (err error) {
 		return err
 	}
 	login := fixtures.PullSecret(sandbox.TeamNamespace, sandbox.TeamSecret, images.SetPassword(rand.Text()))
-	if err := r.cluster.Client.Create(ctx, login); err != nil {
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	context.AfterFunc(ctx, receiver.Close)
+	urls := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: notifications.Namespace, Name: notifications.Name}, StringData: map[string]string{"chat": receiver.URL}}
+	if err := errors.Join(r.cluster.Client.Create(ctx, login), r.cluster.Client.Create(ctx, urls)); err != nil {
 		return err
 	}
 

@@ -53,7 +53,7 @@ func (h *Host) leftoverFiles(state fakebootc.State) (left []string) {
 		}
 	}
 	ownLock := state.Staged != nil && state.Staged.ID == h.ownStage && state.Staged.Locked
-	for _, name := range slices.Concat(h.disk.List(host.RunDir), h.disk.List(host.OstreeDir), h.disk.List(KubeletDir)) {
+	for _, name := range slices.Concat(h.disk.List(host.RunDir), h.disk.List(host.OstreeDir), h.disk.List(KubeletDir), h.disk.List("/var/lib/bootlace"), h.disk.List("/etc/systemd/system")) {
 		if _, own := h.ownFiles[name]; !own && name != PodsDir && name != fakebootc.StagedPath && (name != fakebootc.StageLockPath || !ownLock) {
 			left = append(left, "file "+name)
 		}

@@ -1,13 +1,13 @@
 package fakenode
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -95,7 +95,7 @@ func (h *Host) execute(ctx context.Context, model fakebootc.Host, command fakebo
 		return h.checkFile(command.Args)
 	case name == "journalctl":
 		return h.journalctl(command)
-	case name == "install", name == "mv", name == "rm", name == "sync":
+	case slices.Contains([]string{"install", "mkdir", "mv", "rm", "rmdir", "sync"}, name):
 		return complain(command.Stderr, name, Coreutil(h.disk, command.Args))
 	default:
 		return host.ExitNotFound
@@ -131,19 +131,24 @@ func (h *Host) cat(command fakebootc.Command) (status int) {
 
 // checkFile runs grep or test, in the one form in which the daemon uses each.
 func (h *Host) checkFile(args []string) int {
-	content, err := h.ReadFile(args[len(args)-1])
 	switch {
 	case slices.Equal(args, []string{"test", "-e", "/usr/bin/bootc"}) && h.config.NoBootc:
 		return 1
 	case slices.Equal(args, []string{"test", "-e", "/usr/bin/bootc"}):
 		return 0
-	case len(args) != 4 || args[0] != "grep" || args[1] != "-qs" || err != nil:
+	case len(args) < 4 || args[0] != "grep" || args[1] != "-qs":
 		return 2
-	case bytes.Contains(content, []byte(args[2])):
-		return 0
-	default:
-		return 1
 	}
+	status := 1
+	for _, name := range args[3:] {
+		switch content, err := h.ReadFile(name); {
+		case err != nil:
+			status = 2
+		case regexp.MustCompile(args[2]).Match(content):
+			return 0
+		}
+	}
+	return status
 }
 
 // journalctl answers for one unit, which is its last argument.
@@ -157,7 +162,7 @@ func (h *Host) journalctl(command fakebootc.Command) int {
 	return 0
 }
 
-// Coreutil runs install, mv, rm or sync, in the one form in which the daemon uses
+// Coreutil runs install, mkdir, mv, rm, rmdir or sync, in the one form in which the daemon uses
 // each. As with the real ones, only sync makes anything durable.
 func Coreutil(disk host.Disk, args []string) (err error) {
 	switch {
@@ -170,6 +175,16 @@ func Coreutil(disk host.Disk, args []string) (err error) {
 			if failure := disk.Remove(name); !errors.Is(failure, fs.ErrNotExist) {
 				err = errors.Join(err, failure)
 			}
+		}
+		return err
+	case len(args) == 3 && args[0] == "mkdir" && args[1] == "-p":
+		if parent := path.Dir(args[2]); parent != args[2] {
+			err = Coreutil(disk, []string{"mkdir", "-p", parent})
+		}
+		return errors.Join(err, disk.Mkdir(args[2], 0o755))
+	case len(args) > 1 && args[0] == "rmdir":
+		for _, name := range args[1:] {
+			err = errors.Join(err, disk.Remove(name))
 		}
 		return err
 	case len(args) == 2 && args[0] == "sync":

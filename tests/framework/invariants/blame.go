@@ -43,7 +43,8 @@ func (c *Checker) hasEvidenceAgainst(digest string) bool {
 	for _, n := range c.nodes {
 		for _, tried := range n.attempts {
 			mishap := tried.lastMishap
-			if tried.replacedAt.IsZero() {
+			// A replacement that dies before it has reported cannot be told from the host that set out.
+			if tried.replacedAt.IsZero() || n.bootc != nil && n.bootc.Status.Boot != identity(n.boot()) {
 				mishap = c.truth.Host(n.name).LastMishap
 			}
 			switch {

@@ -97,7 +97,7 @@ func (c *Checker) downHostKeepsSlot(e slotEnded) string {
 func (c *Checker) marksFitBudget(e marked) string {
 	out := map[string]string{}
 	for _, n := range c.nodes {
-		if n.mark != nil && !n.mark.late {
+		if n.mark != nil && !n.mark.late && !n.mark.Outdated {
 			out[n.name] = n.mark.Pool
 		}
 	}
@@ -108,7 +108,7 @@ func (c *Checker) outagesFitBudget(e wentDown) string {
 	out := map[string]string{}
 	for _, n := range c.nodes {
 		for _, p := range n.permits {
-			if p.downAt(e.permit.downFrom) {
+			if p.downAt(e.permit.downFrom) && !p.unbudgeted {
 				out[n.name] = p.pool
 			}
 		}
@@ -134,6 +134,9 @@ func (c *Checker) overBudget(out map[string]string, pool string) string {
 }
 
 func (c *Checker) grantFitsBudget(e granted) string {
+	if e.slot.Outdated {
+		return ""
+	}
 	pool := e.pool()
 	size, out := 0, 0
 	for _, other := range e.known.Nodes {
@@ -142,14 +145,14 @@ func (c *Checker) grantFitsBudget(e granted) string {
 		if inPool || other.Bootc == nil && other.Object != nil && (inSlot || selects(pool, other.Object)) {
 			size++
 		}
-		if inSlot || inPool && e.blockedBy(other) {
+		if (inSlot || inPool && e.blockedBy(other)) && (slot == nil || !slot.Outdated) {
 			out++
 		}
 	}
 	if budget := scaled(budgetOf(pool), size); out > budget {
 		return fmt.Sprintf("with its slot, %d nodes of pool %s are out, and the budget is %d", out, pool.Name, budget)
 	}
-	if slots := len(c.ledger.Slots); slots > max(c.allowed.MaxUnavailable, 1) {
+	if slots := len(slices.DeleteFunc(slices.Clone(c.ledger.Slots), func(slot plan.Slot) bool { return slot.Outdated })); slots > max(c.allowed.MaxUnavailable, 1) {
 		return fmt.Sprintf("with its slot, %d nodes have one, and all pools share a budget of %d", slots, c.allowed.MaxUnavailable)
 	}
 	return ""

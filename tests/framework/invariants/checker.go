@@ -115,11 +115,13 @@ type Checker struct {
 	ledgerLostAt time.Time
 	// hadRivals is whether two leaders have run at once.
 	hadRivals bool
+	// finallyFailed has the pools of which such a hook has.
+	finallyFailed map[string]bool
 }
 
 // NewChecker returns the checker of an empty cluster. truth may be nil.
 func NewChecker(allowed Rules, truth Truth) *Checker {
-	return &Checker{allowed: allowed, truth: truth, pods: map[string]*corev1.Pod{}, budgets: map[string]*policyv1.PodDisruptionBudget{}}
+	return &Checker{allowed: allowed, truth: truth, finallyFailed: map[string]bool{}, pods: map[string]*corev1.Pod{}, budgets: map[string]*policyv1.PodDisruptionBudget{}}
 }
 
 // Apply takes the next change, in etcd's order.

@@ -3,6 +3,7 @@ package invariants
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"bootlace/controller/api/v1alpha1"
@@ -12,7 +13,8 @@ import (
 func (c *Checker) grantIsInWindow(e granted) string {
 	emergency, _ := e.pool().Expedite()
 	expedited := emergency.Digest == e.slot.Digest && e.known.Now.Before(emergency.Until.Time)
-	if !e.slot.Repair && !e.slot.Rollback && !expedited && !windowOpen(e.pool(), e.known.Now) {
+	now := e.slot.Action == v1alpha1.ActionReboot && strings.Contains(e.known.Node(e.name).Object.Annotations[v1alpha1.RebootAnnotation], " now:")
+	if !e.slot.Repair && !e.slot.Rollback && !e.slot.Outdated && !expedited && (!now || frozen(e.pool(), e.known.Now)) && !windowOpen(e.pool(), e.known.Now) {
 		return "it got a slot outside its pool's windows"
 	}
 	return ""
@@ -32,14 +34,17 @@ func (c *Checker) permitIsInWindow(e permitted) string {
 // windowOpen reads the schedules that the simulation draws: in UTC, and ending by midnight.
 func windowOpen(pool *v1alpha1.BootcNodePool, now time.Time) bool {
 	rollout, day, clock := &pool.Spec.Rollout, now.UTC().Format("Mon"), now.UTC().Format("15:04")
-	frozen := slices.ContainsFunc(rollout.Freezes, func(f v1alpha1.Freeze) bool { return !now.Before(f.From.Time) && now.Before(f.Until.Time) })
-	return !frozen && (len(rollout.Windows) == 0 || slices.ContainsFunc(rollout.Windows, func(w v1alpha1.Window) bool {
+	return !frozen(pool, now) && (len(rollout.Windows) == 0 || slices.ContainsFunc(rollout.Windows, func(w v1alpha1.Window) bool {
 		return (len(w.Days) == 0 || slices.Contains(w.Days, v1alpha1.Weekday(day))) && w.Start <= clock && (clock < w.End || w.End == "00:00")
 	}))
 }
 
+func frozen(pool *v1alpha1.BootcNodePool, now time.Time) bool {
+	return slices.ContainsFunc(pool.Spec.Rollout.Freezes, func(f v1alpha1.Freeze) bool { return !now.Before(f.From.Time) && now.Before(f.Until.Time) })
+}
+
 func (c *Checker) earlierPoolsAreDone(e granted) string {
-	if e.slot.Repair || e.slot.Rollback || e.slot.Action == v1alpha1.ActionRestartKubelet {
+	if e.slot.Repair || e.slot.Rollback || e.slot.Action != "" {
 		return ""
 	}
 	history := e.pool().Status.History

@@ -153,7 +153,9 @@ func (c *Checker) rebootMatchesPermit(e rebooted) string {
 	case p == nil:
 	case e.object != nil && e.object.UID != p.NodeUID:
 		return fmt.Sprintf("permit %s is for an earlier Node", p.ID)
-	case next != p.ImageDigest:
+	case p.Action == v1alpha1.ActionReboot && e.bootc != nil && e.bootc.Spec.ManageImage && !runs(e.boot(), next):
+		return fmt.Sprintf("it is to enter %s, and permit %s is for no other image", next, p.ID)
+	case p.Action != v1alpha1.ActionReboot && next != p.ImageDigest:
 		return fmt.Sprintf("it is to enter %s, and permit %s names %s", next, p.ID, p.ImageDigest)
 	case len(c.evictablePods(e.node)) > 0 && !p.abandoned && !c.uncordonedByHand(e.node):
 		return "its pods are still there"

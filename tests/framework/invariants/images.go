@@ -16,8 +16,8 @@ import (
 // Each boot needs a permit, so it is checked there, against the pool as the leader knew it.
 
 func (c *Checker) permittedImageIsAllowed(e permitted) string {
-	write, digest := c.change.Write, e.bootc.Spec.Permit.ImageDigest
-	if write == nil {
+	write, digest := c.change.Write, e.permit.ImageDigest
+	if write == nil || e.permit.Action == v1alpha1.ActionReboot {
 		return ""
 	}
 	known, slot := write.Known.Pool(e.bootc.Spec.Pool).Object, slotIn(&write.Known.Ledger, e.name)

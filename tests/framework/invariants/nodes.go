@@ -36,6 +36,11 @@ type node struct {
 	failedUntil   map[string]time.Time
 	podsChangedAt time.Time
 
+	// request is the last value of the annotation that asks for a reboot.
+	request     string
+	requestedAt time.Time
+	preDrains   []preDrain
+
 	mark *mark
 	// recorded has the ID of every slot that a ledger has held, and ended those that were revoked or unmarked.
 	recorded, ended map[string]bool
@@ -53,6 +58,7 @@ type mark struct {
 	Pool        string                `json:"pool"`
 	Digest      string                `json:"digest"`
 	Action      v1alpha1.PermitAction `json:"action"`
+	Outdated    bool                  `json:"outdated"`
 	WasCordoned bool                  `json:"wasCordoned"`
 	GrantedAt   time.Time             `json:"grantedAt"`
 	CordonedAt  time.Time             `json:"cordonedAt"`
@@ -99,6 +105,7 @@ func (c *Checker) applyNode(object *corev1.Node) {
 		return
 	}
 	n.object = object
+	n.noteRequest(c.change.Seen)
 	if condition := readyCondition(object); condition.Status == corev1.ConditionTrue {
 		n.heartbeats[object.Status.NodeInfo.BootID] = condition.LastHeartbeatTime.Time
 	}
@@ -207,7 +214,7 @@ var signals = []string{corev1.LabelNodeExcludeBalancers, "cluster-autoscaler.kub
 func marksOn(object *corev1.Node) (marks []string) {
 	for _, metadata := range []map[string]string{object.Labels, object.Annotations} {
 		for key, value := range metadata {
-			if strings.HasPrefix(key, "bootc.dev/") && key != v1alpha1.HoldAnnotation || slices.Contains(signals, key) {
+			if strings.HasPrefix(key, "bootc.dev/") && !steering.MatchString(key) || slices.Contains(signals, key) {
 				marks = append(marks, key+"="+value)
 			}
 		}

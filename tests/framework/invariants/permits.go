@@ -34,6 +34,8 @@ type permit struct {
 	// working are the static and DaemonSet pods that worked before it, and gated is whether its pool waits for them.
 	working []*corev1.Pod
 	gated   bool
+	// unbudgeted means that the node has never been in service.
+	unbudgeted bool
 	// spent means that the daemon has confirmed its revocation, or finished the kubelet's restart.
 	spent bool
 	// erased means that its BootcNode was deleted, which revokes it too.
@@ -76,6 +78,7 @@ func (c *Checker) applyBootcNode(object *v1alpha1.BootcNode) {
 	}
 	n.bootc, n.ended[object.Spec.RevokedPermit] = object, true
 	c.addPermit(n, object.Spec.Permit, forReboot)
+	c.addPermit(n, object.Spec.RebootPermit, forReboot)
 	c.addPermit(n, object.Spec.RestartPermit, forRestart)
 	for _, p := range n.permits {
 		if p.observe(object); before != nil && before.Status.AttemptedPermit != p.ID && object.Status.AttemptedPermit == p.ID {
@@ -102,7 +105,7 @@ func (c *Checker) addPermit(n *node, given *v1alpha1.Permit, kind purpose) {
 	p := &permit{
 		Permit: *given, purpose: kind, pool: n.bootc.Spec.Pool, platformDigest: n.bootc.Spec.PlatformDigest,
 		heartbeat: n.heartbeats[given.Boot.ID], laterBoots: map[v1alpha1.Boot]time.Time{},
-		givenAt: c.change.Seen, working: c.workingPods(n), gated: gatesPods(c.pool(n.bootc.Spec.Pool).object),
+		unbudgeted: n.mark != nil && n.mark.Outdated, givenAt: c.change.Seen, working: c.workingPods(n), gated: gatesPods(c.pool(n.bootc.Spec.Pool).object),
 	}
 	switch {
 	case c.allowed.Races && n.replaced(): // No write spans two objects, so a permit can cross its Node's deletion.
@@ -185,6 +188,9 @@ func (c *Checker) permitIsNew(e permitted) string {
 
 func (c *Checker) permitFollowsDownload(e permitted) string {
 	p, reported := e.permit, e.bootc.Status.Staged
+	if p.Action == v1alpha1.ActionReboot {
+		return ""
+	}
 	if p.Action == v1alpha1.ActionBootRollback {
 		reported = e.bootc.Status.Rollback
 	}

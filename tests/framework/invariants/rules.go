@@ -33,6 +33,8 @@ const (
 	QuorumRisked       Kind = "quorum risked"
 	EndlessDrain       Kind = "a drain with no end"
 	ForbiddenImage     Kind = "an image that its pool may not take"
+	WrongRebootCount   Kind = "a request without exactly one reboot"
+	MissedFinally      Kind = "preDrain without finally"
 	UnjustRejection    Kind = "rejection without evidence"
 )
 
@@ -47,6 +49,7 @@ var rules = []rule{
 	on("P1", UnrecordedSlot, (*Checker).ledgerKeepsMarkedSlots),
 	on("P1", UnrecordedSlot, (*Checker).permitHasSlot),
 	on("P1", OutageIgnored, (*Checker).grantSparesOthersNodes),
+	on("P1", OutageIgnored, (*Checker).onlyAnOutdatedNodeIsExempt),
 	on("P1", QuorumRisked, (*Checker).oneMemberHasASlot),
 	on("P1", QuorumRisked, (*Checker).otherMembersWork),
 	withTruth("P1", QuorumRisked, (*Checker).oneMemberIsOutByOurDoing),
@@ -61,6 +64,9 @@ var rules = []rule{
 	on("P2", ClosedGate, (*Checker).pauseGivesNoPermit),
 	on("P2", UnpermittedReboot, (*Checker).rebootHasPermit),
 	withTruth("P2", UnpermittedReboot, (*Checker).rebootMatchesPermit),
+	on("P2", WrongRebootCount, (*Checker).requestHasNoRebootYet),
+	withTruth("P2", WrongRebootCount, (*Checker).answerFollowsReboot),
+	withTruth("P2", WrongRebootCount, (*Checker).requestsAreMet),
 	on("P2", RestartOutsideSlot, (*Checker).restartPermitHasSlot),
 	on("P2", RestartOutsideSlot, (*Checker).restartHasPermit),
 	on("P2", RestartOutsideSlot, (*Checker).restartKeepsSlot),
@@ -81,6 +87,8 @@ var rules = []rule{
 	withTruth("P5", "given up too soon", (*Checker).givingUpIsLastResort),
 	withTruth("P5", NotRestored, (*Checker).nothingIsLeft),
 
+	withTruth("P5", MissedFinally, (*Checker).finallyHasRun),
+	withTruth("P5", MissedFinally, (*Checker).finallyOutlastsThePool),
 	on("P7", UnexplainedWait, (*Checker).planExplainsWaits),
 	withTruth("P7", UnexplainedWait, (*Checker).reasonHasCause),
 	withTruth("P7", EndlessDrain, (*Checker).drainCouldEnd),

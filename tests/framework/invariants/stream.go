@@ -31,7 +31,7 @@ type stream struct {
 	client    dynamic.ResourceInterface
 	metadata  metadata.ResourceInterface
 	newObject func() metav1.Object
-	// mayRelist allows one gap, which the API server makes when it is given another CRD.
+	// mayRelist allows the gap that the API server makes each time it is given another CRD.
 	mayRelist bool
 
 	mu      sync.Mutex
@@ -89,7 +89,6 @@ func (s *stream) follow(ctx context.Context, running *sync.WaitGroup, watcher wa
 	defer watcher.Stop()
 	for event := range watcher.ResultChan() {
 		if s.mayRelist && event.Type == watch.Error && apierrors.IsResourceExpired(apierrors.FromObject(event.Object)) {
-			s.mayRelist = false
 			_, err := s.start(ctx, running)
 			return err
 		}

@@ -57,7 +57,7 @@ func (c *Checker) planExplainsWaits(e planned) string {
 	}
 	for i := range e.Pools {
 		for _, n := range e.Pools[i].Nodes {
-			if n.Behind && (n.Wait == "" || n.Detail == "" && n.Wait != plan.WaitPool) {
+			if (n.Behind || n.Request) && (n.Wait == "" || n.Detail == "" && n.Wait != plan.WaitPool) {
 				return fmt.Sprintf("%s is %q, and does not say what it waits for", n.Name, n.Phase)
 			}
 		}
@@ -109,13 +109,15 @@ func (c *Checker) reasonHasCause(e atRest) string {
 
 func (c *Checker) hasCause(e atRest) bool {
 	faults, rollout, image := c.truth.Faults(), &e.object.Spec.Rollout, e.object.Spec.Image
-	anyFault := faults.HooksFail || slices.ContainsFunc(c.nodes, func(n *node) bool { return c.truth.Host(n.name).Faulty })
+	anyFault := faults.HooksFail || faults.Harmed && c.putOff() || slices.ContainsFunc(c.nodes, func(n *node) bool { return c.truth.Host(n.name).Faulty })
 	switch e.upToDate.Reason {
 	case v1alpha1.ReasonPaused:
 		return rollout.Paused
 	case v1alpha1.ReasonRolloutHalted, v1alpha1.ReasonRolledBack:
 		onHold := slices.ContainsFunc(c.selectedBy(e.pool), func(n *node) bool { return held(n.object) })
 		return (faults.Harmed || len(image.RejectedDigests) > 0) && (!strings.Contains(e.upToDate.Message, "being rolled back") || rollout.Paused || onHold || anyFault)
+	case v1alpha1.ReasonHookError:
+		return c.finallyFailed[e.name]
 	case v1alpha1.ReasonTagResolutionError:
 		return faults.RegistryDown
 	case v1alpha1.ReasonAwaitingApproval:
@@ -176,7 +178,7 @@ func (c *Checker) nothingIsLeft(uninstalled) string {
 		if n.bootc != nil {
 			left = append(left, "BootcNode "+n.name)
 		}
-		if n.object != nil && (managed(n.object) || n.mark != nil) { // All other marks were checked at each write.
+		if n.object != nil && (managed(n.object) || n.mark != nil || n.object.Annotations[v1alpha1.RebootedAnnotation] != "") { // All other marks were checked at each write.
 			left = append(left, fmt.Sprintf("on Node %s: %q", n.name, marksOn(n.object)))
 		}
 		if marks, next := c.truth.HostMarks(n.name), c.truth.Host(n.name).Next; !n.outOfReach && (len(marks) > 0 || !runs(n.boot(), next)) {

@@ -107,7 +107,8 @@ func (r *controllerRunner) addReplica(ctx context.Context, deployment *appsv1.De
 				*address = "127.0.0.1:0"
 			}
 		}
-		if opts.Verifier = r.cluster.verifierPath(); opts.TrustedRoot != "" {
+		opts.Verifier, opts.Notifier = filepath.Join(r.cluster.dir, opts.Verifier), filepath.Join(r.cluster.dir, opts.Notifier)
+		if opts.TrustedRoot != "" {
 			opts.TrustedRoot = filepath.Join(root, opts.TrustedRoot)
 		}
 		return app.Run(ctx, config, opts, program.Log.logger(opts.Verbosity))
@@ -116,11 +117,10 @@ func (r *controllerRunner) addReplica(ctx context.Context, deployment *appsv1.De
 	return nil
 }
 
-func (c *Cluster) verifierPath() string { return filepath.Join(c.dir, "verifier") }
-
-// AddVerifier gives the controller the program that its image has for signatures. Few tests need that, and it takes long to build.
-func (c *Cluster) AddVerifier(path string) error {
-	if err := os.Symlink(path, c.verifierPath()); !errors.Is(err, fs.ErrExist) {
+// AddProgram gives the controller one of the other programs of its image, under its file's name.
+// Few tests need one, and they take long to build.
+func (c *Cluster) AddProgram(path string) error {
+	if err := os.Symlink(path, filepath.Join(c.dir, filepath.Base(path))); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil

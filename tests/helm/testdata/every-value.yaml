@@ -52,3 +52,6 @@ metrics:
   dashboard: {enabled: true, labels: {grafana_dashboard: "true"}}
 sigstore:
   trustedRoot: {configMap: sigstore-root, key: root.json}
+notifications:
+  secretRef: {namespace: ops, name: notify}
+  events: [halted, stalled]

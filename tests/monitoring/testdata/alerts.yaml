@@ -197,6 +197,22 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'bootlace_notifications_failing{receiver="slack"}', values: 1x16 0x3}
+      - {series: 'bootlace_notifications_failing{receiver="mail"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: BootlaceNotificationsFailing, eval_time: 14m}
+      - {alertname: BootlaceNotificationsFailing, eval_time: 18m}
+      - alertname: BootlaceNotificationsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {namespace: bootlace-system, receiver: slack, severity: warning}
+            exp_annotations:
+              summary: Bootlace cannot notify slack.
+              description: Run `kubectl bootlace doctor --notify` for the cause.
+              runbook_url: https://git.example/docs/troubleshooting.md#bootlacenotificationsfailing
+
+  - interval: 1m
+    input_series:
       - {series: 'bootlace_nodes_uncleaned', values: 1x61 0x3}
     alert_rule_test:
       - {alertname: BootlaceHostNotCleaned, eval_time: 59m}

@@ -53,7 +53,7 @@ func setApproved(pool *v1alpha1.BootcNodePool, digest string) (edit, error) {
 		return edit{}, rejectedError(pool, digest)
 	}
 	subject := "pool " + pool.Name + ": " + view.Short(digest)
-	change := edit{fields: []field{{[]string{"spec", "image", "approvedDigest"}, digest}}, guarded: true, outcome: []string{subject + " approved"}}
+	change := edit{fields: []field{{[]string{"spec", "image", "approvedDigest"}, digest}, byline(v1alpha1.VerbApprove)}, guarded: true, outcome: []string{subject + " approved"}}
 	if image := pool.Status.Seen.Find(digest); image != nil && (image.Build != nil || image.Signature.Signer != "") {
 		change.outcome = append(change.outcome, "It is "+status.DescribeImage(image))
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 )
@@ -16,19 +15,15 @@ import (
 // completionTimeout keeps a cluster that does not answer from freezing a shell.
 const completionTimeout = 5 * time.Second
 
-// completeNames completes a command's first argument with the names of that kind's objects.
+// completeNames completes a command's first argument, or any that is a node, with the names of that kind's objects.
 func (e *env) completeNames(kind schema.GroupVersionKind) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 		defer cancel()
 		*e.kube.Timeout = completionTimeout.String()
-		var list metav1.PartialObjectMetadataList
-		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
 		var names []string
-		if api, err := e.client(); len(args) == 0 && err == nil && api.List(ctx, &list) == nil {
-			for i := range list.Items {
-				names = append(names, list.Items[i].Name)
-			}
+		if api, err := e.client(); err == nil && (len(args) == 0 || kind == nodeGVK) {
+			names, _ = listNames(ctx, api, kind) // A shell has no place for an error.
 		}
 		return matching(names, prefix)
 	}

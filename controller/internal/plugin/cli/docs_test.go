@@ -24,7 +24,7 @@ func TestTheManualHasEveryCommandWithItsFlagsAndPermissions(t *testing.T) {
 	}
 	for _, command := range NewCommand(genericiooptions.NewTestIOStreamsDiscard()).Commands() {
 		names = append(names, command.Name())
-		assert.Positive(t, strings.Count(manual, "`kubectl bootlace "+command.Use+"`"), "docs/plugin.md lacks the command %q", command.Use)
+		assert.Positive(t, strings.Count(strings.ReplaceAll(manual, `\|`, "|"), "`kubectl bootlace "+command.Use+"`"), "docs/plugin.md lacks the command %q", command.Use)
 		assert.Regexp(t, "(?m)^\\| [^|]*`"+command.Name()+"`", permissions)
 		for _, flag := range flagName.FindAllStringSubmatch(command.LocalFlags().FlagUsages(), -1) {
 			assert.Positive(t, strings.Count(manual, "`"+flag[1]+"`"), "docs/plugin.md lacks %s of %s", flag[1], command.Name())

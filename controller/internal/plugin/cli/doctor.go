@@ -13,7 +13,7 @@ import (
 )
 
 func newDoctorCommand(e *env) *cobra.Command {
-	var allowEmpty bool
+	var allowEmpty, notify bool
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the installation, and say how to fix each finding",
@@ -28,6 +28,7 @@ func newDoctorCommand(e *env) *cobra.Command {
   Secrets         Each that a pool or the chart names is allowed, exists and can
                   be read by the controller, and each pull secret parses.
   Hooks           Each CronJob that a pool names is allowed, exists and can run.
+  Notifications   Their Secret parses. With --notify, each receiver takes a test.
   Nodes           No node of a pool with an image is down or cordoned, without a
                   slot or a hold. No control-plane node is down, held or not, if
                   a pool updates another.
@@ -51,13 +52,16 @@ A check that you lack the permission for says so.
 
 It exits 0 if every check passed, and 1 if one failed or could not be made.`,
 		Args: cobra.NoArgs,
-		RunE: e.connected(func(ctx context.Context, api client.Client, _ []string) error { return e.doctor(ctx, api, allowEmpty) }),
+		RunE: e.connected(func(ctx context.Context, api client.Client, _ []string) error {
+			return e.doctor(ctx, api, allowEmpty, notify)
+		}),
 	}
 	addAllowEmpty(command, &allowEmpty)
+	command.Flags().BoolVar(&notify, "notify", false, "Have the controller send a test to each receiver of notifications. This annotates their Secret")
 	return e.withOutputFlag(command)
 }
 
-func (e *env) doctor(ctx context.Context, api client.Client, allowEmpty bool) error {
+func (e *env) doctor(ctx context.Context, api client.Client, allowEmpty, notify bool) error {
 	config, err := e.kube.ToRESTConfig()
 	if err != nil {
 		return err
@@ -72,7 +76,9 @@ func (e *env) doctor(ctx context.Context, api client.Client, allowEmpty bool) er
 	}
 
 	facts := doctor.Gather(ctx, api, server.RESTClient(), e.now())
-	facts.AllowEmpty = allowEmpty
+	if facts.AllowEmpty = allowEmpty; notify {
+		facts.TestNotifications(ctx, api)
+	}
 	report := doctor.Diagnose(facts)
 	err = e.print(report, doctorText(report, e.style()))
 	if err == nil && report.Count(doctor.Passed) < len(report.Checks) {

@@ -14,7 +14,9 @@ import (
 	"golang.org/x/term"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -134,6 +136,19 @@ func getPool(ctx context.Context, api client.Reader, name string) (*v1alpha1.Boo
 		return nil, fmt.Errorf("reading pool %s: %w", name, err)
 	}
 	return &pool, nil
+}
+
+// listNames reads no more than the objects' metadata.
+func listNames(ctx context.Context, api client.Reader, kind schema.GroupVersionKind, filters ...client.ListOption) (names []string, _ error) {
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	if err := api.List(ctx, &list, filters...); err != nil {
+		return nil, fmt.Errorf("listing %ss: %w", kind.Kind, err)
+	}
+	for i := range list.Items {
+		names = append(names, list.Items[i].Name)
+	}
+	return names, nil
 }
 
 // noPoolError is the name of a pool that does not exist.

@@ -33,7 +33,7 @@ func newExpediteCommand(e *env) *cobra.Command {
 		},
 	}, needingImage(func(pool *v1alpha1.BootcNodePool) (edit, error) {
 		if cancel {
-			change := edit{fields: []field{annotation(v1alpha1.ExpediteAnnotation, nil)}, outcome: []string{"pool " + pool.Name + " has no emergency"}}
+			change := edit{fields: []field{annotation(v1alpha1.ExpediteAnnotation, nil), byline(v1alpha1.VerbUnexpedite)}, outcome: []string{"pool " + pool.Name + " has no emergency"}}
 			return change.unless(pool.Annotations[v1alpha1.ExpediteAnnotation] == "", change.outcome[0]), nil
 		}
 		return expedite(pool, name, e.now().Add(length), reason)
@@ -59,7 +59,7 @@ func expedite(pool *v1alpha1.BootcNodePool, name string, until time.Time, reason
 		return edit{}, rejectedError(pool, digest)
 	}
 	value := v1alpha1.Expedite{Digest: digest, Until: metav1.NewTime(until), Reason: v1alpha1.Fit(reason, v1alpha1.MaxWord)}
-	change := edit{fields: []field{annotation(v1alpha1.ExpediteAnnotation, value.String())}}
+	change := edit{fields: []field{annotation(v1alpha1.ExpediteAnnotation, value.String()), byline(v1alpha1.VerbExpedite)}}
 	change.outcome = []string{"pool " + pool.Name + ": " + nameImage(pool, digest) + " is expedited until " + until.Format("2006-01-02 15:04 MST")}
 	if spec := pool.Steered().Spec; spec.Rollout.Paused {
 		change.outcome = append(change.outcome, "The pool is paused: no node takes it until you resume that")

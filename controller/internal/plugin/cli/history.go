@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"text/tabwriter"
@@ -30,22 +31,37 @@ var outcomeTones = map[v1alpha1.Outcome]view.Tone{
 
 func newHistoryCommand(e *env) *cobra.Command {
 	return e.withOutputFlag(&cobra.Command{
-		Use:               "history POOL",
-		Short:             "List a pool's last rollouts, newest first",
+		Use:   "history POOL | NODE",
+		Short: "List a pool's last rollouts and who has steered it, or a node's last reboots",
+		Long: "List a pool's last rollouts and who has steered it, or a node's last reboots, newest first.\n" +
+			"If a pool has a node's name, write node/NAME. With -o, a pool's rollouts are printed alone: the rest is its status.actions.",
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: e.completeNames(poolGVK),
 		RunE: e.connected(func(ctx context.Context, api client.Client, args []string) error {
-			pool, err := getPool(ctx, api, args[0])
-			if err != nil {
-				return err
+			name, isNode := strings.CutPrefix(args[0], "node/")
+			if !isNode {
+				if pool, err := getPool(ctx, api, name); err == nil {
+					return e.poolHistory(pool)
+				} else if !errors.As(err, new(noPoolError)) {
+					return err
+				}
 			}
-			if len(pool.Status.History) == 0 && !e.structured() {
-				fmt.Fprintf(e.ErrOut, "Pool %s has had no rollout yet.\n", pool.Name)
-				return nil
-			}
-			return e.print(append([]v1alpha1.Rollout{}, pool.Status.History...), renderHistory(pool.Status.History, e.style(), e.now()))
+			return e.nodeHistory(ctx, api, name)
 		}),
 	})
+}
+
+func (e *env) poolHistory(pool *v1alpha1.BootcNodePool) error {
+	var tables []string
+	if len(pool.Status.History) > 0 {
+		tables = append(tables, renderHistory(pool.Status.History, e.style(), e.now()))
+	} else if !e.structured() {
+		fmt.Fprintf(e.ErrOut, "Pool %s has had no rollout yet.\n", pool.Name)
+	}
+	if len(pool.Status.Actions) > 0 {
+		tables = append(tables, renderActions(pool, e.style(), e.now()))
+	}
+	return e.print(append([]v1alpha1.Rollout{}, pool.Status.History...), strings.Join(tables, "\n"))
 }
 
 // renderHistory shows times in the zone of now.
@@ -63,7 +79,7 @@ func renderHistory(history []v1alpha1.Rollout, style view.Style, now time.Time) 
 			took = duration.HumanDuration(rollout.FinishedAt.Sub(rollout.StartedAt.Time))
 		}
 		fmt.Fprintf(columns, "%s\t%s\t%s\t%s\t%s\n",
-			cmp.Or(version[0], "-"), view.Short(v1alpha1.DigestOf(rollout.Image)), rollout.StartedAt.In(now.Location()).Format("2006-01-02 15:04 MST"),
+			cmp.Or(version[0], "-"), view.Short(v1alpha1.DigestOf(rollout.Image)), rollout.StartedAt.In(now.Location()).Format(recordTime),
 			took, style.Paint(outcomeTones[rollout.Outcome], view.Text(string(rollout.Outcome))))
 	}
 	_ = columns.Flush() // A strings.Builder takes all that it is given.

@@ -54,7 +54,7 @@ func addRejection(pool *v1alpha1.BootcNodePool, digest, reason string) (edit, er
 	if pool.Steered().Spec.Rollout.Paused {
 		outcome = append(outcome, "The pool is paused: no node goes back until you resume it")
 	}
-	return edit{fields: setRejections(pool, rejections), guarded: true, outcome: outcome}, nil
+	return edit{fields: append(setRejections(pool, rejections), byline(v1alpha1.VerbReject)), guarded: true, outcome: outcome}, nil
 }
 
 // setRejections changes the spec, and the annotation, which has the reasons and which no sync from Git undoes.
@@ -108,8 +108,9 @@ func unreject(pool *v1alpha1.BootcNodePool, name string, now time.Time) (edit, e
 	}
 	subject := "pool " + pool.Name + ": " + nameImage(pool, digest)
 	change := edit{fields: setRejections(pool, slices.DeleteFunc(pool.Rejections(), isFor(digest))), guarded: true, outcome: []string{subject + " is no longer rejected"}}
+	change.fields = append(change.fields, byline(v1alpha1.VerbUnreject))
 	if slices.Contains(pool.Status.RejectedDigests, digest) || slices.Contains(pool.Status.FailedDigests, digest) {
-		change.fields = append(change.fields, request(v1alpha1.RetryAnnotation, now, "").fields...)
+		change.fields = append(change.fields, retryFields(now)...)
 	}
 	if pin, pinned := pool.Pin(); pinned {
 		change.outcome = append(change.outcome, "To follow "+pin.Over+" again: kubectl bootlace unpin "+pool.Name)

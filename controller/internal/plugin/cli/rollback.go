@@ -82,7 +82,7 @@ func pinTo(pool *v1alpha1.BootcNodePool, image string) edit {
 	if pin.Image = image; !pinned {
 		pin.Over = pool.Spec.Image.Ref
 	}
-	return edit{fields: setPin(pin.Image, pin.String()), guarded: true, outcome: []string{
+	return edit{fields: append(setPin(pin.Image, pin.String()), byline(v1alpha1.VerbPin)), guarded: true, outcome: []string{
 		"pool " + pool.Name + " pinned to " + nameImage(pool, v1alpha1.DigestOf(image)), "To follow " + pin.Over + " again: kubectl bootlace unpin " + pool.Name,
 	}}
 }
@@ -93,7 +93,7 @@ func unpin(pool *v1alpha1.BootcNodePool) (edit, error) {
 		lapsed := edit{fields: []field{annotation(v1alpha1.PinAnnotation, nil)}, outcome: []string{"pool " + pool.Name + " is not pinned by a rollback or a promotion"}}
 		return lapsed.unless(pool.Annotations[v1alpha1.PinAnnotation] == "", lapsed.outcome[0]), nil
 	}
-	return edit{fields: setPin(pin.Over, nil), guarded: true, outcome: []string{"pool " + pool.Name + " follows " + pin.Over + " again"}}, nil
+	return edit{fields: append(setPin(pin.Over, nil), byline(v1alpha1.VerbUnpin)), guarded: true, outcome: []string{"pool " + pool.Name + " follows " + pin.Over + " again"}}, nil
 }
 
 func setPin(ref string, mark any) []field {

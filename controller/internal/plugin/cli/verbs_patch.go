@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -33,7 +34,7 @@ var conflictRetry = wait.Backoff{Steps: 20, Duration: 10 * time.Millisecond, Jit
 // field is a part of a merge patch.
 type field struct {
 	path []string
-	// value is a string, a bool or a list, or nil to remove the field.
+	// value is a string, a bool, a list or a signature, or nil to remove the field.
 	value any
 }
 
@@ -52,6 +53,12 @@ func annotation(key string, value any) field {
 	return field{[]string{"metadata", "annotations", key}, value}
 }
 
+// byline says who has used the verb. It is left out of a dry run, whose patch may go into Git.
+func byline(verb v1alpha1.Verb) field { return annotation(verb.BylineAnnotation(), signature{}) }
+
+// signature is the value of a byline, until the user is known.
+type signature struct{ reason string }
+
 // unless makes the edit needless, with another outcome, if the object is that way already.
 func (c edit) unless(already bool, outcome string) edit {
 	if already {
@@ -69,14 +76,12 @@ type verb[T client.Object] struct {
 	// choose, unless nil, names the objects in place of that argument.
 	choose func(ctx context.Context, api client.Client, args []string) ([]string, error)
 	dryRun choice
+	// signed is the same for all objects of one command; its By is empty if the user is not known.
+	signed v1alpha1.Byline
 }
 
 func (e *env) poolVerb(command *cobra.Command, decide func(*v1alpha1.BootcNodePool) (edit, error)) *cobra.Command {
 	return (&verb[*v1alpha1.BootcNodePool]{env: e, kind: poolGVK, get: getPool, decide: decide}).attach(command)
-}
-
-func (e *env) nodeVerb(command *cobra.Command, decide func(*corev1.Node) (edit, error)) *cobra.Command {
-	return (&verb[*corev1.Node]{env: e, kind: corev1.SchemeGroupVersion.WithKind("Node"), get: getNode, decide: decide}).attach(command)
 }
 
 func getNode(ctx context.Context, api client.Reader, name string) (*corev1.Node, error) {
@@ -104,12 +109,25 @@ func (v *verb[T]) attach(command *cobra.Command) *cobra.Command {
 		} else if names, err = v.choose(ctx, api, args); err != nil {
 			return err
 		}
-		for _, name := range names {
+		if v.dryRun.value == "none" {
+			v.signed = v1alpha1.Byline{At: v.now(), By: whoAmI(ctx, api)}
+		}
+		for i, name := range names {
+			if i > 0 && v.output.value == "yaml" {
+				fmt.Fprintln(v.Out, "---")
+			}
 			err = errors.Join(err, retry.RetryOnConflict(conflictRetry, func() error { return v.run(ctx, api, name) }))
 		}
 		return err
 	})
 	return v.withOutputFlag(command)
+}
+
+// whoAmI is empty if the API server does not say. That must not keep anyone from pausing a pool.
+func whoAmI(ctx context.Context, api client.Client) string {
+	var review authenticationv1.SelfSubjectReview
+	_ = api.Create(ctx, &review)
+	return review.Status.UserInfo.Username
 }
 
 func (v *verb[T]) run(ctx context.Context, api client.Client, name string) error {
@@ -126,6 +144,11 @@ func (v *verb[T]) run(ctx context.Context, api client.Client, name string) error
 	patch.SetGroupVersionKind(v.kind)
 	patch.SetName(name)
 	for _, f := range change.fields {
+		if signed, signs := f.value.(signature); signs {
+			if f.value = (v1alpha1.Byline{At: v.signed.At, By: v.signed.By, Reason: signed.reason}).String(); v.signed.By == "" {
+				continue
+			}
+		}
 		if err := unstructured.SetNestedField(patch.Object, f.value, f.path...); err != nil {
 			return err
 		}

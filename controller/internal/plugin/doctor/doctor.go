@@ -50,7 +50,7 @@ type Finding struct {
 func Diagnose(f *Facts) Report {
 	secrets, hooks := checkSecrets(f), checkHooks(f)
 	return Report{Checks: []Check{
-		checkCRDs(f), checkController(f), checkRoles(f), checkAdmission(f), secrets, hooks,
+		checkCRDs(f), checkController(f), checkRoles(f), checkAdmission(f), secrets, hooks, checkNotifications(f),
 		checkService(f), checkDaemons(f), checkLocking(f), checkHosts(f), checkUpdaters(f),
 		checkSelectors(f), checkPools(f, secrets.Result == Failed, hooks.Result == Failed),
 	}}

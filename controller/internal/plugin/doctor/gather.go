@@ -44,11 +44,12 @@ type Facts struct {
 	// Options are the controller's flags. Without them, the facts below are unset.
 	Options Fact[options.Options]
 	// NoLeader says why no replica acts, if none does.
-	NoLeader  Fact[string]
-	Access    Access
-	Admission Fact[Admission]
-	Secrets   []Secret
-	Hooks     []Hook
+	NoLeader      Fact[string]
+	Access        Access
+	Admission     Fact[Admission]
+	Secrets       []Secret
+	Hooks         []Hook
+	Notifications Notifications
 }
 
 // Gather reads the facts. A source that cannot be read does not stop it.
@@ -85,6 +86,9 @@ func Gather(ctx context.Context, api client.Client, raw rest.Interface, now time
 	f.Admission.Value, f.Admission.Err = tryDaemonPod(ctx, api, opts.DaemonNamespace)
 	f.Secrets = readSecrets(ctx, api, usedSecrets(opts, pools.Items))
 	f.Hooks = readHooks(ctx, api, pools.Items, opts.HookNamespaces)
+	if opts.NotificationSecret.Name != "" {
+		f.Notifications = readNotifications(ctx, api, opts.NotificationSecret)
+	}
 	return f
 }
 

@@ -59,6 +59,7 @@ func checkHosts(f *Facts) Check {
 	c.lacks(f.Nodes.Err)
 	var denied, tooOld []string
 	var denial string
+	unprotected := map[string][]string{}
 	for _, node := range f.Nodes.Value {
 		host, conditions := Host{Name: node.Name, HostInfo: node.Status.Host}, node.Status.Conditions
 		if canLock := meta.FindStatusCondition(conditions, v1alpha1.ConditionCanLock); canLock != nil {
@@ -69,10 +70,16 @@ func checkHosts(f *Facts) Check {
 		if degraded := meta.FindStatusCondition(conditions, v1alpha1.ConditionDegraded); degraded != nil && degraded.Reason == v1alpha1.ReasonSELinuxDenied {
 			denied, denial = append(denied, node.Name), cmp.Or(denial, degraded.Message)
 		}
+		if watchdog := meta.FindStatusCondition(conditions, v1alpha1.ConditionWatchdog); watchdog != nil && watchdog.Reason == v1alpha1.ReasonUnprotected {
+			unprotected[watchdog.Message] = append(unprotected[watchdog.Message], node.Name)
+		}
 		release, err := version.ParseGeneric(host.BootcVersion)
 		if err == nil && host.Composefs && release.LessThan(readsAuthOnComposefs) && node.Spec.PullSecretRef != nil {
 			tooOld = append(tooOld, node.Name)
 		}
+	}
+	for _, cause := range slices.Sorted(maps.Keys(unprotected)) {
+		c.warn(Finding{Problem: names(unprotected[cause]) + ": no watchdog, since " + cause, Remedy: "See the manual's page on the watchdog"})
 	}
 	if len(denied) > 0 {
 		c.find(Finding{

@@ -27,11 +27,11 @@ func checkService(f *Facts) Check {
 	for i := range f.NodeObjects.Value {
 		node := &f.NodeObjects.Value[i]
 		switch _, hasSlot := marks.SlotOf(node); {
-		case hasSlot && !marks.Held(node):
+		case hasSlot && !marks.Held(node, f.Now):
 		case quorumMatters && plan.RunsControlPlane(node) && !isReady(node):
 			deadMembers = append(deadMembers, node.Name)
 		case !updated[node.Name]:
-		case marks.Held(node):
+		case marks.Held(node, f.Now):
 			held = append(held, node.Name)
 		case !isReady(node):
 			down = append(down, node.Name)

@@ -1,6 +1,7 @@
 package forecast
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -43,7 +44,7 @@ func (w *world) answer(node *plan.Node) {
 	for boot := status.Boot; dryrun.Report(node.Bootc, w.snapshot.Now); boot = status.Boot {
 		if status.Boot != boot {
 			w.kubeletReports(node)
-			w.recordReboot(node.Name, spec.Pool, spec.Permit.ID)
+			w.recordReboot(node.Name, spec.Pool, cmp.Or(spec.RebootPermit, spec.Permit).ID)
 		}
 	}
 }

@@ -27,6 +27,7 @@ type NodeStatus struct {
 	Download         *v1alpha1.DownloadProgress `json:"download,omitempty"`
 	Unavailable      bool                       `json:"unavailable,omitempty"`
 	RollingBack      bool                       `json:"rollingBack,omitempty"`
+	RebootRequested  bool                       `json:"rebootRequested,omitempty"`
 	RestartsKubelet  bool                       `json:"restartsKubelet,omitempty"`
 	StaleCredentials string                     `json:"staleCredentials,omitempty"`
 }
@@ -55,7 +56,7 @@ func newNodeFacts(snapshot *plan.Snapshot) nodeFacts {
 func (f nodeFacts) describe(state *plan.NodeState) NodeStatus {
 	node := NodeStatus{
 		Name: state.Name, Phase: state.Phase, Wait: state.Wait, Detail: state.Detail, Until: state.Until.UTC(),
-		Problem: state.Problem, Unavailable: state.UsesBudget, RollingBack: state.GoingBack,
+		Problem: state.Problem, Unavailable: state.UsesBudget, RollingBack: state.GoingBack, RebootRequested: state.Request,
 		RestartsKubelet: state.RestartsKubelet, StaleCredentials: state.Credentials.Stale,
 	}
 	if node.Since = f.since(&node).UTC(); node.Wait == plan.WaitHold {

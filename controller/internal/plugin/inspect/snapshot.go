@@ -84,8 +84,8 @@ func (c *Cluster) nodes(found *objects) []plan.Node {
 	for i := range found.bootcNodes {
 		named(found.bootcNodes[i].Name).Bootc = &found.bootcNodes[i]
 	}
-	for _, slot := range found.ledger.Slots {
-		named(slot.Node)
+	for _, name := range found.ledger.Nodes() {
+		named(name)
 	}
 	for i := range c.Daemons {
 		pod := &c.Daemons[i]

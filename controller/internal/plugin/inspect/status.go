@@ -9,6 +9,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
+	"bootlace/controller/plan/status"
 )
 
 // Status says what is happening, and why. Its tags are the format of `status -o json`.
@@ -22,6 +23,8 @@ type Status struct {
 // PoolStatus is one pool, with its nodes.
 type PoolStatus struct {
 	Name string `json:"name"`
+	// Verdict is the one that wait goes by.
+	Verdict status.Kind `json:"verdict,omitempty"`
 	// Stale means that the controller has not answered the current spec.
 	Stale bool `json:"stale"`
 	// Unreported is why the controller cannot write the pool's status.
@@ -38,6 +41,7 @@ type PoolStatus struct {
 	Rejected     map[string]string `json:"rejected,omitempty"`
 	Expedite     v1alpha1.Expedite `json:"expedite,omitzero"`
 	Paused       bool              `json:"paused"`
+	PauseReason  string            `json:"pauseReason,omitempty"`
 	NodeCount    int               `json:"nodeCount"`
 	UpdatedCount int               `json:"updatedCount"`
 	// DegradedCount is the controller's, which knows of problems that Nodes lacks.
@@ -81,25 +85,26 @@ type Window struct {
 // Status describes the snapshot's pools in order of name.
 func (c *Cluster) Status() Status {
 	reports, _ := plan.Preview(c.Snapshot)
-	status := Status{NoController: c.Absence(c.Snapshot.Now), Pools: []PoolStatus{}, Unread: c.Unread}
+	all := Status{NoController: c.Absence(c.Snapshot.Now), Pools: []PoolStatus{}, Unread: c.Unread}
 	facts := newNodeFacts(&c.Snapshot)
 	for i := range reports {
 		report := &reports[i]
 		pool := describePool(report)
 		pool.Unreported = c.Snapshot.Ledger.WriteError(pool.Name)
+		pool.Verdict = status.VerdictOf(report.Object, pool.Unreported).Kind
 		if c.Has(SourceNodes) && c.Has(SourceBootcNodes) {
 			pool.addNodes(report, facts)
 		}
-		status.Pools = append(status.Pools, pool)
+		all.Pools = append(all.Pools, pool)
 	}
-	slices.SortFunc(status.Pools, func(a, b PoolStatus) int { return cmp.Compare(a.Name, b.Name) })
-	return status
+	slices.SortFunc(all.Pools, func(a, b PoolStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return all
 }
 
 func describePool(report *plan.PoolReport) PoolStatus {
 	object, stored := report.Object, &report.Object.Status
 	pool := PoolStatus{
-		Name: object.Name, Stale: stored.ObservedGeneration != object.Generation, Paused: object.Spec.Rollout.Paused,
+		Name: object.Name, Stale: stored.ObservedGeneration != object.Generation, Paused: object.Spec.Rollout.Paused, PauseReason: object.PauseReason(),
 		TargetDigest: report.Target.Digest, TargetVersion: report.Version, AvailableDigest: report.Available,
 		NodeCount: int(stored.NodeCount), UpdatedCount: int(stored.UpdatedCount), DegradedCount: int(stored.DegradedCount),
 		Conditions: stored.Conditions, Nodes: []NodeStatus{}, Waiting: waitingImages(report), Expedite: report.Expedite, Rejected: map[string]string{},
@@ -135,7 +140,7 @@ func (p *PoolStatus) addNodes(report *plan.PoolReport, facts nodeFacts) {
 	p.NodeCount, p.UpdatedCount, p.MaxUnavailable = len(report.Nodes), 0, report.Budget
 	for i := range report.Nodes {
 		node := facts.describe(&report.Nodes[i])
-		if node.Phase == plan.PhaseUpdated || node.Phase == plan.PhaseSoaking {
+		if report.Nodes[i].Updated {
 			p.UpdatedCount++
 		}
 		p.Nodes = append(p.Nodes, node)

@@ -116,6 +116,9 @@ func explain(node *inspect.NodeStatus) string {
 	case node.Unavailable && !node.RestartsKubelet:
 		parts = append(parts, "not Ready, which counts against maxUnavailable")
 	}
+	if node.RebootRequested && !strings.Contains(detail, "to be rebooted") {
+		parts = append(parts, "a reboot was asked for")
+	}
 	if node.RestartsKubelet {
 		parts = append(parts, "restarting its kubelet")
 	}

@@ -47,7 +47,7 @@ func (p *page) summary(pool *inspect.PoolStatus, limit int) {
 		p.progress(pool)
 	}
 	if pool.Paused {
-		note("Paused", Yellow, "until 'kubectl bootlace resume "+pool.Name+"'")
+		note("Paused", Yellow, strings.TrimSuffix("until 'kubectl bootlace resume "+pool.Name+"': "+pool.PauseReason, ": "))
 	}
 	if pool.PinnedOver != "" {
 		note("Pinned", Yellow, "in place of "+pool.PinnedOver+", until 'kubectl bootlace unpin "+pool.Name+"'")
@@ -131,6 +131,12 @@ func condition(pool *inspect.PoolStatus, kind string) metav1.Condition {
 }
 
 func (p *page) title(pool *inspect.PoolStatus) {
+	state, tone := stateOf(pool)
+	name := clip(Text(pool.Name), p.Columns()-cells(state)-2)
+	p.lines = append(p.lines, p.Paint(Bold, name)+"  "+p.Paint(tone, state))
+}
+
+func stateOf(pool *inspect.PoolStatus) (string, Tone) {
 	upToDate := condition(pool, v1alpha1.ConditionUpToDate)
 	state, tone := clip(Text(cmp.Or(upToDate.Reason, "New")), minWidth/2), Yellow
 	switch {
@@ -139,11 +145,10 @@ func (p *page) title(pool *inspect.PoolStatus) {
 		state, tone = state+", stalled", Red
 	case upToDate.Reason == v1alpha1.ReasonAllUpdated, upToDate.Reason == v1alpha1.ReasonNoImage:
 		tone = Green
-	case upToDate.Reason == v1alpha1.ReasonRolloutInProgress:
+	case upToDate.Reason == v1alpha1.ReasonRolloutInProgress, upToDate.Reason == v1alpha1.ReasonRebootInProgress:
 		tone = Cyan
 	}
-	name := clip(Text(pool.Name), p.Columns()-cells(state)-2)
-	p.lines = append(p.lines, p.Paint(Bold, name)+"  "+p.Paint(tone, state))
+	return state, tone
 }
 
 func target(pool *inspect.PoolStatus) string {

@@ -12,7 +12,7 @@ import (
 
 const (
 	defaultHeight = 24
-	// minPoolHeight is kept for each pool, even if all of them then outgrow the screen.
+	// minPoolHeight is kept for a pool that is shown alone, even if it then outgrows the screen.
 	minPoolHeight = 14
 )
 
@@ -55,12 +55,11 @@ func (s Screen) Status(out io.Writer, status inspect.Status) error {
 
 	lines := head.lines
 	room := cmp.Or(s.Height, defaultHeight) - len(head.lines) - len(foot.lines)
-	for i := range status.Pools {
-		if i > 0 {
-			lines = append(lines, "")
-		}
-		// One line is for the gap, or the shell's prompt.
-		lines = append(lines, s.fit(&status.Pools[i], max(room/len(status.Pools)-1, minPoolHeight))...)
+	// One line is for the shell's prompt.
+	if len(status.Pools) == 1 {
+		lines = append(lines, s.fit(&status.Pools[0], max(room-1, minPoolHeight))...)
+	} else if len(status.Pools) > 1 {
+		lines = append(lines, s.overview(status.Pools, room-1)...)
 	}
 	_, err := io.WriteString(out, strings.Join(append(lines, foot.lines...), "\n")+"\n")
 	return err

@@ -20,6 +20,7 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/plugin/inspect"
 	"bootlace/controller/plan"
+	"bootlace/controller/plan/status"
 )
 
 var (
@@ -148,18 +149,27 @@ func assertGolden(t *testing.T, name, got string) {
 
 func TestStatusMatchesItsGoldenFilesAndFitsOneScreen(t *testing.T) {
 	for name, status := range map[string]inspect.Status{
-		"empty": {}, "rollout": rollout(), "waits": waits(t), "large": large(), "hostile": tainted(hostile),
+		"empty": {}, "rollout": rollout(), "waits": waits(t), "large": large(), "hostile": tainted(hostile), "stalled": {Pools: waits(t).Pools[1:]}, "many": many(),
 	} {
 		t.Run(name, func(t *testing.T) {
 			plain, coloured := render(t, Style{Width: 80}, status), render(t, Style{Width: 80, Colour: true}, status)
 			assertGolden(t, name+".txt", plain)
 			assertGolden(t, name+".ansi", coloured)
 			assert.Equal(t, plain, paint.ReplaceAllString(coloured, ""))
-			if len(status.Pools) == 1 {
-				assert.Less(t, strings.Count(plain, "\n"), 24)
-			}
+			assert.Less(t, strings.Count(plain, "\n"), 24)
 		})
 	}
+}
+
+// many has more pools than a screen has lines, and the worst of them last.
+func many() (all inspect.Status) {
+	for i := range 30 {
+		all.Pools = append(all.Pools, newPool(fmt.Sprint("rack-", i), v1alpha1.ReasonAllUpdated))
+		all.Pools[i].Verdict = status.UpToDate
+	}
+	all.Pools[28], all.Pools[29] = newPool("storage", v1alpha1.ReasonPaused), newPool("workers", v1alpha1.ReasonDrainBlocked, blocked("db-0"))
+	all.Pools[28].Verdict, all.Pools[29].Verdict = status.Suspended, status.Degraded
+	return all
 }
 
 func TestStatusKeepsItsJSONFormat(t *testing.T) {
