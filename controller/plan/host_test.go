@@ -47,7 +47,7 @@ func TestGreenbootGoingBackHaltsThePoolWithItsCause(t *testing.T) {
 	w.greenbootSays(metav1.ConditionTrue, "")
 	assert.Empty(t, w.cordoned())
 	require.Len(t, w.ledger.Failures, 1)
-	assert.Equal(t, "came back on another image: it runs sha256:aaaaaaaaaaaa. dns.sh failed", w.ledger.Failures[0].Describe())
+	assert.Equal(t, "came back on another image: it runs sha256:aaaaaaaaaaaa; dns.sh failed", w.ledger.Failures[0].Describe())
 }
 
 func TestABootThatGreenbootFailedStaysOutUntilAFixHasBooted(t *testing.T) {

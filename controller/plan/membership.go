@@ -14,9 +14,10 @@ func (p *pass) loadNodes() {
 	for _, slot := range p.snapshot.Ledger.Slots {
 		slots[slot.Node] = slot
 	}
-	nodes := make([]node, len(p.snapshot.Nodes))
-	for i := range nodes {
-		n := &nodes[i]
+	p.table, p.nodes = nodeTables.Get().(*[]node), make([]*node, 0, len(p.snapshot.Nodes))
+	*p.table = slices.Grow(*p.table, len(p.snapshot.Nodes))[:len(p.snapshot.Nodes)]
+	for i := range *p.table {
+		n := &(*p.table)[i]
 		n.pass, n.Node, n.host, n.step = p, &p.snapshot.Nodes[i], &silent, StepSync
 		if n.Bootc != nil {
 			n.spec, n.host = n.Bootc.Spec, &n.Bootc.Status

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +18,8 @@ type pass struct {
 	pools  []*pool // oldest first
 	byName map[string]*pool
 	nodes  []*node
+	// table is where the nodes are.
+	table *[]node
 	// controlPlane has those of the nodes, managed or not, that run it.
 	controlPlane []*node
 	cluster      capacity
@@ -30,6 +33,7 @@ type pass struct {
 // once the plan's writes are made.
 func Next(snapshot Snapshot) Plan {
 	p := decide(snapshot)
+	defer p.recycle()
 	for _, n := range p.nodes {
 		p.collect(n)
 	}
@@ -37,6 +41,16 @@ func Next(snapshot Snapshot) Plan {
 	p.plan.Pools = p.reports()
 	p.plan.Failing = snapshot.LedgerProblem != "" || snapshot.PassProblem != ""
 	return p.plan
+}
+
+// nodeTables are empty and zeroed. A new one for each pass would be a third of the controller's garbage.
+var nodeTables = sync.Pool{New: func() any { return new([]node) }}
+
+// recycle ends the pass. Nothing in a plan may point into a node.
+func (p *pass) recycle() {
+	clear(*p.table)
+	*p.table = (*p.table)[:0]
+	nodeTables.Put(p.table)
 }
 
 func decide(snapshot Snapshot) *pass {

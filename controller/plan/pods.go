@@ -44,6 +44,8 @@ type Drain struct {
 	MoveController bool
 	// KubeletDown means that nothing will confirm a pod's end.
 	KubeletDown bool
+	// Lingering means that pods were left at the last look.
+	Lingering bool
 	// WaitFor selects pods that finish by themselves.
 	WaitFor    labels.Selector
 	CordonedAt time.Time

@@ -68,9 +68,10 @@ func handleDrain(n *node) outcome {
 	drain := NewDrain(n.pool.spec)
 	drain.CordonedAt, drain.Census = cmp.Or(n.mark.CordonedAt, n.drainBegan()).Time, n.mark.Census
 	drain.Force, drain.KubeletDown = overdue && onBlocked == v1alpha1.BlockedForce, repair && !n.ready()
-	if last := n.podReport(slot.ID); last != nil && last.Drain.Controller != nil {
+	if last := n.podReport(slot.ID); last != nil {
+		drain.Lingering = last.Drain.Remaining > 0
 		// With nowhere else to run, it must stay and give the permit.
-		drain.MoveController = n.fitsElsewhere(last.Drain.Controller)
+		drain.MoveController = last.Drain.Controller != nil && n.fitsElsewhere(last.Drain.Controller)
 	}
 	switch report := n.ask(PodTask{ID: slot.ID, Drain: &drain, ControlPlane: n.otherMembers()}); {
 	case report == nil && n.unseen().problem == "":

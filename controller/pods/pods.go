@@ -59,8 +59,7 @@ func (r Runner) Run(ctx context.Context, task plan.PodTask, now time.Time) *plan
 }
 
 func (r *run) do(ctx context.Context) error {
-	// Only a drain's end rests on a pod's absence. Elsewhere an old view merely delays a step.
-	pods, err := r.Reader.OnNode(ctx, r.task.Node, r.task.Drain != nil && !r.task.Drain.Preview)
+	pods, err := r.look(ctx)
 	if err != nil {
 		return err
 	}
@@ -71,4 +70,28 @@ func (r *run) do(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// look asks for a current list only to evict a pod, or to end a drain. Elsewhere an old view merely
+// delays a step, and with an old etcd a current list of one node's pods reads those of all.
+func (r *run) look(ctx context.Context) ([]corev1.Pod, error) {
+	drains := r.task.Drain != nil && !r.task.Drain.Preview
+	if !drains || r.task.Drain.Lingering {
+		if pods, err := r.Reader.OnNode(ctx, r.task.Node, false); err != nil || !drains || r.onlyWaits(pods) {
+			return pods, err
+		}
+	}
+	return r.Reader.OnNode(ctx, r.task.Node, true)
+}
+
+// onlyWaits reports whether some of the pods have yet to go, and none is to be evicted.
+func (r *run) onlyWaits(pods []corev1.Pod) (waits bool) {
+	for i := range pods {
+		treatment, _ := r.treat(&pods[i])
+		if treatment == evict {
+			return false
+		}
+		waits = waits || treatment != leave
+	}
+	return waits
 }

@@ -47,6 +47,8 @@ type Loop struct {
 
 	// failingSince is zero unless the last pass failed.
 	failingSince time.Time
+	// nodeNames are those of the last pass's Nodes, in order.
+	nodeNames []string
 }
 
 // Run makes passes until ctx ends. However many changes come during one, one more follows.

@@ -40,15 +40,20 @@ func (l *Loop) snapshot(view *view, ledger plan.Ledger) plan.Snapshot {
 }
 
 func (l *Loop) nodes(view *view, ledger plan.Ledger) []plan.Node {
-	names := slices.Collect(maps.Keys(view.nodes))
+	// Sorting thousands of names costs more than seeing that they are still the same.
+	if len(l.nodeNames) != len(view.nodes) || slices.ContainsFunc(l.nodeNames, func(name string) bool { return view.nodes[name] == nil }) {
+		l.nodeNames = slices.Sorted(maps.Keys(view.nodes))
+	}
+	others := slices.DeleteFunc(ledger.Nodes(), func(name string) bool { return view.nodes[name] != nil })
 	for name := range view.bootcNodes {
 		if view.nodes[name] == nil {
-			names = append(names, name)
+			others = append(others, name)
 		}
 	}
-	names = append(names, ledger.Nodes()...)
-	slices.Sort(names)
-	names = slices.Compact(names)
+	names := l.nodeNames
+	if len(others) > 0 {
+		names = slices.Compact(slices.Sorted(slices.Values(append(others, names...))))
+	}
 
 	pods, hooks := l.Pods.Reports(), l.Hooks.Reports()
 	nodes := make([]plan.Node, len(names))

@@ -30,14 +30,24 @@ func (f *fixture) awaitEvents(kind string, reasons ...string) {
 	require.ElementsMatch(f.t, reasons, emitted)
 }
 
-func TestEachStepEmitsOneEvent(t *testing.T) {
+func TestAnUpdateThatGoesWellHasOneEvent(t *testing.T) {
+	f := newFixture(t)
+	f.addNode()
+	image := f.push("2.0")
+	pool := f.createPool()
+	pool.awaitDeployed(image)
+	pool.delete()
+	f.awaitEvents("Node", "JoinedPool", "Draining", "LeftPool")
+}
+
+func TestEachMishapEmitsOneEvent(t *testing.T) {
 	f := newPrivateFixture(t)
 	n := f.addNode()
 	budget := n.blockDrain()
 	f.push("2.0")
 	// Without a timeout, DrainBlocked would take a minute.
 	pool := f.createPool(onBlocked(v1alpha1.BlockedWait))
-	story := []string{"JoinedPool", "Downloading", "Draining", "DrainBlocked"}
+	story := []string{"JoinedPool", "Draining", "DrainBlocked"}
 	f.awaitEvents("Node", story...)
 	f.awaitEvents("BootcNodePool", "NewTarget", "CredentialsSynced")
 
@@ -47,7 +57,7 @@ func TestEachStepEmitsOneEvent(t *testing.T) {
 	n.setFaults(fakebootc.Faults{FallsBack: true})
 	pool.set(onBlocked(v1alpha1.BlockedForce))
 	f.rules.Excused[n.Name] = []invariants.Kind{invariants.DisruptionBudget}
-	story = append(story, "Rebooting", "UpdateFailed", "BackInService")
+	story = append(story, "UpdateFailed", "BackInService")
 	f.awaitEvents("Node", story...)
 	f.awaitEvents("BootcNodePool", "NewTarget", "CredentialsSynced", "RolloutHalted")
 

@@ -27,7 +27,7 @@ var sabotages = []struct {
 	{"a permit after a blocked drain", invariants.PermitBeforeDrain, "stage_drain.go", "case report.Drain.Remaining == 0 &&", "case report.Drain.Blocked, report.Drain.Remaining == 0 &&"},
 	{"another's cordon is lifted", invariants.NotRestored, "marks/marks.go", "if marked && !slot.WasCordoned {", "if marked {"},
 	{"no health gate", invariants.NotBack, "health.go", "return p.spec.Rollout.HealthGate.Mode != v1alpha1.HealthGateNodeReady", "return false"},
-	{"only a node that is not Ready uses budget", invariants.OutageIgnored, "outage.go", `n.outage() != "" && !n.held()`, "!n.ready() && !n.held()"},
+	{"only a node that is not Ready uses budget", invariants.OutageIgnored, "outage.go", `n.outage() != "" && !n.held`, "!n.ready() && !n.held"},
 	{"static pods do not count toward quorum", invariants.QuorumRisked, "controlplane.go", `fault, fault != ""`, "fault, false"},
 	{"a stuck drain raises no alarm", invariants.EndlessDrain, "stage_drain.go", "if n.pass.reached(last.Add(stallTimeout)) {", "if false {"},
 	{"a drain starts that cannot end", invariants.EndlessDrain, "gates.go", "WaitUndrainable, drains,", "WaitUndrainable, 0,"},

@@ -1,6 +1,6 @@
 // Package simulation runs the controller's and the daemon's real passes through whole
 // rollouts, in an order and under disasters that one seed decides, and has package
-// invariants check every step. docs/simulation.md says what is real and what is simulated.
+// invariants check every step. docs/development/simulation.md says what is real and what is simulated.
 package simulation
 
 import (

@@ -65,7 +65,8 @@ func (w *Worker) Set(tasks []plan.PodTask) {
 		if task.Queued {
 			w.queued++
 		}
-		if !reflect.DeepEqual(current.task, task) {
+		// Getting a slot changes the pace, and not the question.
+		if current.task.Queued = task.Queued; !reflect.DeepEqual(current.task, task) {
 			w.queue.Add(task.Node)
 		}
 		current.task, next[task.Node] = task, current

@@ -62,10 +62,10 @@ func TestOnlyRealStepsOfANodeAreTold(t *testing.T) {
 		change func(*spec)
 	}{
 		{"", func(s *spec) { s.DesiredImage, s.DesiredImageState = "os@sha256:old", v1alpha1.ImageStaged }},
-		{"Downloading", func(s *spec) { s.DesiredImage = "os@sha256:new" }},
-		{"Rebooting", func(s *spec) { s.Permit = &v1alpha1.Permit{ID: "a"} }},
+		{"", func(s *spec) { s.DesiredImage = "os@sha256:new" }},
+		{"", func(s *spec) { s.Permit = &v1alpha1.Permit{ID: "a"} }},
 		{"", func(s *spec) { s.RevokedPermit = "a" }},
-		{"Downloading", func(s *spec) { s.Permit = nil }},
+		{"Rebooting", func(s *spec) { s.Permit = &v1alpha1.Permit{ID: "c", Action: v1alpha1.ActionBootRollback} }},
 		{"", func(s *spec) { s.DesiredImage, s.UseRollback = "os@sha256:older", true }},
 		{"RestartingKubelet", func(s *spec) { s.RestartPermit = &v1alpha1.Permit{ID: "b"} }},
 	} {

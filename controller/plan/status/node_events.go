@@ -8,6 +8,8 @@ import (
 	"bootlace/controller/plan"
 )
 
+// An update that goes well has one event, for its cordon. Each costs the API server a write, and history has the rest.
+
 // BootcNodeEvents says what a write to a BootcNode means for its node.
 func BootcNodeEvents(change plan.BootcNodeChange) []Event {
 	switch {
@@ -18,18 +20,9 @@ func BootcNodeEvents(change plan.BootcNodeChange) []Event {
 	}
 	before, after := &change.Before.Spec, &change.After.Spec
 	var events []Event
-	if startsDownload(change.Before, after) {
-		events = append(events, normal("Downloading", "Stage", "Downloading "+after.DesiredImage))
-	}
-	if isNew(before.Permit, after.Permit) {
-		verb, notice := "Rebooting into ", ""
-		if after.Permit.Action == v1alpha1.ActionBootRollback {
-			verb, notice = "Rebooting back into ", "That also takes /etc back to before the update"
-		}
-		events = append(events, normal("Rebooting", "Reboot", verb+plan.Short(after.Permit.ImageDigest)+until(after.Permit.Deadline.Time), notice))
-	}
-	if isNew(before.RebootPermit, after.RebootPermit) {
-		events = append(events, normal("Rebooting", "Reboot", "Rebooting for "+after.RebootPermit.Why+until(after.RebootPermit.Deadline.Time)))
+	if isNew(before.Permit, after.Permit) && after.Permit.Action == v1alpha1.ActionBootRollback {
+		events = append(events, normal("Rebooting", "Reboot",
+			"Rebooting back into "+plan.Short(after.Permit.ImageDigest)+until(after.Permit.Deadline.Time), "That also takes /etc back to before the update"))
 	}
 	if isNew(before.RestartPermit, after.RestartPermit) {
 		events = append(events, normal("RestartingKubelet", "RestartKubelet", "Restarting the kubelet, so that it uses the new credentials"))
@@ -47,14 +40,6 @@ func pinNotice(node *v1alpha1.BootcNode) string {
 
 func isNew(before, after *v1alpha1.Permit) bool {
 	return after != nil && (before == nil || before.ID != after.ID)
-}
-
-// startsDownload counts a retry too, which keeps the image and removes its spent permit.
-func startsDownload(node *v1alpha1.BootcNode, next *v1alpha1.BootcNodeSpec) bool {
-	asked := next.DesiredImage != node.Spec.DesiredImage || node.Spec.Permit != nil && next.Permit == nil
-	digests := []string{v1alpha1.DigestOf(next.DesiredImage), next.PlatformDigest}
-	return asked && next.DesiredImage != "" && next.DesiredImageState == v1alpha1.ImageStaged && !next.UseRollback &&
-		!node.Status.Booted.Is(digests...) && !node.Status.Staged.Is(digests...)
 }
 
 // NodeEvents says what a write to a Node means. bootc is nil if it has no BootcNode.
@@ -83,8 +68,10 @@ func NodeEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode, releaseTimeou
 }
 
 func returnEvents(change plan.NodeChange, bootc *v1alpha1.BootcNode) []Event {
-	if slot, _ := plan.MarkedSlot(change.Before); slot.Action == v1alpha1.ActionRestartKubelet {
-		return nil // It never left.
+	slot, _ := plan.MarkedSlot(change.Before)
+	updated := bootc != nil && slot.Kind() == plan.Update && bootc.Status.Booted.Is(slot.Digest, bootc.Spec.PlatformDigest)
+	if slot.Kind() == plan.KubeletRestart || updated && !change.After.Spec.Unschedulable {
+		return nil
 	}
 	state, image := "The node is uncordoned", ""
 	if change.After.Spec.Unschedulable {

@@ -1,10 +1,10 @@
 package status
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
@@ -27,7 +27,6 @@ func TestOnlyTheRollbackDeploymentTakesEtcBack(t *testing.T) {
 	} {
 		permitted := &v1alpha1.BootcNode{Spec: v1alpha1.BootcNodeSpec{Permit: &v1alpha1.Permit{ID: "1", Action: action}}}
 		events := BootcNodeEvents(plan.BootcNodeChange{Before: &v1alpha1.BootcNode{}, After: permitted})
-		require.Len(t, events, 1)
-		want(t, events[0].Note, "/etc")
+		want(t, fmt.Sprint(events), "/etc")
 	}
 }
