@@ -3,7 +3,6 @@ package registry
 import (
 	"cmp"
 	"context"
-	"iter"
 	"math/rand/v2"
 	"reflect"
 	"sync"
@@ -35,18 +34,26 @@ type Inspector struct {
 	turns   *semaphore.Weighted
 
 	mu   sync.Mutex
-	jobs map[string]map[string]*inspection // By pool and digest.
+	jobs map[inspectionKey]*inspection
+	// byPool has each pool's jobs, which others may share.
+	byPool map[string][]*inspection
 }
 
-// inspection is one task, with the request of its pool.
+// inspectionKey is all that can change what a task finds.
+type inspectionKey struct {
+	// task has no Pool, and policy is the hash of its Verify.
+	task   plan.Inspection
+	policy string
+	inputs inputs
+}
+
+// inspection is one task, with the request of a pool that has it.
 type inspection struct {
 	plan.Inspection
 
 	request Request
 	ref     Reference
-	// policy is the hash of Verify.
-	policy string
-	found  plan.Findings
+	found   plan.Findings
 	// stop is nil until its goroutine has started.
 	stop context.CancelFunc
 }
@@ -61,64 +68,38 @@ func (in *Inspector) Set(tasks []plan.Inspection, requests map[string]Request) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	earlier := in.jobs
-	in.jobs = map[string]map[string]*inspection{}
+	in.jobs, in.byPool = map[inspectionKey]*inspection{}, map[string][]*inspection{}
 	for _, task := range tasks {
-		job, err := newInspection(task, requests[task.Pool])
+		request := requests[task.Pool]
+		ref, err := ParseReference(request.Ref)
 		if err != nil {
 			continue
 		}
-		if running := earlier[task.Pool][task.Digest]; running != nil && running.same(job) {
-			job = running
-			delete(earlier[task.Pool], task.Digest)
-		} else {
+		key := inspectionKey{task: task, inputs: request.inputs()}
+		if key.task.Pool, key.task.Verify = "", nil; task.Verify != nil {
+			key.policy = task.Verify.Hash(ref.Repository)
+		}
+		job := cmp.Or(in.jobs[key], earlier[key])
+		if job == nil {
+			job = &inspection{Inspection: task, request: request, ref: Reference{Repository: ref.Repository, Digest: task.Digest}}
 			in.added.Notify()
 		}
-		if in.jobs[task.Pool] == nil {
-			in.jobs[task.Pool] = map[string]*inspection{}
-		}
-		in.jobs[task.Pool][task.Digest] = job
+		in.jobs[key], in.byPool[task.Pool] = job, append(in.byPool[task.Pool], job)
 	}
-	for job := range each(earlier) {
-		if job.stop != nil {
+	for key, job := range earlier {
+		if in.jobs[key] == nil && job.stop != nil {
 			job.stop()
 		}
 	}
-}
-
-func each(jobs map[string]map[string]*inspection) iter.Seq[*inspection] {
-	return func(yield func(*inspection) bool) {
-		for _, byDigest := range jobs {
-			for _, job := range byDigest {
-				if !yield(job) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func newInspection(task plan.Inspection, request Request) (*inspection, error) {
-	ref, err := ParseReference(request.Ref)
-	job := &inspection{Inspection: task, request: request, ref: Reference{Repository: ref.Repository, Digest: task.Digest}}
-	if task.Verify != nil {
-		job.policy = task.Verify.Hash(ref.Repository)
-	}
-	return job, err
-}
-
-func (i *inspection) same(other *inspection) bool {
-	task := other.Inspection
-	task.Verify = i.Verify
-	return task == i.Inspection && i.policy == other.policy && i.request.inputs() == other.request.inputs()
 }
 
 // Findings returns those of a pool's tasks, by digest.
 func (in *Inspector) Findings(pool string) map[string]plan.Findings {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	found := make(map[string]plan.Findings, len(in.jobs[pool]))
-	for digest, job := range in.jobs[pool] {
-		found[digest] = job.found
+	found := make(map[string]plan.Findings, len(in.byPool[pool]))
+	for _, job := range in.byPool[pool] {
+		found[job.Digest] = job.found
 	}
 	return found
 }
@@ -129,7 +110,7 @@ func (in *Inspector) Start(ctx context.Context) error {
 	defer running.Wait()
 	for ctx.Err() == nil {
 		in.mu.Lock()
-		for job := range each(in.jobs) {
+		for _, job := range in.jobs {
 			if job.stop == nil {
 				ctx, stop := context.WithCancel(ctx)
 				job.stop = stop

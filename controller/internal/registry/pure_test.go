@@ -41,8 +41,8 @@ func TestNewInputsBeatTheTimer(t *testing.T) {
 	now := time.Now()
 	last := history{tried: true, next: now.Add(time.Minute)}
 	for want, in := range map[string]inputs{
-		"": {}, "new reference": {ref: "x"}, "refresh requested": {refresh: "x"}, "new credentials": {credentialsHash: "x"}, "new CA bundle": {caHash: "x"},
-		"new proxy settings": {proxyHash: "x"},
+		"": {}, "new reference": {question: question{ref: "x"}}, "refresh requested": {refresh: "x"}, "new credentials": {question: question{credentialsHash: "x"}},
+		"new CA bundle": {question: question{caHash: "x"}}, "new proxy settings": {question: question{proxyHash: "x"}},
 	} {
 		assert.Equal(t, want, due(in, last, now))
 	}

@@ -28,6 +28,8 @@ const (
 	// pinnedGrace is how long a pinned digest waits for its platforms, which spare
 	// a host that already runs it a download.
 	pinnedGrace = 2 * time.Second
+	// newcomerPace gathers the pools that come one by one, as a new leader reads their Secrets.
+	newcomerPace = time.Second
 )
 
 // Options configures a Resolver.
@@ -103,7 +105,24 @@ type pool struct {
 	answered bool
 	// resolvedAt is apart from result, since a new time alone wakes nobody.
 	resolvedAt time.Time
-	abort      context.CancelFunc // Set while an attempt runs.
+	// began is when its last attempt did, and awaits is that attempt until it ends.
+	began  time.Time
+	awaits *poll
+}
+
+// poll is one attempt, for all pools that have the same question.
+type poll struct {
+	// requests are as they were when it began.
+	requests map[string]Request
+	abort    context.CancelFunc
+}
+
+// leave takes a pool out of its attempt, which is aborted once no pool awaits it.
+func (p *pool) leave(name string) {
+	if delete(p.awaits.requests, name); len(p.awaits.requests) == 0 {
+		p.awaits.abort()
+	}
+	p.awaits = nil
 }
 
 // New returns a Resolver that calls changed after any Result changes. That must neither block nor call the Resolver.
@@ -122,8 +141,8 @@ func (r *Resolver) SetRequests(requests map[string]Request) {
 			continue
 		}
 		// Credentials that never stop changing would never let an attempt end.
-		if p.abort != nil && (!wanted || !request.inputs().sameButCredentials(p.request.inputs())) {
-			p.abort()
+		if p.awaits != nil && (!wanted || !request.inputs().sameButCredentials(p.request.inputs())) {
+			p.leave(name)
 		}
 		if wanted && request.Ref == p.request.Ref {
 			p.request = request
@@ -170,58 +189,108 @@ func (r *Resolver) Start(ctx context.Context) error {
 func (r *Resolver) startDue(ctx context.Context, attempts *sync.WaitGroup) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	now, sleep := time.Now(), time.Hour
+	askers := map[question][]string{}
 	for name, p := range r.pools {
-		if p.abort != nil {
-			continue
+		asked := p.request.inputs().question
+		askers[asked] = append(askers[asked], name)
+	}
+	now, sleep := time.Now(), time.Hour
+	for asked, names := range askers {
+		switch why, next := r.dueForAny(names, now); {
+		case why != "":
+			r.log.V(1).Info("Resolving", "ref", asked.ref, "reason", why)
+			r.start(ctx, attempts, names, now)
+		case !next.IsZero():
+			sleep = min(sleep, next.Sub(now))
 		}
-		why := due(p.request.inputs(), p.history, now)
-		if why == "" {
-			if !p.history.next.IsZero() {
-				sleep = min(sleep, p.history.next.Sub(now))
-			}
-			continue
-		}
-		r.log.V(1).Info("Resolving", "pool", name, "reason", why)
-		ctx, abort := context.WithCancel(ctx)
-		p.abort = abort
-		request, known := p.request, p.image
-		attempts.Go(func() {
-			defer abort()
-			if ref, err := ParseReference(request.Ref); err == nil && ref.Digest != "" {
-				attempts.Go(func() { r.answerPinned(ctx, p, ref.Digest) })
-			}
-			r.finish(ctx, name, p, request, now, attempt(ctx, r.options, request, known))
-		})
 	}
 	return sleep
 }
 
+// dueForAny says why one of the pools needs an attempt, or else when the first will; zero for never.
+func (r *Resolver) dueForAny(names []string, now time.Time) (reason string, next time.Time) {
+	var latest time.Time
+	for _, name := range names {
+		if began := r.pools[name].began; began.After(latest) {
+			latest = began
+		}
+	}
+	for _, name := range names {
+		p := r.pools[name]
+		why, at := due(p.request.inputs(), p.history, now), p.history.next
+		if p.began.IsZero() && now.Before(latest.Add(newcomerPace)) {
+			why, at = "", latest.Add(newcomerPace)
+		}
+		switch {
+		case p.awaits != nil:
+		case why != "":
+			return why, time.Time{}
+		case !at.IsZero() && (next.IsZero() || at.Before(next)):
+			next = at
+		}
+	}
+	return "", next
+}
+
+// start takes along each of the pools that awaits no other attempt, due or not, so that they stay in step.
+func (r *Resolver) start(ctx context.Context, attempts *sync.WaitGroup, names []string, now time.Time) {
+	ctx, abort := context.WithCancel(ctx)
+	running := &poll{requests: map[string]Request{}, abort: abort}
+	var request Request
+	var known image
+	for _, name := range names {
+		if p := r.pools[name]; p.awaits == nil {
+			p.awaits, p.began, running.requests[name], request = running, now, p.request, p.request
+			if p.image.digest != "" {
+				known = p.image
+			}
+		}
+	}
+	if ref, err := ParseReference(request.Ref); err == nil && ref.Digest != "" {
+		attempts.Go(func() { r.answerPinned(ctx, running, ref.Digest) })
+	}
+	attempts.Go(func() { r.finish(ctx, running, attempt(ctx, r.options, request, known)) })
+}
+
 // answerPinned gives a digest as its own result if the attempt, which ends ctx, is slow.
-func (r *Resolver) answerPinned(ctx context.Context, p *pool, digest string) {
+func (r *Resolver) answerPinned(ctx context.Context, running *poll, digest string) {
 	process.Sleep(ctx, pinnedGrace)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if ctx.Err() == nil && (!p.answered || p.result.Refresh != p.request.Refresh) {
-		p.result, p.answered = Result{Ref: p.request.Ref, Digest: digest, Platforms: p.image.platforms, Refresh: p.request.Refresh}, true
-		r.changed()
-	}
-}
-
-// finish records an attempt, unless it was aborted: then its request is out of date.
-func (r *Resolver) finish(ctx context.Context, name string, p *pool, request Request, began time.Time, a answer) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	p.abort = nil
-	r.wake.Notify()
 	if ctx.Err() != nil {
 		return
 	}
+	for name := range running.requests {
+		if p := r.pools[name]; !p.answered || p.result.Refresh != p.request.Refresh {
+			p.result, p.answered = Result{Ref: p.request.Ref, Digest: digest, Platforms: p.image.platforms, Refresh: p.request.Refresh}, true
+			r.changed()
+		}
+	}
+}
+
+// finish gives the answer to the pools that still await it.
+func (r *Resolver) finish(ctx context.Context, running *poll, a answer) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer running.abort()
+	if ctx.Err() != nil {
+		return
+	}
+	r.wake.Notify()
+	now, jitter := time.Now(), rand.Float64()
+	for name, request := range running.requests {
+		r.answer(name, request, a, now, jitter)
+	}
+}
+
+func (r *Resolver) answer(name string, request Request, a answer, now time.Time, jitter float64) {
+	p := r.pools[name]
+	p.awaits = nil
 	before, awaited := p.result, !p.answered || p.resolvedAt.Before(p.request.Since)
 	awaited = awaited || p.history.inputs.credentialsHash != request.CredentialsHash
-	p.record(request, a, r.options.Interval, time.Now(), rand.Float64())
+	p.record(request, a, r.options.Interval, now, jitter)
 	if a.problem == "" {
-		p.resolvedAt = slices.MaxFunc([]time.Time{began, p.request.Since}, time.Time.Compare)
+		p.resolvedAt = slices.MaxFunc([]time.Time{p.began, p.request.Since}, time.Time.Compare)
 	} else if p.history.failures == 1 {
 		r.log.Info("Cannot read the image from its registry", "pool", name, "problem", a.problem)
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,7 @@ import (
 
 	"bootlace/controller/api/dockerconfig"
 	"bootlace/controller/api/v1alpha1"
+	"bootlace/controller/plan"
 	"bootlace/tests/framework/fixtures/pki"
 )
 
@@ -177,7 +179,7 @@ func TestAHungRegistryHoldsUpNeitherOtherPoolsNorANewRef(t *testing.T) {
 	digest := r.push(`"v":1`)
 	resolver := start(t, time.Hour, func() {})
 	resolver.SetRequests(map[string]Request{"slow": hung.request(password), "pool": hung.request(password)})
-	await(t, func() bool { return hung.heads.Load() == 2 })
+	await(t, func() bool { return hung.heads.Load() == 1 })
 	resolver.SetRequests(map[string]Request{"slow": hung.request(password), "pool": r.request(password)})
 	expect(t, resolver, digest, "")
 	_, ok := resolver.Result("slow")
@@ -272,4 +274,46 @@ func TestBadAnswersGiveStableProblemsThatQuoteNothing(t *testing.T) {
 	anonymous := r.request(password)
 	anonymous.Credentials = dockerconfig.Config{}
 	assert.Contains(t, once(t.Context(), anonymous).problem, "set pullSecretRef")
+}
+
+func TestPoolsWithOneReferenceAndLoginShareEachPoll(t *testing.T) {
+	r := tlsRegistry(t)
+	first := r.push(`"v":1`)
+	resolver, requests := start(t, time.Hour, func() {}), map[string]Request{"pool": r.request("wrong")}
+	allHave := func(digest string) {
+		for name := range requests {
+			await(t, func() bool { result, _ := resolver.Result(name); return result.Digest == digest || name == "pool" })
+		}
+	}
+	began := time.Now()
+	for i := range 500 {
+		requests[strconv.Itoa(i)] = r.request(password)
+		resolver.SetRequests(requests)
+	}
+	allHave(first)
+	expect(t, resolver, "", "401")
+	assert.LessOrEqual(t, r.heads.Load(), 1+int64(time.Since(began)/newcomerPace), "they came one by one")
+
+	before, second, refreshed := r.heads.Load(), r.push(`"v":2`), r.request(password)
+	refreshed.Refresh = "now"
+	requests["7"] = refreshed
+	resolver.SetRequests(requests)
+	allHave(second)
+	assert.Equal(t, before+1, r.heads.Load())
+	expect(t, resolver, "", "401")
+}
+
+func TestPoolsShareAnInspection(t *testing.T) {
+	r := tlsRegistry(t)
+	digest, inspector := r.push(`"v":1`), NewInspector(Options{Interval: time.Hour}, nil, func() {})
+	var running sync.WaitGroup
+	running.Go(func() { assert.NoError(t, inspector.Start(t.Context())) })
+	t.Cleanup(running.Wait)
+	requests := map[string]Request{"a": r.request(password), "b": r.request(password)}
+
+	inspector.Set([]plan.Inspection{{Pool: "a", Digest: digest, Watch: true}, {Pool: "b", Digest: digest, Watch: true}}, requests)
+	await(t, func() bool { return inspector.Findings("a")[digest].Missing != nil })
+	inspector.Set([]plan.Inspection{{Pool: "b", Digest: digest, Watch: true}}, requests)
+	assert.Equal(t, new(false), inspector.Findings("b")[digest].Missing)
+	assert.EqualValues(t, 1, r.heads.Load()+r.gets.Load())
 }

@@ -7,14 +7,20 @@ const (
 	maxRetryAfter = time.Hour
 )
 
-// inputs is the part of a Request that can change the answer.
+// question is the part of a Request that can change the answer.
+type question struct {
+	ref, credentialsHash, caHash, proxyHash string
+}
+
+// inputs is the part of a Request that calls for an attempt when it changes.
 type inputs struct {
-	ref, refresh, credentialsHash, caHash, proxyHash string
-	since                                            time.Time
+	question
+	refresh string
+	since   time.Time
 }
 
 func (r Request) inputs() inputs {
-	return inputs{r.Ref, r.Refresh, r.CredentialsHash, r.CAHash, r.Proxy.Hash(), r.Since.UTC()}
+	return inputs{question{r.Ref, r.CredentialsHash, r.CAHash, r.Proxy.Hash()}, r.Refresh, r.Since.UTC()}
 }
 
 func (i inputs) sameButCredentials(other inputs) bool {
@@ -54,7 +60,7 @@ func due(want inputs, last history, now time.Time) (reason string) {
 
 // pause is the time until the next attempt: the interval, or after failures a
 // backoff that grows to it, but never less than the registry asked for. Jitter,
-// from 0 to 1, adds up to a tenth, so that pools drift apart.
+// from 0 to 1, adds up to a tenth, so that references drift apart.
 func pause(interval time.Duration, failures int, retryAfter time.Duration, jitter float64) time.Duration {
 	base := interval
 	if failures > 0 {
