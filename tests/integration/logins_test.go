@@ -79,7 +79,13 @@ func TestAGlobalRotationIsNotSyncedWhileBootcLacksIt(t *testing.T) {
 	platform.set(f.newPassword())
 	pool.awaitCredentials(v1alpha1.ReasonSyncFailed, "/etc/ostree/auth.json")
 	assert.Equal(t, version, pool.status().SyncedSecrets.Platform.ResourceVersion)
-	assert.Equal(t, 1, strings.Count(unwrapped(f.mustRunPlugin("status", pool.name)), "/etc/ostree/auth.json"), "one problem is told once")
+	// New credentials make the daemon try again, and it has no problem to report until that has failed.
+	var told int
+	f.eventually("status has the problem", func() bool {
+		told = strings.Count(unwrapped(f.mustRunPlugin("status", pool.name)), "/etc/ostree/auth.json")
+		return told > 0
+	})
+	assert.Equal(t, 1, told, "one problem is told once")
 }
 
 func TestAFolderThatIsNotTheKubeletsIsNotWrittenTo(t *testing.T) {

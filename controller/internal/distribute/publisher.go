@@ -17,6 +17,8 @@ const (
 	passTimeout = 30 * time.Second
 	// gonePause is the wait after finding a namespace terminating or missing, which no retry fixes.
 	gonePause = 2 * time.Minute
+	// gatherTime is how long a change of credentials waits for others. The API server sends each write to every node.
+	gatherTime = time.Second
 )
 
 // publishError is a cause that a status may quote, unlike an error of the API server's.
@@ -26,6 +28,7 @@ func (e publishError) Error() string { return string(e) }
 
 const (
 	errRaced     publishError = "it changed meanwhile"
+	errGathering publishError = "more changes may follow"
 	errNoOwner   publishError = "its owner does not exist"
 	errImmutable publishError = "it was marked immutable; delete it, and it is made again"
 	errForeign   publishError = "one of that name exists that Bootlace did not make; it is left alone, so rename or delete it"
@@ -65,6 +68,9 @@ type publisher struct {
 
 	// uid is of the object last known to be ours, which stays so even if an edit removes its label and owners.
 	uid types.UID
+	// gathers means that new files wait for gatherTime, and writeAt is when those that do are due.
+	gathers bool
+	writeAt time.Time
 }
 
 func newPublisher(e env, target store) *publisher {
@@ -90,15 +96,17 @@ func (p *publisher) publish(ctx context.Context, content content) {
 		}
 		var retry <-chan time.Time
 		switch {
+		case errors.Is(err, errGathering):
+			retry = time.After(time.Until(p.writeAt))
 		case errors.Is(err, errGone):
 			retry = time.After(gonePause)
 		case err != nil:
 			retry = time.After(backoff.Step())
 		default:
-			backoff = newBackoff()
+			backoff, p.writeAt = newBackoff(), time.Time{}
 		}
 		// Losing a race with an edit or a deletion is not reported: the next pass sees it.
-		if !errors.Is(err, errRaced) {
+		if !errors.Is(err, errRaced) && !errors.Is(err, errGathering) {
 			p.note(&result, err)
 			content.published(result)
 		}

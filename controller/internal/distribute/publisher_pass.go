@@ -2,10 +2,12 @@ package distribute
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -98,6 +100,10 @@ func (p *publisher) repair(ctx context.Context, live *object, owners []metav1.Ow
 		return nil
 	case !sameFiles && live.immutable != nil && *live.immutable:
 		return errImmutable
+	case !sameFiles && p.gathers:
+		if p.writeAt = cmp.Or(p.writeAt, time.Now().Add(gatherTime)); time.Now().Before(p.writeAt) {
+			return errGathering
+		}
 	}
 	metav1.SetMetaDataLabel(&live.ObjectMeta, managedByLabel, fieldManager)
 	live.OwnerReferences, live.files = owners, want

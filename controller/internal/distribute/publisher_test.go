@@ -2,6 +2,7 @@ package distribute
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -65,4 +66,20 @@ func TestContentPastTheLimitIsRefusedAndTheObjectStays(t *testing.T) {
 	p.note(&result, p.pass(ctx, tooFull, &result))
 	assert.Equal(t, "Secret "+f.Namespace+"/kept cannot be written: it would be too large: its content has 1048577 bytes, and the limit is 1048576", result.problem)
 	assert.Len(t, result.files, 1)
+}
+
+func TestChangesThatComeTogetherAreWrittenOnce(t *testing.T) {
+	ctx, f := t.Context(), newFixture(t, "secrets", "kept")
+	e := f.env(options.Options{})
+	p, result := newPublisher(e, e.store(secretKind, f.Namespace, "kept")), outcome{}
+	p.gathers = true
+	require.NoError(t, p.pass(ctx, fixed{"a": {0}}, &result), "a first write waits for nothing")
+	made := f.getSecret(t, f.Namespace, "kept")
+
+	require.ErrorIs(t, p.pass(ctx, fixed{"a": {1}}, &result), errGathering)
+	assert.Equal(t, made, f.getSecret(t, f.Namespace, "kept"))
+	time.Sleep(gatherTime)
+	both := fixed{"a": {1}, "b": {1}}
+	require.NoError(t, p.pass(ctx, both, &result), "a later change does not put the write off")
+	assert.EqualValues(t, both, f.getSecret(t, f.Namespace, "kept").Data)
 }

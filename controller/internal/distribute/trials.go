@@ -190,7 +190,11 @@ func (t *trials) follow(ctx context.Context, one *trial) {
 		case <-retry:
 		case <-one.woken:
 			backoff, since = newTrialBackoff(), time.Now()
-			process.Sleep(ctx, pace.Reserve().Delay())
+			process.Sleep(ctx, max(gatherTime, pace.Reserve().Delay()))
+			select {
+			case <-one.woken: // Those edits are tried now.
+			default:
+			}
 		}
 		if retry = nil; t.attempt(ctx, one, time.Since(since) >= unreachableAfter) {
 			retry = time.After(backoff.Step())

@@ -90,9 +90,9 @@ func TestAnAnnotatedSecretIsNotTried(t *testing.T) {
 	withRegistries(t, func(r *registries) {
 		r.finding.Store(&registry.Finding{Refused: "no"})
 		annotated := edit("new")
-		r.offer(annotated, time.Second)
+		r.offer(annotated, 2*gatherTime)
 		annotated.skipsCheck = true
-		_, password := r.offer(annotated, time.Second)
+		_, password := r.offer(annotated, 2*gatherTime)
 		assert.Equal(r.t, "new", password)
 	})
 }
@@ -109,5 +109,16 @@ func TestASecretThatIsEditedWithoutPauseIsPublishedAtAPace(t *testing.T) {
 		r.offer(edit("last"), editPace)
 		_, password := r.offer(edit("last"), 2*editPace)
 		assert.Equal(r.t, "last", password)
+	})
+}
+
+func TestEditsWithinASecondAreTriedOnce(t *testing.T) {
+	withRegistries(t, func(r *registries) {
+		for i := range 19 {
+			r.offer(edit(strconv.Itoa(i)), 50*time.Millisecond)
+		}
+		_, password := r.offer(edit("last"), time.Minute)
+		assert.Equal(r.t, "last", password)
+		assert.EqualValues(r.t, 1, r.asked.Load())
 	})
 }
