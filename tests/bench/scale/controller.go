@@ -45,9 +45,16 @@ func (r *run) installController(ctx context.Context) error {
 
 func (r *run) path(name string) string { return filepath.Join(r.dir, name) }
 
-// withController runs the controller, with the chart's arguments, for as long as stage
-// takes, and records its peak memory. If it exits sooner, the run is aborted.
-func (r *run) withController(ctx context.Context, stage func(ctx context.Context, pid int) error) error {
+// stage is work that needs a controller, and is given the ID of its process.
+type stage func(ctx context.Context, pid int) error
+
+func (r *run) controlled(work stage, args ...string) step {
+	return func(ctx context.Context) error { return r.withController(ctx, work, args) }
+}
+
+// withController runs the controller, with the chart's arguments and these, for as long as
+// the work takes, and records its peak memory. If it exits sooner, the run is aborted.
+func (r *run) withController(ctx context.Context, work stage, extra []string) error {
 	runtime.LockOSThread() // To the kernel, the parent is the thread that started the child.
 	defer runtime.UnlockOSThread()
 	log, err := os.Create(r.path("controller.log"))
@@ -58,6 +65,7 @@ func (r *run) withController(ctx context.Context, stage func(ctx context.Context
 	args := append(chart.Args(r.manifest.Controller().Spec, map[string]string{"NODE_NAME": "control-plane"}),
 		"--kubeconfig="+r.path("controller.kubeconfig"), "--verifier="+r.path("verifier"), "--notifier="+r.path("notifier"),
 		"--health-probe-bind-address=127.0.0.1:0")
+	args = append(args, extra...)
 	if r.Profiles != "" {
 		ports, err := apiserver.FreePorts(1)
 		if err != nil {
@@ -88,7 +96,7 @@ func (r *run) withController(ctx context.Context, stage func(ctx context.Context
 	if err != nil {
 		return err
 	}
-	err = stage(ctx, process.PID)
+	err = work(ctx, process.PID)
 	status, statusErr := process.NewStatus()
 	r.report.PeakMemory = max(r.report.PeakMemory, status.VmHWM)
 	return errors.Join(err, statusErr)

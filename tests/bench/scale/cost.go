@@ -13,7 +13,7 @@ import (
 	"bootlace/tests/framework/sandbox"
 )
 
-// auditPolicy records each write of the release's accounts, the lease's aside.
+// auditPolicy records each request of the release's accounts, the lease's aside.
 const auditPolicy = `apiVersion: audit.k8s.io/v1
 kind: Policy
 omitStages: [RequestReceived]
@@ -22,7 +22,7 @@ rules:
     resources: [{group: coordination.k8s.io}]
   - level: Metadata
     userGroups: ["system:serviceaccounts:` + sandbox.Namespace + `"]
-    verbs: [create, update, patch, delete, deletecollection]
+    verbs: [get, list, create, update, patch, delete, deletecollection]
 `
 
 // Cost is what one stage of a run took.
@@ -31,6 +31,7 @@ type Cost struct {
 	// CPU is the controller's, and ServerCPU that of etcd and the API server.
 	CPU, ServerCPU time.Duration
 	Writes         Writes
+	Reads          Reads
 }
 
 // Writes counts the requests that the API server got, whether it took them or not.
@@ -39,6 +40,14 @@ type Writes struct {
 	Events, Evictions                        int
 	// Refused are those of them all that failed, as by a conflict.
 	Refused int
+}
+
+// Reads counts lists and gets. A watch is none.
+type Reads struct{ Pods, Other int }
+
+// Requests are all that were made.
+func (c Cost) Requests() int {
+	return c.Writes.Own() + c.Writes.Events + c.Writes.Evictions + c.Reads.Pods + c.Reads.Other
 }
 
 // Own are all but events and evictions.
@@ -60,7 +69,7 @@ func (r *run) observe(work func() error, controller ...int) (Cost, error) {
 		return Cost{}, err
 	}
 	cost := Cost{Wall: time.Since(began)}
-	err := cost.Writes.countSince(began, r.path("audit.log"))
+	err := cost.countSince(began, r.path("audit.log"))
 	cost.CPU, cost.ServerCPU = cpuOf(controller)-cpu, cpuOf(r.cluster.PIDs)-serverCPU
 	return cost, errors.Join(append(failures, err)...)
 }
@@ -73,8 +82,8 @@ func statOf(pid int) (procfs.ProcStat, error) {
 	return proc.Stat()
 }
 
-// countSince adds the writes in the audit log from that time on, once none has come for a second.
-func (w *Writes) countSince(since time.Time, path string) error {
+// countSince adds the requests in the audit log from that time on, once none has come for a second.
+func (c *Cost) countSince(since time.Time, path string) error {
 	log, err := os.ReadFile(path)
 	for size := -1; err == nil && len(log) > size; log, err = os.ReadFile(path) {
 		size = len(log)
@@ -85,8 +94,14 @@ func (w *Writes) countSince(since time.Time, path string) error {
 		if err := json.Unmarshal(line, &event); err != nil {
 			return err
 		}
-		if !event.RequestReceivedTimestamp.Before(since) {
-			w.add(event)
+		switch reads := event.Verb == "get" || event.Verb == "list"; {
+		case event.RequestReceivedTimestamp.Before(since):
+		case reads && event.ObjectRef.Resource == "pods":
+			c.Reads.Pods++
+		case reads:
+			c.Reads.Other++
+		default:
+			c.Writes.add(event)
 		}
 	}
 	return err
@@ -94,6 +109,7 @@ func (w *Writes) countSince(since time.Time, path string) error {
 
 type auditEvent struct {
 	RequestReceivedTimestamp time.Time
+	Verb                     string
 	ObjectRef                struct{ Resource, Subresource, Name string }
 	ResponseStatus           struct{ Code int }
 }

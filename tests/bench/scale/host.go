@@ -59,9 +59,9 @@ func (r *run) startHosts(ctx context.Context) error {
 }
 
 // checkReboots keeps a run that skipped work, or did it twice, from giving a figure.
-func (r *run) checkReboots(want int32) error {
+func (r *run) checkReboots(want int) error {
 	for _, h := range r.hosts {
-		if reboots := h.reboots.Load(); reboots != want {
+		if reboots := h.reboots.Load(); int(reboots) != want {
 			return fmt.Errorf("%s has rebooted %d times, and should have %d times", h.name, reboots, want)
 		}
 	}

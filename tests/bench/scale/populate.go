@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
@@ -59,7 +58,7 @@ func (r *run) populate(ctx context.Context) (err error) {
 	r.pool = &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: "workers"}}
 	r.pool.Spec.NodeSelector.MatchLabels = map[string]string{workerLabel: ""}
 	r.pool.Spec.PullSecretRef = &v1alpha1.SecretReference{Namespace: login.Namespace, Name: login.Name}
-	r.pool.Spec.Rollout.MaxUnavailable = new(intstr.FromString(fmt.Sprint(budgetPercent, "%")))
+	r.pool.Spec.Rollout.MaxUnavailable = &r.Budget
 	// The gate looks at each node's pods, but a wait would measure nothing.
 	r.pool.Spec.Rollout.HealthGate.ReadySeconds = new(int32(0))
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -23,12 +24,13 @@ import (
 	"bootlace/tests/framework/sandbox"
 )
 
-// budgetPercent is the share of the nodes that may be out at once.
-const budgetPercent = 5
-
 // Settings describe one run.
 type Settings struct {
 	Nodes int
+	// Budget is the pool's maxUnavailable.
+	Budget intstr.IntOrString
+	// Rounds is how often the controller and the floor take turns.
+	Rounds int
 	// Pods are spread over the nodes, beside the daemons, and get evicted.
 	Pods int
 	// SecretsMiB is the size of the unrelated Secrets in an allowed namespace.
@@ -43,7 +45,14 @@ type Settings struct {
 	Progress io.Writer
 }
 
-func (s Settings) budget() int { return max(s.Nodes*budgetPercent/100, 1) }
+// budget is zero if the setting is no budget.
+func (s Settings) budget() int {
+	nodes, err := intstr.GetScaledValueFromIntOrPercent(&s.Budget, s.Nodes, false)
+	if err != nil {
+		return 0
+	}
+	return max(nodes, 1)
+}
 
 // run is one cluster with its simulated nodes.
 type run struct {
@@ -51,11 +60,11 @@ type run struct {
 	dir      string
 	cluster  *sandbox.Cluster
 	manifest *chart.Manifest
-	// account is the controller's, which the baseline uses too.
+	// account is the controller's, which the floor uses too.
 	account      *rest.Config
 	profilerPort string
-	// images are what the nodes start on, what the controller takes them to, and what the baseline does.
-	images [3]osimage.Pushed
+	// images are what the nodes start on, and then what the controller and the floor take them to by turns.
+	images []osimage.Pushed
 	verify *v1alpha1.Verify
 	hosts  []*host
 	pool   *v1alpha1.BootcNodePool
@@ -65,34 +74,45 @@ type run struct {
 }
 
 // Measure builds a cluster in the empty folder dir, and takes its figures.
-func Measure(ctx context.Context, dir string, settings Settings) (_ *Report, err error) {
-	if settings.Nodes < 1 || settings.Pods < 0 || settings.SecretsMiB < 0 || settings.Idle < 0 {
-		return nil, errors.New("a run needs at least one node, and no setting can be negative")
+func Measure(ctx context.Context, dir string, settings Settings) (*Report, error) {
+	if min(settings.Nodes, settings.Rounds, settings.budget()) < 1 || settings.Pods < 0 || settings.SecretsMiB < 0 || settings.Idle < 0 {
+		return nil, errors.New("a run needs a node, a round and a budget such as 50 or 5%, and no setting can be negative")
 	}
-	r := &run{Settings: settings, dir: dir, report: Report{Settings: settings}}
+	r := newRun(dir, settings)
+	var steps []step
+	for round := range settings.Rounds {
+		steps = append(steps, r.controlled(r.rollOut(2*round)), r.rollOutFloor(2*round+1))
+	}
+	return &r.report, r.do(ctx, append(steps, r.controlled(r.idle))...)
+}
+
+type step func(context.Context) error
+
+func newRun(dir string, settings Settings) *run {
+	return &run{Settings: settings, dir: dir, images: make([]osimage.Pushed, 1+2*settings.Rounds), report: Report{Settings: settings}}
+}
+
+// do takes the steps in a cluster that has its nodes, and no pool yet.
+func (r *run) do(ctx context.Context, steps ...step) (err error) {
 	if err := r.startCluster(ctx); err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { err = errors.Join(err, r.cluster.Close()) }()
+
 	ctx, r.abort = context.WithCancelCause(ctx)
 	defer r.abort(nil)
-	for _, step := range []func(context.Context) error{
-		r.populate, r.startHosts, r.installController,
-		func(ctx context.Context) error { return r.withController(ctx, r.adoptAndRollOut) },
-		func(ctx context.Context) error { return r.withController(ctx, r.resumeAndIdle) },
-		r.rollOutBaseline,
-	} {
+	for _, step := range append([]step{r.populate, r.startHosts, r.installController}, steps...) {
 		if err := step(ctx); err != nil {
-			return nil, errors.Join(err, context.Cause(ctx))
+			return errors.Join(err, context.Cause(ctx))
 		}
 	}
-	return &r.report, nil
+	return nil
 }
 
 func (r *run) startCluster(ctx context.Context) (err error) {
 	servers := apiserver.Options{APIServerFlags: []string{
 		"--audit-policy-file=" + r.path("audit-policy.yaml"), "--audit-log-path=" + r.path("audit.log"), "--audit-log-maxsize=100000",
-		// The defaults would turn the baseline's client away, to try again a second later.
+		// The defaults would turn the floor's client away, to try again a second later.
 		"--max-mutating-requests-inflight=0", "--max-requests-inflight=0",
 	}}
 	if err := os.WriteFile(r.path("audit-policy.yaml"), []byte(auditPolicy), 0o600); err != nil {
@@ -108,26 +128,31 @@ func (r *run) startCluster(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *run) adoptAndRollOut(ctx context.Context, controller int) (err error) {
-	r.say("Adopting")
-	r.report.Adoption, err = r.observe(r.deploy(ctx, 0), controller)
-	if err != nil {
-		return err
+// rollOut returns the stage that takes the nodes from that image to the next.
+func (r *run) rollOut(from int) stage {
+	return func(ctx context.Context, controller int) error {
+		if from == 0 {
+			r.say("Adopting")
+		}
+		settling, err := r.observe(r.deploy(ctx, from), controller)
+		if err != nil {
+			return err
+		}
+		if from == 0 {
+			r.report.Adoption = settling
+		}
+		r.say("Rolling out with the controller")
+		stopProfiles := r.profile(ctx)
+		cost, err := r.observe(r.deploy(ctx, from+1), controller)
+		r.report.Rounds = append(r.report.Rounds, Round{Controller: cost})
+		return errors.Join(err, stopProfiles(), r.checkReboots(from+1))
 	}
-
-	r.say("Rolling out with the controller")
-	stopProfiles := r.profile(ctx)
-	r.report.Rollout, err = r.observe(r.deploy(ctx, 1), controller)
-	return errors.Join(err, stopProfiles(), r.checkReboots(1))
 }
 
-// resumeAndIdle has a new process, since reading a full cluster may be its peak.
-func (r *run) resumeAndIdle(ctx context.Context, controller int) error {
-	r.say("Restarting the controller, and watching it idle for %s", r.Idle)
-	// Only a controller that has read the whole cluster answers this.
-	err := r.applyPool(ctx, func() { r.pool.Annotations = map[string]string{v1alpha1.RefreshAnnotation: "1"} },
-		func() bool { return r.pool.Status.LastHandledRefresh == "1" })
-	if err == nil {
+// idle has a new process, like each round, since reading a full cluster may be its peak.
+func (r *run) idle(ctx context.Context, controller int) (err error) {
+	r.say("Watching the controller idle for %s", r.Idle)
+	if _, err = r.observe(r.deploy(ctx, len(r.images)-1)); err == nil {
 		r.report.Idling, err = r.observe(func() error { return pause(ctx, r.Idle) }, controller)
 	}
 	return err
@@ -135,13 +160,17 @@ func (r *run) resumeAndIdle(ctx context.Context, controller int) error {
 
 // deploy returns the work of pointing the pool at one of the images, until all nodes run it.
 func (r *run) deploy(ctx context.Context, image int) func() error {
-	ref, status := r.cluster.Registry.Repository(repository).Name+":"+version(image), &r.pool.Status
 	return func() error {
-		return r.applyPool(ctx, func() { r.pool.Spec.Image = &v1alpha1.ImageSpec{Ref: ref, Verify: r.verify} },
-			func() bool {
-				return status.DeployedDigest == r.images[image].Digest && int(status.UpdatedCount) == r.Nodes
-			})
+		status := &r.pool.Status
+		return r.applyPool(ctx, r.retarget(image), func() bool {
+			return status.DeployedDigest == r.images[image].Digest && int(status.UpdatedCount) == r.Nodes
+		})
 	}
+}
+
+func (r *run) retarget(image int) (edit func()) {
+	ref := r.cluster.Registry.Repository(repository).Name + ":" + version(image)
+	return func() { r.pool.Spec.Image = &v1alpha1.ImageSpec{Ref: ref, Verify: r.verify} }
 }
 
 // applyPool creates or edits the pool, and follows it until done. It gives up once its status stops changing.
