@@ -36,14 +36,14 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    # The arrows of docs/architecture.md. In a lax rule, an allowed package is excepted from a denied prefix.
+    # The arrows of docs/development/code.md. In a lax rule, an allowed package is excepted from a denied prefix.
     depguard:
       rules:
         controller:
           files: ["${config-path}/controller/**", "!$test"]
           list-mode: lax
           allow: [bootlace/controller/]
-          deny: &ours [{pkg: bootlace/, desc: see "Imports" in docs/architecture.md}]
+          deny: &ours [{pkg: bootlace/, desc: see "Imports" in docs/development/code.md}]
         controller-internal:
           files: ["${config-path}/controller/internal/**", "!$test"]
           list-mode: lax
@@ -120,6 +120,7 @@ linters:
             - slices
             - strconv
             - strings
+            - sync$
             - sync
             - time
             - unicode

@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 export GOFLAGS := $(strip $(shell go env GOFLAGS) -trimpath)
 
 # The release's settings reach its program through the environment, not as shell text.
-export REGISTRY VERSION PLAIN_HTTP PLUGIN_URL
+export REGISTRY VERSION PLATFORMS KEY PLAIN_HTTP PLUGIN_URL
 # So do the upgrade test's.
 export RELEASED_CHART RELEASED_VERSION
 # And the virtual machines'.
@@ -11,12 +11,15 @@ export BOOTC SELINUX_POLICY RUN
 
 # The size of `make bench`, and the length of `make soak`.
 NODES ?= 1000
+BUDGET ?= 5%
+ROUNDS ?= 3
+OLD_ETCD ?= 0
 PODS ?= 0
 SECRETS_MIB ?= 0
 IDLE ?= 10s
 SEEDS ?= 10000
 CHAOS ?= 30m
-export NODES PODS SECRETS_MIB IDLE PROFILES SEEDS CHAOS
+export NODES BUDGET ROUNDS OLD_ETCD PODS SECRETS_MIB IDLE PROFILES SEEDS CHAOS
 
 GOLANGCI_LINT ?= golangci-lint
 
@@ -32,7 +35,7 @@ else
 GO_TEST := go test
 endif
 
-.PHONY: help generate verify build demo sandbox lab test pure-test tools helm-test e2e lifecycle-test upgrade-test lab-test vm-test bench bench-lab soak simulate chaos fuzz lint vet image release
+.PHONY: help generate verify build demo sandbox lab test pure-test tools helm-test e2e lifecycle-test upgrade-test lab-test vm-test bench bench-fan-out bench-lab soak simulate chaos fuzz lint vet image release plugin
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' Makefile
@@ -76,8 +79,12 @@ vm-test: ## Run the tests on virtual machines with real bootc; needs root on Lin
 	go test -tags e2e -count 1 -timeout 0 -parallel 2 -v -run "$$RUN" ./tests/vm \
 		-bootc="$${BOOTC:+$$(realpath -m "$$BOOTC")}" -selinux-policy="$${SELINUX_POLICY:+$$(realpath -m "$$SELINUX_POLICY")}"
 
-bench: ## Measure a rollout of simulated nodes, on Linux: [NODES=1000 PODS=0 SECRETS_MIB=0 IDLE=10s PROFILES=folder]
-	@go run ./tests/cmd/bench -nodes="$$NODES" -pods="$$PODS" -secrets-mib="$$SECRETS_MIB" -idle="$$IDLE" -profiles="$$PROFILES"
+bench: ## Measure a rollout of simulated nodes, on Linux: [NODES=1000 BUDGET=5% ROUNDS=3 OLD_ETCD=0 PODS=0 SECRETS_MIB=0 IDLE=10s PROFILES=folder]
+	@go run ./tests/cmd/bench -nodes="$$NODES" -budget="$$BUDGET" -rounds="$$ROUNDS" -old-etcd="$$OLD_ETCD" \
+		-pods="$$PODS" -secrets-mib="$$SECRETS_MIB" -idle="$$IDLE" -profiles="$$PROFILES"
+
+bench-fan-out: ## Measure what 500 pools cost a registry, and 5,000 nodes a rotation, on Linux
+	@go run ./tests/cmd/bench -fan-out
 
 bench-lab: ## Measure the daemon's memory, an outage and a rotation in the lab; needs root on Linux
 	go test -tags e2e -count 1 -timeout 15m -v ./tests/bench/...
@@ -109,8 +116,12 @@ verify: ## Fail if a generated file has drifted, or go.mod is untidy; changes no
 build: ## Build the controller, the daemon and the kubectl plugin into bin/
 	go build -o bin/ ./controller/cmd/controller ./controller/cmd/verifier ./controller/cmd/notifier ./daemon/cmd/daemon ./controller/cmd/kubectl-bootlace
 
-image: ## Build the amd64 and arm64 image into dist/image
+image: ## Build the image into dist/image: [PLATFORMS=linux/amd64,linux/arm64]
 	go run ./hack/cmd/image
 
-release: ## Push the image and the chart, and pack the plugin: REGISTRY=host/path [VERSION=1.2.3] [PLAIN_HTTP=1] [PLUGIN_URL=https://...]
-	@go run ./hack/cmd/release --registry="$$REGISTRY" --version="$$VERSION" --plain-http="$${PLAIN_HTTP:-0}" --plugin-url="$$PLUGIN_URL"
+release: ## Push the image and the chart: REGISTRY=host/path [VERSION=1.2.3] [PLATFORMS=linux/amd64] [KEY=cosign.key] [PLAIN_HTTP=1]
+	@echo "Building the release tool"
+	@go run ./hack/cmd/release --registry="$$REGISTRY" --version="$$VERSION" --platforms="$$PLATFORMS" --key="$$KEY" --plain-http="$${PLAIN_HTTP:-0}"
+
+plugin: ## Pack the kubectl plugin into dist/: [VERSION=1.2.3] [PLATFORMS=darwin/arm64] [PLUGIN_URL=https://...]
+	@go run ./hack/cmd/plugin --version="$$VERSION" --platforms="$$PLATFORMS" --url="$$PLUGIN_URL"

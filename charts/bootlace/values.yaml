@@ -1,4 +1,4 @@
-# `make generate` derives values.schema.json and docs/values.md from this file.
+# `make generate` derives values.schema.json and docs/reference/values.md from this file.
 # The names after +type= are defined in hack/gen/valuetypes.yaml.
 
 # Replaces "bootlace" in the names of the chart's objects. Changing it later

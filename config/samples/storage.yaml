@@ -1,33 +1,6 @@
 # A Ceph cluster: one node at a time, and only while Ceph is healthy. It needs `storage` in the
 # chart's hookNamespaces, an image with the ceph command, and a Secret ceph-admin with ceph.conf and a keyring.
-apiVersion: node.bootc.dev/v1alpha1
-kind: BootcNodePool
-metadata:
-  name: storage
-spec:
-  nodeSelector:
-    matchLabels: {node-restriction.kubernetes.io/role: storage}
-  image:
-    ref: registry.example/prod/os:stable
-  pullSecretRef: {namespace: team-a, name: os-pull}
-  rollout:
-    maxUnavailable: 1
-    # Downloads share disks and links with replication.
-    maxStaging: 2
-    # Machines with many disks are slow to boot.
-    rebootTimeoutSeconds: 3600
-  disruption:
-    drain:
-      # Scratch data stops the drain rather than being lost.
-      deleteEmptyDirData: false
-  # Health is asked for before each drain. A postReboot hook would wait in vain, since
-  # the node is still cordoned then, and the pods of its OSDs cannot start.
-  hooks:
-    preDrain:
-      - {namespace: storage, cronJob: wait-healthy}
-      - {namespace: storage, cronJob: set-noout}
-    finally:
-      - {namespace: storage, cronJob: unset-noout}
+# The pool comes last, so that it finds its hooks.
 ---
 # If this fails, the node is passed over, and the next one asks again.
 apiVersion: batch/v1
@@ -88,3 +61,32 @@ spec:
               command: [ceph, osd, unset-group, noout, $(BOOTLACE_NODE)]
               volumeMounts: [{name: ceph, mountPath: /etc/ceph, readOnly: true}]
           volumes: [{name: ceph, secret: {secretName: ceph-admin}}]
+---
+apiVersion: node.bootc.dev/v1alpha1
+kind: BootcNodePool
+metadata:
+  name: storage
+spec:
+  nodeSelector:
+    matchLabels: {node-restriction.kubernetes.io/role: storage}
+  image:
+    ref: registry.example/prod/os:stable
+  pullSecretRef: {namespace: team-a, name: os-pull}
+  rollout:
+    maxUnavailable: 1
+    # Downloads share disks and links with replication.
+    maxStaging: 2
+    # Machines with many disks are slow to boot.
+    rebootTimeoutSeconds: 3600
+  disruption:
+    drain:
+      # Scratch data stops the drain rather than being lost.
+      deleteEmptyDirData: false
+  # Health is asked for before each drain. A postReboot hook would wait in vain, since
+  # the node is still cordoned then, and the pods of its OSDs cannot start.
+  hooks:
+    preDrain:
+      - {namespace: storage, cronJob: wait-healthy}
+      - {namespace: storage, cronJob: set-noout}
+    finally:
+      - {namespace: storage, cronJob: unset-noout}

@@ -11,17 +11,18 @@ import (
 type Registry struct{ PlainHTTP bool }
 
 // Push does what `helm push` does: it stores the chart as under/NAME:VERSION, and
-// returns that reference.
+// returns that reference with its digest.
 func (r Registry) Push(c *Chart, under string) (string, error) {
 	client, err := r.client()
 	if err != nil {
 		return "", err
 	}
 	reference := fmt.Sprintf("%s/%s:%s", strings.TrimPrefix(under, "oci://"), c.Name, c.Version)
-	if _, err := client.Push(c.Archive, reference); err != nil {
+	pushed, err := client.Push(c.Archive, reference)
+	if err != nil {
 		return "", fmt.Errorf("pushing chart %s: %w", reference, err)
 	}
-	return reference, nil
+	return reference + "@" + pushed.Manifest.Digest, nil
 }
 
 // Pull does what `helm pull` does, for a reference such as Push returns.

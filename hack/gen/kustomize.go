@@ -16,7 +16,7 @@ var baseRelease = chart.Release{Name: "bootlace", Namespace: "bootlace-system"}
 
 const kustomization = `#
 # The chart with its default values. Set the image in an overlay, and leave names
-# and namespaces alone, or the controller refuses to start. See docs/gitops.md.
+# and namespaces alone, or the controller refuses to start. See docs/tasks/gitops.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -16,18 +16,18 @@ import (
 const (
 	valuesFile    = "charts/bootlace/values.yaml"
 	schemaFile    = "charts/bootlace/values.schema.json"
-	referenceFile = "docs/values.md"
+	referenceFile = referenceDir + "/values.md"
 
 	typeMarker = "+type="
 
 	referenceHeader = "<!-- " + notice + " -->\n" + `
 # Values
 
-The chart refuses any key that is not listed here, except Helm's ` + "`global`" + `. [Install](install.md#values) says
-how to write them.
+The chart refuses any other key but Helm's global, and a wrong type. Quote names that YAML would read as a number
+or a boolean: 0173 is taken for 123. To empty a list, use --set-json.
 
-| Value | Type | Default | Effect |
-|---|---|---|---|
+| Value | Default | Effect |
+|---|---|---|
 `
 )
 
@@ -181,9 +181,9 @@ func referenceRows(values []value) string {
 	for _, v := range values {
 		effect := strings.ReplaceAll(v.description, "|", `\|`)
 		if v.children == nil {
-			fmt.Fprintf(&rows, "| `%s` | %s | `%s` | %s |\n", v.path, v.typeName, v.defaultJSON, effect)
+			fmt.Fprintf(&rows, "| `%s` | `%s` | %s |\n", v.path, v.defaultJSON, effect)
 		} else if effect != "" {
-			fmt.Fprintf(&rows, "| **`%s`** | | | %s |\n", v.path, effect)
+			fmt.Fprintf(&rows, "| **`%s`** | | %s |\n", v.path, effect)
 		}
 		rows.WriteString(referenceRows(v.children))
 	}

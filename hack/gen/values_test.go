@@ -17,5 +17,5 @@ func TestEveryValueNeedsADescriptionAndAType(t *testing.T) {
 
 	values, err := parseValues([]byte("group:\n  # This |\n  # that.\n  # +type=text\n  key: a\n"), types)
 	require.NoError(t, err)
-	assert.Equal(t, "| `group.key` | text | `\"a\"` | This \\| that. |\n", referenceRows(values))
+	assert.Equal(t, "| `group.key` | `\"a\"` | This \\| that. |\n", referenceRows(values))
 }

@@ -5,7 +5,10 @@ package image
 import (
 	"context"
 	"fmt"
+	"io"
 	"runtime"
+	"slices"
+	"strings"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -30,6 +33,8 @@ type Spec struct {
 	// User is the default user, as UID:GID; empty means root.
 	User   string
 	Labels map[string]string
+	// Progress is nil for silence.
+	Progress io.Writer
 }
 
 // Bootlace describes the shipped image, built from the source tree in a folder.
@@ -57,6 +62,19 @@ func Native() v1.Platform { return v1.Platform{OS: "linux", Architecture: runtim
 // Released returns the platforms of a release.
 func Released() []v1.Platform {
 	return []v1.Platform{{OS: "linux", Architecture: "amd64"}, {OS: "linux", Architecture: "arm64"}}
+}
+
+// Choose returns the platforms that a list names, with commas or spaces between them. An empty list means all.
+func Choose(list string, among []v1.Platform) ([]v1.Platform, error) {
+	names := strings.Fields(strings.ReplaceAll(list, ",", " "))
+	for _, name := range names {
+		if !slices.ContainsFunc(among, func(platform v1.Platform) bool { return platform.String() == name }) {
+			return nil, fmt.Errorf("PLATFORMS has %q, which is none of %v", name, among)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(among), func(platform v1.Platform) bool {
+		return len(names) > 0 && !slices.Contains(names, platform.String())
+	}), nil
 }
 
 // Image builds the image for one platform.

@@ -86,3 +86,20 @@ func TestCompilerErrorsAreShown(t *testing.T) {
 	_, err := program(t, "missing()").Image(t.Context(), image.Native())
 	assert.ErrorContains(t, err, "undefined: missing")
 }
+
+func TestPlatformsAreChosenByName(t *testing.T) {
+	for _, tc := range []struct {
+		list string
+		want []v1.Platform
+	}{
+		{"", image.Released()},
+		{"linux/arm64", image.Released()[1:]},
+		{" linux/arm64, linux/amd64 linux/arm64,", image.Released()},
+	} {
+		chosen, err := image.Choose(tc.list, image.Released())
+		require.NoError(t, err)
+		assert.Equal(t, tc.want, chosen, tc.list)
+	}
+	_, err := image.Choose("amd64", image.Released())
+	assert.EqualError(t, err, `PLATFORMS has "amd64", which is none of [linux/amd64 linux/arm64]`)
+}

@@ -4,18 +4,13 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
-
-	"bootlace/hack/tools"
 )
 
 // epoch is every time stamp in an image, so that the clock cannot change its digest.
@@ -46,7 +41,7 @@ func WriteTar(out io.Writer, modified time.Time, files []File) error {
 func (s Spec) layer(ctx context.Context, platform v1.Platform) (v1.Layer, error) {
 	var files []File
 	for _, program := range s.Programs {
-		binary, err := Compile(ctx, s.Source, program.Package, platform)
+		binary, err := Compiler{Source: s.Source, Progress: s.Progress}.Compile(ctx, program.Package, platform)
 		if err != nil {
 			return nil, err
 		}
@@ -58,21 +53,4 @@ func (s Spec) layer(ctx context.Context, platform v1.Platform) (v1.Layer, error)
 	}
 	open := func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }
 	return tarball.LayerFromOpener(open, tarball.WithMediaType(types.OCILayer), tarball.WithCompressedCaching)
-}
-
-// Compile returns a main package of the module in source as a static binary.
-func Compile(ctx context.Context, source, pkg string, platform v1.Platform) ([]byte, error) {
-	dir, err := os.MkdirTemp("", "bootlace-build-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(dir)
-
-	binary := filepath.Join(dir, "binary")
-	// The baseline instruction sets, whatever the builder prefers: any node must run it.
-	module := tools.Shell{Dir: source, Env: []string{"CGO_ENABLED=0", "GOOS=" + platform.OS, "GOARCH=" + platform.Architecture, "GOAMD64=v1", "GOARM64=v8.0"}}
-	if _, err := module.Run(ctx, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", binary, pkg); err != nil {
-		return nil, fmt.Errorf("building %s for %s: %w", pkg, platform, err)
-	}
-	return os.ReadFile(binary)
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"path"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -22,6 +23,9 @@ import (
 // pluginName is the word after "kubectl". krew wants the manifest's file named after it.
 const pluginName = "bootlace"
 
+// versionVariable is what `kubectl bootlace version` prints.
+const versionVariable = "bootlace/controller/internal/plugin/inspect.Version"
+
 // Plugin describes the kubectl plugin's part of a release.
 type Plugin struct {
 	// Source is the folder with the Go module and its LICENSE.
@@ -29,7 +33,7 @@ type Plugin struct {
 	// Package is the main package, as `go build` takes it there.
 	Package   string
 	Platforms []v1.Platform
-	// Dir gets the archives and the krew manifest.
+	// Dir gets the archives, checksums.txt and the krew manifest.
 	Dir string
 	// BaseURL is where the archives will be offered. If it is empty, the manifest
 	// has their bare names, which serves `kubectl krew install --archive`.
@@ -63,13 +67,14 @@ func BuildPlugin(ctx context.Context, dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	path := filepath.Join(dir, "kubectl-"+pluginName)
-	return path, os.WriteFile(path, binary, 0o755)
+	file := filepath.Join(dir, "kubectl-"+pluginName)
+	return file, os.WriteFile(file, binary, 0o755)
 }
 
-// write builds one archive for each platform, then the manifest that names them.
-func (p *Plugin) write(ctx context.Context, version string, out io.Writer) error {
-	if err := checkBaseURL(p.BaseURL); err != nil {
+// Pack builds one archive for each platform, then the checksums and the manifest that name them.
+func (p *Plugin) Pack(ctx context.Context, version string, out io.Writer) error {
+	version, err := cleanVersion(version)
+	if err := errors.Join(err, checkBaseURL(p.BaseURL)); err != nil {
 		return err
 	}
 	license, err := os.ReadFile(filepath.Join(p.Source, "LICENSE"))
@@ -79,32 +84,33 @@ func (p *Plugin) write(ctx context.Context, version string, out io.Writer) error
 	if err := os.MkdirAll(p.Dir, 0o755); err != nil {
 		return err
 	}
-	manifest := newKrewManifest(version)
+	manifest, compiler := newKrewManifest(version), image.Compiler{Source: p.Source, Stamp: versionVariable + "=" + version, Progress: out}
+	var checksums []byte
 	for _, platform := range p.Platforms {
-		fmt.Fprintf(out, "Building the plugin for %s\n", platform)
-		entry, err := p.writeArchive(ctx, version, platform, license)
+		binary, err := compiler.Compile(ctx, p.Package, platform)
 		if err != nil {
 			return err
 		}
+		entry, err := p.writeArchive(version, platform, binary, license)
+		if err != nil {
+			return err
+		}
+		checksums = fmt.Appendf(checksums, "%s  %s\n", entry.SHA256, path.Base(entry.URI))
 		manifest.Spec.Platforms = append(manifest.Spec.Platforms, entry)
 	}
 	content, err := yaml.Marshal(manifest)
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(p.Dir, pluginName+".yaml")
-	if err := os.WriteFile(path, content, 0o644); err != nil {
+	file := filepath.Join(p.Dir, pluginName+".yaml")
+	if err := errors.Join(os.WriteFile(filepath.Join(p.Dir, "checksums.txt"), checksums, 0o644), os.WriteFile(file, content, 0o644)); err != nil {
 		return err
 	}
-	fmt.Fprintf(out, "Plugin: %s, with the archives beside it\n", path)
+	fmt.Fprintf(out, "Wrote %s, with the archives and checksums.txt beside it\n", file)
 	return nil
 }
 
-func (p *Plugin) writeArchive(ctx context.Context, version string, platform v1.Platform, license []byte) (krewPlatform, error) {
-	binary, err := image.Compile(ctx, p.Source, p.Package, platform)
-	if err != nil {
-		return krewPlatform{}, err
-	}
+func (p *Plugin) writeArchive(version string, platform v1.Platform, binary, license []byte) (krewPlatform, error) {
 	program, suffix, pack := "kubectl-"+pluginName, "tar.gz", packTarGz
 	if platform.OS == "windows" {
 		program, suffix, pack = program+".exe", "zip", packZip

@@ -30,43 +30,39 @@ type Spec struct {
 	PlainHTTP bool
 	Image     image.Spec
 	Platforms []v1.Platform
-	// Plugin is nil for a release without one.
-	Plugin *Plugin
+	// Key is what `cosign sign --key` takes. If it is empty, nothing is signed.
+	Key string
 }
 
-// Publish writes the plugin's archives, then pushes REGISTRY/bootlace, and then
-// REGISTRY/charts/bootlace. So a failed build publishes nothing, and no chart ever
-// names a missing image.
+// Publish pushes REGISTRY/bootlace, and then REGISTRY/charts/bootlace. So no chart
+// ever names an image that is missing, or that lacks its signature.
 func (r Spec) Publish(ctx context.Context, source *chart.Chart, out io.Writer) error {
 	registry := strings.TrimSuffix(strings.TrimPrefix(r.Registry, "oci://"), "/")
-	version := strings.TrimPrefix(cmp.Or(r.Version, source.Version), "v")
-	tag, err := r.imageTag(registry, source.Name, version)
+	tag, err := r.imageTag(registry, source.Name, cmp.Or(r.Version, source.Version))
 	if err != nil {
 		return err
 	}
-	// Building takes minutes, so find a missing login first.
+	// Building takes minutes, so find a missing login or a wrong password first.
 	if err := remote.CheckPushPermission(tag, authn.DefaultKeychain, newTransport(r.PlainHTTP)); err != nil {
 		return fmt.Errorf("cannot push to %s (it may need `docker login`): %w", tag.Context(), err)
 	}
-	if r.Plugin != nil {
-		if err := r.Plugin.write(ctx, version, out); err != nil {
+	var key *signer
+	if r.Key != "" {
+		if key, err = newSigner(ctx, r.Key, r.PlainHTTP, out); err != nil {
 			return err
 		}
+		defer key.close()
 	}
-	pinned, err := r.pushImage(ctx, tag, out)
+	pinned, err := r.pushImage(ctx, tag, key, out)
 	if err != nil {
 		return err
 	}
-	packaged, err := source.Package(version, pinned)
-	if err != nil {
-		return err
-	}
-	pushed, err := chart.Registry{PlainHTTP: r.PlainHTTP}.Push(packaged, registry+"/charts")
+	pushed, err := r.pushChart(ctx, source, tag.TagStr(), pinned, registry, key, out)
 	if err != nil {
 		return err
 	}
 
-	install := fmt.Sprintf("helm upgrade --install bootlace oci://%s/charts/%s --version %s --namespace bootlace-system --create-namespace", registry, source.Name, version)
+	install := fmt.Sprintf("helm upgrade --install bootlace oci://%s/charts/%s --version %s --namespace bootlace-system --create-namespace", registry, source.Name, tag.TagStr())
 	if r.PlainHTTP {
 		install += " --plain-http"
 	}
@@ -74,12 +70,22 @@ func (r Spec) Publish(ctx context.Context, source *chart.Chart, out io.Writer) e
 	return nil
 }
 
+// cleanVersion drops a leading "v".
+func cleanVersion(given string) (string, error) {
+	version := strings.TrimPrefix(given, "v")
+	if parsed, err := semver.StrictNewVersion(version); err != nil || parsed.Metadata() != "" {
+		return "", fmt.Errorf("VERSION %q must have the form 1.2.3 or 1.2.3-rc.1", given)
+	}
+	return version, nil
+}
+
 func (r Spec) imageTag(registry, repository, version string) (name.Tag, error) {
 	if registry == "" {
 		return name.Tag{}, errors.New("say where to push: make release REGISTRY=registry.example/team")
 	}
-	if parsed, err := semver.StrictNewVersion(version); err != nil || parsed.Metadata() != "" {
-		return name.Tag{}, fmt.Errorf("VERSION %q must have the form 1.2.3 or 1.2.3-rc.1", version)
+	version, err := cleanVersion(version)
+	if err != nil {
+		return name.Tag{}, err
 	}
 	// Strict, so that a name with no host is not taken for one on Docker Hub.
 	options := []name.Option{name.StrictValidation}
@@ -94,8 +100,8 @@ func (r Spec) imageTag(registry, repository, version string) (name.Tag, error) {
 }
 
 // pushImage returns the image's name, with its tag and its digest.
-func (r Spec) pushImage(ctx context.Context, tag name.Tag, out io.Writer) (string, error) {
-	fmt.Fprintf(out, "Building %s for %v\n", tag, r.Platforms)
+func (r Spec) pushImage(ctx context.Context, tag name.Tag, key *signer, out io.Writer) (string, error) {
+	r.Image.Progress = out
 	index, err := r.Image.Index(ctx, r.Platforms...)
 	if err != nil {
 		return "", err
@@ -104,11 +110,34 @@ func (r Spec) pushImage(ctx context.Context, tag name.Tag, out io.Writer) (strin
 	if err != nil {
 		return "", err
 	}
+	fmt.Fprintln(out, "Pushing", tag)
 	err = remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(newTransport(r.PlainHTTP)))
 	if err != nil {
 		return "", fmt.Errorf("pushing image %s: %w", tag, err)
 	}
-	return fmt.Sprintf("%s@%s", tag, digest), nil
+	pinned := fmt.Sprintf("%s@%s", tag, digest)
+	if key == nil {
+		return pinned, nil
+	}
+	bill, err := newSBOM(tag, index)
+	if err != nil {
+		return "", err
+	}
+	return pinned, errors.Join(key.sign(ctx, pinned), key.attest(ctx, pinned, bill))
+}
+
+// pushChart returns the chart's name, with its tag and its digest.
+func (r Spec) pushChart(ctx context.Context, source *chart.Chart, version, image, registry string, key *signer, out io.Writer) (string, error) {
+	packaged, err := source.Package(version, image)
+	if err != nil {
+		return "", err
+	}
+	fmt.Fprintln(out, "Pushing the chart")
+	pushed, err := chart.Registry{PlainHTTP: r.PlainHTTP}.Push(packaged, registry+"/charts")
+	if err != nil || key == nil {
+		return pushed, err
+	}
+	return pushed, key.sign(ctx, pushed)
 }
 
 func newTransport(plainHTTP bool) http.RoundTripper {

@@ -2,6 +2,7 @@ package release
 
 import (
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"io"
 	"log"
@@ -22,6 +23,8 @@ import (
 
 	"bootlace/hack/chart"
 	"bootlace/hack/image"
+	"bootlace/hack/tools"
+	"bootlace/tests/framework/fixtures/signing"
 )
 
 const username, password = "releaser", "correct horse"
@@ -114,4 +117,35 @@ func TestBadDestinationsAreRefused(t *testing.T) {
 			assert.ErrorContains(t, err, test.message)
 		})
 	}
+}
+
+func TestAKeySignsTheImageItsSBOMAndTheChart(t *testing.T) {
+	r := testRelease(t, password)
+	login, err := os.ReadFile(filepath.Join(r.Image.Source, "config.json"))
+	require.NoError(t, err)
+	keys, err := signing.NewCosign(t.Context(), tools.Cosign3, t.TempDir(), login, nil)
+	require.NoError(t, err)
+	t.Setenv("PATH", keys.Bin+string(os.PathListSeparator)+os.Getenv("PATH"))
+	t.Setenv("HTTPS_PROXY", "http://127.0.0.1:1") // A public log would be out of reach.
+	r.Key = filepath.Join(keys.Dir, "cosign.key")
+
+	t.Setenv("COSIGN_PASSWORD", "wrong")
+	require.ErrorContains(t, publish(t, r), "COSIGN_PASSWORD")
+	t.Setenv("COSIGN_PASSWORD", "")
+	require.NoError(t, publish(t, r))
+
+	verify := func(args ...string) string {
+		said, err := tools.Shell{Dir: keys.Dir, Env: keys.Env}.Run(t.Context(), "cosign", append(args, "--key=cosign.pub", "--trusted-root=root.json", "--insecure-ignore-tlog")...)
+		require.NoError(t, err)
+		return said
+	}
+	const signature = "https://sigstore.dev/cosign/sign/v1"
+	assert.Contains(t, verify("verify", r.Registry+"/bootlace:1.2.3"), signature)
+	assert.Contains(t, verify("verify", r.Registry+"/charts/bootlace:1.2.3"), signature)
+	var envelope struct{ Payload []byte }
+	var statement struct{ Predicate sbom }
+	require.NoError(t, json.Unmarshal([]byte(verify("verify-attestation", "--type=cyclonedx", r.Registry+"/bootlace:1.2.3")), &envelope))
+	require.NoError(t, json.Unmarshal(envelope.Payload, &statement))
+	require.Len(t, statement.Predicate.Components, 1)
+	assert.Equal(t, "stdlib", statement.Predicate.Components[0].Name)
 }

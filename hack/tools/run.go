@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -26,6 +27,8 @@ type Shell struct {
 	Dir string
 	// Env adds to the environment.
 	Env []string
+	// Stderr, if set, sees that stream as it comes.
+	Stderr io.Writer
 }
 
 // Run returns a program's output, trimmed. Its error holds all that the program printed.
@@ -33,6 +36,9 @@ func (s Shell) Run(ctx context.Context, program string, args ...string) (string,
 	var stderr bytes.Buffer
 	command := exec.CommandContext(ctx, program, args...)
 	command.Dir, command.Stderr = s.Dir, &stderr
+	if s.Stderr != nil {
+		command.Stderr = io.MultiWriter(&stderr, s.Stderr)
+	}
 	command.Env = append(command.Environ(), s.Env...)
 	stdout, err := command.Output()
 	if err != nil {

@@ -19,10 +19,10 @@ import (
 
 var limitRow = regexp.MustCompile(`(?m)^\| (.+?) \| ([\d,]+)( KiB| MiB)? \|`)
 
-// statedLimits returns the values in docs/limits.md by the text of their first cell.
+// statedLimits returns the values in docs/reference/limits.md by the text of their first cell.
 func statedLimits(t *testing.T) map[string]int {
 	t.Helper()
-	page, limits := read(t, root+"/docs/limits.md"), map[string]int{}
+	page, limits := read(t, root+"/docs/reference/limits.md"), map[string]int{}
 	for _, row := range limitRow.FindAllStringSubmatch(page, -1) {
 		value, err := strconv.Atoi(strings.ReplaceAll(row[2], ",", ""))
 		require.NoError(t, err)
@@ -75,6 +75,7 @@ func TestTheStatedLimitsAreTheCodes(t *testing.T) {
 		"Pools in `rollout.after`":                   markerOn(t, "rollout.go", "After"),
 		"Hooks in `preDrain`":                        markerOn(t, "hooks.go", "PreDrain"),
 		"Hooks in `postReboot`":                      markerOn(t, "hooks.go", "PostReboot"),
+		"Hooks in `finally`":                         markerOn(t, "hooks.go", "Finally"),
 		"Characters in `image.ref`":                  markerOn(t, "pool.go", "Ref"),
 
 		"Namespaces in `pullSecretNamespaces`, and in `hookNamespaces`": constantIn(t, "controller/options", "maxNamespaces"),

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,7 +73,7 @@ func TestMarkdownIsReadAsGitHubReadsIt(t *testing.T) {
 }
 
 func TestEveryLinkResolves(t *testing.T) {
-	for _, page := range append(glob(t, "docs/*.md"), glob(t, "README.md")...) {
+	for _, page := range append(manual(t), glob(t, "CHANGELOG.md")...) {
 		for _, link := range relativeLinks(read(t, page)) {
 			target := page
 			file, fragment, _ := strings.Cut(link, "#")
@@ -86,9 +87,34 @@ func TestEveryLinkResolves(t *testing.T) {
 	}
 }
 
+// manual returns the README, and then all other pages.
+func manual(t *testing.T) []string {
+	t.Helper()
+	return slices.Concat(glob(t, "README.md"), glob(t, "docs/*.md"), glob(t, "docs/*/*.md"))
+}
+
 func TestTheReadmeListsEveryPage(t *testing.T) {
-	links := relativeLinks(read(t, filepath.Join(root, "README.md")))
-	for _, page := range glob(t, "docs/*.md") {
-		assert.Contains(t, links, "docs/"+filepath.Base(page))
+	pages := manual(t)
+	links := relativeLinks(read(t, pages[0]))
+	for _, page := range pages[1:] {
+		assert.Contains(t, links, strings.TrimPrefix(page, root+"/"))
+	}
+}
+
+func TestTheManualStaysShort(t *testing.T) {
+	words := 0
+	for _, page := range manual(t) {
+		words += len(strings.Fields(read(t, page)))
+	}
+	assert.LessOrEqual(t, words, 27_000)
+}
+
+func TestSomeTestFollowsEachPageOfCommands(t *testing.T) {
+	tests := append(glob(t, "tests/e2e/*_test.go"), glob(t, "tests/integration/*_test.go")...)
+	for _, page := range append(glob(t, "docs/tasks/*.md"), glob(t, "docs/tutorial.md")...) {
+		if name := strings.TrimPrefix(page, root+"/docs/"); strings.Contains(read(t, page), "```sh") {
+			follows := func(test string) bool { return strings.Contains(read(t, test), `"`+name+`"`) }
+			assert.True(t, slices.ContainsFunc(tests, follows), "no test follows %s", name)
+		}
 	}
 }

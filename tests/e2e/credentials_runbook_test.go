@@ -4,11 +4,10 @@ package e2e
 
 import (
 	"crypto/rand"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,38 +15,30 @@ import (
 	"bootlace/hack/chart"
 	"bootlace/hack/release"
 	"bootlace/tests/framework/lab/labtest"
+	"bootlace/tests/framework/manual"
 )
 
-// runbook is the commands of "Rotate a password", up to the step that revokes the old one.
+// runbook has the commands of "Rotate a password". Its last step, to revoke the old one, is in words.
 type runbook struct {
 	*labtest.Cluster
-	t           *testing.T
-	dir, script string
+	t      *testing.T
+	reader manual.Reader
 }
 
 func readRunbook(t *testing.T, c *labtest.Cluster) runbook {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/credentials.md")
+	dir := t.TempDir()
+	_, err := release.BuildPlugin(t.Context(), dir)
 	require.NoError(t, err)
-	steps := regexp.MustCompile(`(?s)## Rotate a password\n.*?revoke the old password`).Find(page)
-	r := runbook{Cluster: c, t: t, dir: t.TempDir()}
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(steps, -1) {
-		r.script += string(block[1])
-	}
-	require.NotEmpty(t, r.script)
-	_, err = release.BuildPlugin(t.Context(), r.dir)
-	require.NoError(t, err)
-	return r
+	return runbook{c, t, manual.Reader{T: t, Dir: dir, Patience: 10 * time.Minute, Path: []string{dir, filepath.Dir(c.KubectlPath)}, Env: []string{"KUBECONFIG=" + c.Kubeconfig}}}
 }
 
 // follow reports whether its reader comes to the last step.
 func (r runbook) follow(login labtest.Login) (revoke bool, said string) {
 	r.t.Helper()
-	require.NoError(r.t, os.WriteFile(filepath.Join(r.dir, "auth.json"), r.AuthFile(login), 0o600))
-	shell := exec.CommandContext(r.Context(), "/bin/sh", "-ec", r.script)
-	shell.Dir, shell.Env = r.dir, []string{"PATH=" + r.dir + ":" + filepath.Dir(r.KubectlPath), "HOME=" + r.dir, "KUBECONFIG=" + r.Kubeconfig}
-	output, err := shell.CombinedOutput()
-	return err == nil, string(output)
+	r.reader.Save("auth.json", r.AuthFile(login))
+	said, err := r.reader.Try(strings.Join(manual.Blocks(r.t, "tasks/rotate-a-password.md"), ""))
+	return err == nil, said
 }
 
 // requireOnlyTheRightOneGoes rotates to next, first with a slip in its password.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/release"
@@ -27,6 +28,7 @@ controller:
 `
 
 // The upgrade finds one node down under the old controller's permit, one being drained, and one waiting.
+// After a rollback of the release, the old programs do the next rollout.
 func TestUpgradeInTheMiddleOfARollout(t *testing.T) {
 	u := newUser(t)
 	last, err := release.Last(t.Context())
@@ -58,6 +60,17 @@ func TestUpgradeInTheMiddleOfARollout(t *testing.T) {
 	assert.Equal(t, "yes", u.Pods(t, v1alpha1.ComponentController)[0].Labels["upgraded"])
 	assert.Equal(t, v1alpha1.HealthGatePods, r.pool.Get(t).Spec.Rollout.HealthGate.Mode, "a stored pool gets the new defaults")
 	rotateLogin(t, u.Cluster, r.nodes...)
+	r.finish()
+
+	u.helm(tools.Helm3, "rollback", lab.Release.Name)
+	u.awaitRunning(released.Image, u.Nodes...)
+	for _, node := range r.nodes {
+		r.bootsBefore[node] = len(boots(t, node))
+	}
+	r.digest = newImage(t, u.Cluster, "").Digest
+	r.pool.Edit(func(pool *v1alpha1.BootcNodePool) {
+		metav1.SetMetaDataAnnotation(&pool.ObjectMeta, v1alpha1.RefreshAnnotation, "after the rollback")
+	})
 	r.finish()
 }
 

@@ -15,7 +15,7 @@ import (
 
 const (
 	goldenPermissions = "testdata/permissions.md"
-	permissionsPage   = "../../docs/permissions.md"
+	permissionsPage   = "../../docs/reference/permissions.md"
 	permissionsHeader = "| ServiceAccount | Namespace | API group | Resources | Names | Verbs |\n|---|---|---|---|---|---|\n"
 )
 
@@ -43,5 +43,5 @@ func TestPermissionsAreTheReviewedOnes(t *testing.T) {
 
 	const advice = "if that is meant, run go test ./tests/helm -run Permissions -update"
 	require.Equal(t, readFile(t, goldenPermissions), table, "the chart's permissions changed: "+advice)
-	assert.Equal(t, table, permissionsHeader+shown, "docs/permissions.md must end with the golden table")
+	assert.Equal(t, table, permissionsHeader+shown, "docs/reference/permissions.md must end with the golden table")
 }

@@ -43,7 +43,7 @@ func checkSchema(t *testing.T, file chart.ValuesFile) error {
 func settingPaths(t *testing.T) []string {
 	t.Helper()
 	var paths []string
-	for line := range strings.Lines(readFile(t, "../../docs/values.md")) {
+	for line := range strings.Lines(readFile(t, "../../docs/reference/values.md")) {
 		if rest, ok := strings.CutPrefix(line, "| `"); ok {
 			path, _, _ := strings.Cut(rest, "`")
 			paths = append(paths, path)

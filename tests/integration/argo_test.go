@@ -15,7 +15,7 @@ import (
 // argoHealth runs the manual's script as Argo CD does: with the object in obj, and without the string library.
 func argoHealth(t *testing.T, pool *unstructured.Unstructured) string {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/gitops.md")
+	page, err := os.ReadFile("../../docs/tasks/gitops.md")
 	require.NoError(t, err)
 	var settings map[string]string
 	require.NoError(t, yaml.Unmarshal(regexp.MustCompile("(?s)```yaml\n(resource.customizations.*?)```").FindSubmatch(page)[1], &settings))

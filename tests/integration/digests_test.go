@@ -27,7 +27,7 @@ func frozen(spec *v1alpha1.BootcNodePoolSpec) {
 	spec.Rollout.Freezes = []v1alpha1.Freeze{{From: metav1.NewTime(time.Now().Add(-time.Hour)), Until: metav1.NewTime(time.Now().Add(72 * time.Hour))}}
 }
 
-func manual(spec *v1alpha1.BootcNodePoolSpec) { spec.Image.Approval = v1alpha1.ApprovalManual }
+func manualApproval(spec *v1alpha1.BootcNodePoolSpec) { spec.Image.Approval = v1alpha1.ApprovalManual }
 
 func after(earlier *pool) setting {
 	return func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.After = []string{earlier.name} }
@@ -149,7 +149,7 @@ func TestAnApprovedDigestThatVanishesIsSaid(t *testing.T) {
 	f := newFixture(t)
 	f.addNode()
 	second := f.push("2.0")
-	pool := f.createPool(manual)
+	pool := f.createPool(manualApproval)
 	pool.awaitState(v1alpha1.ReasonAwaitingApproval, "New: 2.0", "built 2026-01-01", "kernel "+osimage.DefaultKernel, "MiB to download")
 	assert.Contains(t, unwrapped(f.mustRunPlugin("plan", "-f", f.saveFile(pool.manifest()))), "Waiting 2.0")
 	pool.awaitShown("Approval 2.0", "kernel")
@@ -206,7 +206,7 @@ func TestPromoteBetweenTwoAPIServers(t *testing.T) {
 	staging := there.createPool()
 	here.push("2.0") // Each cluster has a registry of its own.
 	here.push("3.0")
-	production := here.createPool(manual)
+	production := here.createPool(manualApproval)
 	production.awaitState(v1alpha1.ReasonAwaitingApproval)
 	staging.awaitStatus("has completed it", func(status v1alpha1.BootcNodePoolStatus) bool {
 		return slices.Contains(status.CompletedDigests, proved.Digest)

@@ -131,7 +131,7 @@ func (u *user) releaseRecords() []corev1.Secret {
 	return secrets.Items
 }
 
-// These are the steps of "A listed namespace is gone" in docs/upgrade.md.
+// These are the ways out of a missing namespace that docs/tasks/upgrade.md gives.
 func TestHelmRecoversFromAMissingNamespace(t *testing.T) {
 	released, local := releasedChart(t), localChart(t)
 	const missing = `namespaces "team-c" not found`
@@ -196,7 +196,7 @@ func (u *user) awaitClaimed() {
 	}, timeout, helmPollInterval)
 }
 
-// requireLeftovers checks what docs/upgrade.md says of the controller's own objects after an uninstall.
+// requireLeftovers checks what becomes of the controller's own objects after an uninstall.
 func (u *user) requireLeftovers() {
 	u.t.Helper()
 	var ledger corev1.ConfigMap

@@ -34,16 +34,23 @@ func withEachHelm(t *testing.T, test func(*user)) {
 	t.Helper()
 	for name, pkg := range map[string]string{"Helm3": tools.Helm3, "Helm4": tools.Helm4} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			bin, err := tools.Conda(t.Context(), pkg)
-			require.NoError(t, err)
-			cluster, err := sandbox.Start(t.Context(), t.TempDir())
-			require.NoError(t, err)
-			t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
-			require.NoError(t, cluster.CreateNamespaces(t.Context(), everyNamespace...))
-			test(&user{Cluster: cluster, t: t, program: filepath.Join(bin, "helm"), home: t.TempDir()})
+			u := newUser(t, pkg)
+			require.NoError(t, u.CreateNamespaces(t.Context(), everyNamespace...))
+			test(u)
 		})
 	}
+}
+
+// newUser makes the test a parallel one, with an empty cluster.
+func newUser(t *testing.T, helm string) *user {
+	t.Helper()
+	t.Parallel()
+	bin, err := tools.Conda(t.Context(), helm)
+	require.NoError(t, err)
+	cluster, err := sandbox.Start(t.Context(), t.TempDir())
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, cluster.Close()) })
+	return &user{Cluster: cluster, t: t, program: filepath.Join(bin, "helm"), home: t.TempDir()}
 }
 
 // tryHelm runs a Helm command on the release, and returns all its output.

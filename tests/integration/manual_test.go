@@ -1,14 +1,9 @@
 package integration
 
 import (
-	"context"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -17,37 +12,23 @@ import (
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/tools"
 	"bootlace/tests/framework/fixtures/signing"
+	"bootlace/tests/framework/manual"
+	"bootlace/tests/framework/sandbox"
 )
 
-// shellBlocks returns a page's commands, block by block.
-func shellBlocks(t *testing.T, page string) (blocks []string) {
+// newReader has kubectl and the plugin, for that cluster.
+func newReader(t *testing.T, c *sandbox.Cluster, path ...string) manual.Reader {
 	t.Helper()
-	text, err := os.ReadFile("../../docs/" + page)
-	require.NoError(t, err)
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(text, -1) {
-		blocks = append(blocks, string(block[1]))
-	}
-	return blocks
-}
-
-// shell runs commands as a reader would, with kubectl, the plugin and the folders in path.
-func (f *fixture) shell(dir, script string, path []string, env ...string) {
-	f.t.Helper()
 	plugin, err := buildPlugin()
-	require.NoError(f.t, err)
-	ctx, cancel := context.WithTimeout(f.ctx, 2*timeout)
-	defer cancel()
-	command := exec.CommandContext(ctx, "/bin/sh", "-ec", script)
-	path = append(path, filepath.Dir(plugin), filepath.Dir(f.KubectlPath), "/usr/bin")
-	env = append(env, "KUBECONFIG="+f.Kubeconfig, "PATH="+strings.Join(path, ":"))
-	command.Dir, command.Env, command.WaitDelay = dir, env, time.Second
-	output, err := command.CombinedOutput()
-	require.NoError(f.t, err, "%s\n%s", script, output)
+	require.NoError(t, err)
+	return manual.Reader{
+		T: t, Dir: t.TempDir(), Patience: 2 * timeout,
+		Path: append(path, filepath.Dir(plugin), filepath.Dir(c.KubectlPath)), Env: []string{"KUBECONFIG=" + c.Kubeconfig},
+	}
 }
 
 func TestThePageFromASigningPipelineToProduction(t *testing.T) {
 	f := newFixture(t)
-	f.rules.MaxUnavailable = 2 // Both pools go back at once.
 	f.addProgram(buildVerifier)
 	f.repository.SetPassword("")
 	cosign, err := signing.NewCosign(f.ctx, tools.Cosign3, t.TempDir(), []byte("{}"), f.Registry.CA.CertPEM)
@@ -60,16 +41,13 @@ func TestThePageFromASigningPipelineToProduction(t *testing.T) {
 		f.pools = append(f.pools, &pool{f: f, name: local.Replace(name)})
 		f.objects = append(f.objects, &v1alpha1.BootcNodePool{ObjectMeta: metav1.ObjectMeta{Name: local.Replace(name)}})
 	}
-	image, dir := f.push("2.0"), t.TempDir()
+	image := f.push("2.0")
 
-	blocks := shellBlocks(t, "images.md")
-	for i, block := range blocks {
-		if i == len(blocks)-1 {
-			for _, n := range nodes {
-				n.awaitVersions(oldVersion, "2.0", oldVersion)
-			}
-		}
-		f.shell(dir, local.Replace(block), []string{cosign.Bin}, append(cosign.Env, "REPO="+f.repository.Name, "DIGEST="+image.Digest)...)
+	reader := newReader(t, f.Cluster, cosign.Bin).With(cosign.Env...).With("REPO="+f.repository.Name, "DIGEST="+image.Digest)
+	for _, block := range manual.Blocks(t, "tasks/promote.md") {
+		reader.Run(local.Replace(block))
 	}
-	nodes[0].awaitVersions(oldVersion, "2.0", oldVersion, "2.0")
+	nodes[0].awaitVersions(oldVersion, "2.0")
+	f.pools[1].set(func(spec *v1alpha1.BootcNodePoolSpec) { spec.Rollout.Windows = nil })
+	nodes[1].awaitVersions(oldVersion, "2.0")
 }

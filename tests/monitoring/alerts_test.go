@@ -49,7 +49,7 @@ func TestEveryAlertIsTestedAndDocumented(t *testing.T) {
 	rules, err := render(t).Spec("PrometheusRule")
 	require.NoError(t, err)
 	minutes, weeks := readFile(t, "testdata/alerts.yaml"), readFile(t, "testdata/weeks.yaml")
-	cases, page := minutes+weeks, readFile(t, "../../docs/monitoring.md")
+	cases, page := minutes+weeks, readFile(t, "../../docs/reference/monitoring.md")
 
 	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(string(rules), -1)
 	require.NotEmpty(t, alerts)
@@ -57,7 +57,7 @@ func TestEveryAlertIsTestedAndDocumented(t *testing.T) {
 		name := alert[1]
 		assert.Contains(t, cases, "- {alertname: "+name+",", "no case has it quiet")
 		assert.Contains(t, cases, "troubleshooting.md#"+strings.ToLower(name)+"\n", "no case has it fire")
-		assert.Contains(t, page, "["+name+"](troubleshooting.md#"+strings.ToLower(name)+")")
+		assert.Contains(t, page, "["+name+"](../troubleshooting.md#"+strings.ToLower(name)+")")
 	}
 
 	path, err := tools.Promtool(t.Context())

@@ -22,7 +22,7 @@ import (
 )
 
 // gcPercent is low because most of the heap is the copy of the cluster, which the default would double.
-const gcPercent = 70
+const gcPercent = 50
 
 func main() {
 	process.TuneRuntime(gcPercent)

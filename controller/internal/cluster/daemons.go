@@ -29,9 +29,12 @@ func (s *Store) daemonPods() *cache.ListWatch {
 
 // Running implements rollout.Daemons.
 func (s *Store) Running() map[string]bool {
-	running := map[string]bool{}
-	for _, pod := range s.daemons.Objects() {
-		running[pod.node] = running[pod.node] || pod.running
+	pods := s.daemons.Objects()
+	running := make(map[string]bool, len(pods))
+	for _, pod := range pods {
+		if pod.running {
+			running[pod.node] = true
+		}
 	}
 	return running
 }

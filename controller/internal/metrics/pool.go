@@ -41,7 +41,7 @@ func newPoolRecord(name string) *poolRecord {
 	record := &poolRecord{
 		name: name,
 		durations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "bootlace_phase_duration_seconds", Help: "How long nodes spent staging, draining and rebooting.", Buckets: durationBuckets,
+			Name: "bootlace_phase_duration_seconds", Help: "A histogram of how long nodes spent staging, draining and rebooting.", Buckets: durationBuckets,
 		}, []string{"pool", "phase"}),
 		failures: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "bootlace_node_failures_total", Help: "Nodes that did not get through an update.",

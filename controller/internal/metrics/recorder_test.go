@@ -141,7 +141,7 @@ func matches(t *testing.T, path, pattern string) (found []string) {
 func TestEveryValueOfThePlannersHasADocumentedSeries(t *testing.T) {
 	recorder := NewRecorder()
 	recorder.Observe(planOf(plan.PoolReport{}), at(0))
-	series, documented := scrape(t, recorder), slices.Concat(matches(t, page, "`(\\w+)`"), matches(t, "../../../docs/gates.md", "`(\\w+)`"))
+	series, documented := scrape(t, recorder), slices.Concat(matches(t, page, "`(\\w+)`"), matches(t, "../../../docs/reference/gates.md", "`(\\w+)`"))
 	for metric, values := range map[string][]string{
 		"bootlace_nodes":               matches(t, "../../plan/phase.go", ` Phase = "(\w+)"`),
 		"bootlace_nodes_waiting":       matches(t, "../../plan/waits.go", ` Wait = "(\w+)"`),
@@ -154,7 +154,7 @@ func TestEveryValueOfThePlannersHasADocumentedSeries(t *testing.T) {
 	}
 }
 
-const page = "../../../docs/monitoring.md"
+const page = "../../../docs/reference/monitoring.md"
 
 func TestDocsListExactlyTheMetrics(t *testing.T) {
 	descs := make(chan *prometheus.Desc, 100)
@@ -164,7 +164,7 @@ func TestDocsListExactlyTheMetrics(t *testing.T) {
 	for desc := range descs {
 		names = append(names, regexp.MustCompile(`fqName: "(\w+)"`).FindStringSubmatch(desc.String())[1])
 	}
-	assert.ElementsMatch(t, names, matches(t, page, "(?m)^\\| `(bootlace_\\w+)` \\|"))
+	assert.ElementsMatch(t, names, matches(t, page, "(?m)^\\| `(bootlace_\\w+)"))
 
 	// A misspelt name in a query is no error to Prometheus.
 	for _, file := range []string{"alerts.yaml", "dashboard.json"} {

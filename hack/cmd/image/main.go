@@ -19,7 +19,13 @@ const outputDir = "dist/image"
 func main() { tools.Main("image", run) }
 
 func run(ctx context.Context) error {
-	index, err := image.Bootlace(".").Index(ctx, image.Released()...)
+	platforms, err := image.Choose(os.Getenv("PLATFORMS"), image.Released())
+	if err != nil {
+		return err
+	}
+	spec := image.Bootlace(".")
+	spec.Progress = os.Stdout
+	index, err := spec.Index(ctx, platforms...)
 	if err != nil {
 		return err
 	}

@@ -1,5 +1,5 @@
 // Lab runs a real three-node cluster with Bootlace installed, on Linux and as
-// root, and acts on it from a shell. See docs/lab.md.
+// root, and acts on it from a shell. See docs/development/lab.md.
 package main
 
 import (

@@ -24,7 +24,7 @@ type Rules struct {
 	StrayReboots map[string]int
 	// Excused lists, by node, the violations that the test provokes on purpose.
 	Excused map[string][]Kind
-	// Races says that the test provokes the races that docs/simulation.md lists under "What it allows".
+	// Races says that the test provokes the races that docs/concepts/promises.md lists under "Where they end".
 	Races bool
 	// CRDsChange says that the test upgrades the CRDs. The API server then forgets the
 	// history of pools and BootcNodes, so a watcher sees only the last change of that moment.

@@ -132,7 +132,7 @@ func withTruth[E event](promise string, kind Kind, check func(*Checker, E) strin
 
 // Violation is one broken promise.
 type Violation struct {
-	// Promise is its number in docs/architecture.md, such as "P1".
+	// Promise is its number in docs/concepts/promises.md, such as "P1".
 	Promise string
 	Kind    Kind
 	// Subject is a node or a pool.

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -192,4 +193,28 @@ func (r *Registry) ping(ctx context.Context) error {
 		return fmt.Errorf("registry %s: %w", r.Host, err)
 	}
 	return connection.Close()
+}
+
+// Tunnel is a proxy through which programs outside the lab reach the registry by its name, and nothing else.
+func (r *Registry) Tunnel() http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if request.Method != http.MethodConnect || request.Host != r.Host {
+			http.Error(w, "only "+r.Host+" can be reached", http.StatusForbidden)
+			return
+		}
+		inside, err := new(net.Dialer).DialContext(request.Context(), "tcp", r.loopback)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadGateway)
+			return
+		}
+		defer inside.Close()
+		outside, _, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			return
+		}
+		defer outside.Close()
+		_, _ = io.WriteString(outside, "HTTP/1.1 200 OK\r\n\r\n")
+		go func() { _, _ = io.Copy(outside, inside) }()
+		_, _ = io.Copy(inside, outside)
+	})
 }

@@ -71,12 +71,7 @@ func (r *controllerRunner) sync(ctx context.Context) error {
 	if deployment.Status.ObservedGeneration == deployment.Generation {
 		return nil
 	}
-	deployment = deployment.DeepCopy()
-	deployment.Status = appsv1.DeploymentStatus{
-		ObservedGeneration: deployment.Generation,
-		Replicas:           replicas, UpdatedReplicas: replicas, ReadyReplicas: replicas, AvailableReplicas: replicas,
-	}
-	return r.cluster.Client.Status().Update(ctx, deployment)
+	return r.cluster.reportRolledOut(ctx, deployment)
 }
 
 func (r *controllerRunner) scaleDown(count int) {

@@ -89,7 +89,7 @@ func (c *Cluster) syncWorkloads(ctx context.Context) error {
 			errs = append(errs, c.deletePod(ctx, pod))
 		}
 	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, c.reportDaemonSets(ctx))...)
 }
 
 // daemonSetTolerations are those of the DaemonSet controller's own whose taints the sandbox has.

@@ -48,7 +48,7 @@ func (in Inputs) check() error {
 		{"SELINUX_POLICY", in.Policy, "usr/share/containers/selinux/contexts"},
 	} {
 		if _, err := os.Stat(filepath.Join(need.tree, need.file)); need.tree == "" || err != nil {
-			errs = append(errs, fmt.Errorf("%s=%q must be a folder that has %s: see docs/vms.md", need.variable, need.tree, need.file))
+			errs = append(errs, fmt.Errorf("%s=%q must be a folder that has %s: see docs/development/vms.md", need.variable, need.tree, need.file))
 		}
 	}
 	return errors.Join(errs...)

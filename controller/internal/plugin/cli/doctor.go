@@ -20,7 +20,8 @@ func newDoctorCommand(e *env) *cobra.Command {
 		Long: `Check the installation, and say how to fix each finding. Nothing is changed.
 
   CRDs            They have every field that this plugin knows.
-  Controller      There is one, it runs, and a replica leads.
+  Controller      There is one, it runs, and a replica leads. It warns if its
+                  version is not this plugin's.
   Roles           The controller can read Secrets and run hooks in the namespaces
                   that its flags list, and in no other.
   Pod Security    The API server takes the daemon's pod in a dry run. This needs
@@ -35,6 +36,8 @@ func newDoctorCommand(e *env) *cobra.Command {
   Daemons         Each node of a pool has a daemon that is ready and has reported.
                   Each that has left its pool has been cleaned.
   bootc           Each node of a pool with an image can lock a staged one.
+  Hosts           SELinux keeps no command from starting, and each bootc can read
+                  its pull secret. It lists the hosts by their versions.
   Other updaters  bootc-operator is not installed. kured, the Plans of
                   system-upgrade-controller and OpenShift's machine-config-daemon
                   share no node with Bootlace. They are known by the names of

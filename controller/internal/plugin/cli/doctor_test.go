@@ -75,6 +75,7 @@ func TestDoctorText(t *testing.T) {
 			}
 			f.CRDs = cluster.OutdatedCRDError{Problem: "the CRD bootcnodes.node.bootc.dev is not installed"}
 			f.Controllers.Value[0].Status.AvailableReplicas = 0
+			f.Controllers.Value[0].Labels = map[string]string{"app.kubernetes.io/version": "9.9.9"}
 			f.ControllerPods.Value = []corev1.Pod{pod("", corev1.PodStatus{Conditions: []corev1.PodCondition{
 				{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "0/3 nodes are available"},
 			}})}

@@ -40,7 +40,7 @@ func NewCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
 	e := newEnv(root, streams)
-	root.AddCommand(newStatusCommand(e), newWaitCommand(e), newPlanCommand(e), newHistoryCommand(e), newDoctorCommand(e), newCleanupCommand(e))
+	root.AddCommand(newStatusCommand(e), newWaitCommand(e), newPlanCommand(e), newHistoryCommand(e), newDoctorCommand(e), newCleanupCommand(e), newVersionCommand(e))
 	root.AddCommand(newVerbs(e)...)
 	return root
 }

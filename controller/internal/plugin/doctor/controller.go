@@ -11,6 +11,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/internal/cluster"
+	"bootlace/controller/internal/plugin/inspect"
 	"bootlace/controller/internal/plugin/view"
 	"bootlace/controller/plan/status"
 )
@@ -49,6 +50,14 @@ func checkController(f *Facts) Check {
 			Remedy: "A new pod takes the lease within a minute. If this lasts, check this machine's clock, " +
 				"and run helm upgrade to restore the controller's Role",
 		})
+	}
+	for i := range f.Controllers.Value {
+		if version := inspect.VersionOf(&f.Controllers.Value[i]); version != "" && version != inspect.Version {
+			c.warn(Finding{
+				Problem: installed[i] + " is version " + version + ", and this plugin " + inspect.Version,
+				Remedy:  "Use the plugin of the controller's release, since it explains waits by its own rules",
+			})
+		}
 	}
 	return c.conclude(names(installed) + " is running")
 }
