@@ -28,8 +28,8 @@ import (
 const (
 	rotations = 10
 	goal      = 2 * time.Second
-	// pause lets the cluster come to rest, so that each edit is timed alone.
-	pause = 3 * time.Second
+	// pause is long enough for each edit to be timed alone, and not paced as one of a burst.
+	pause = 10 * time.Second
 )
 
 var installed chart.Values
@@ -104,7 +104,7 @@ func editMountedSecret(t *testing.T, c *labtest.Cluster) (await func() []time.Du
 		}))
 	}
 	c.AwaitRunning(pods...)
-	time.Sleep(2 * pause) // a pod that has just started is synced again at once
+	time.Sleep(pause) // a pod that has just started is synced again at once
 	login = c.NewLogin(login.Key, login.User)
 	edited := time.Now()
 	source.Set(login)

@@ -17,8 +17,8 @@ const (
 	passTimeout = 30 * time.Second
 	// gonePause is the wait after finding a namespace terminating or missing, which no retry fixes.
 	gonePause = 2 * time.Minute
-	// gatherTime is how long a change of credentials waits for others. The API server sends each write to every node.
-	gatherTime = time.Second
+	// gatherTime lets edits that were tried together be written together. The API server sends each write to every node.
+	gatherTime = 400 * time.Millisecond
 )
 
 // publishError is a cause that a status may quote, unlike an error of the API server's.

@@ -20,6 +20,8 @@ const (
 	// A source that is edited without pause is published once in editPace, or no host would ever catch up with it.
 	editPace  = 10 * time.Second
 	editBurst = 5
+	// editWindow is how long an edit waits for others, of any source, so that a rotation is published once.
+	editWindow = time.Second
 	// unreachableAfter is when a registry that has given no answer at all is taken for one that only hosts reach.
 	unreachableAfter = 10 * time.Minute
 )
@@ -71,6 +73,8 @@ type trials struct {
 	byRef map[v1alpha1.SecretReference]*trial
 	// images are those that each source serves, and under the zero reference those that all do.
 	images map[v1alpha1.SecretReference][]string
+	// windowEnd is when the edits that wait are tried.
+	windowEnd time.Time
 }
 
 func newTrials(try TryLogins, forPods bool) *trials {
@@ -190,7 +194,7 @@ func (t *trials) follow(ctx context.Context, one *trial) {
 		case <-retry:
 		case <-one.woken:
 			backoff, since = newTrialBackoff(), time.Now()
-			process.Sleep(ctx, max(gatherTime, pace.Reserve().Delay()))
+			process.Sleep(ctx, max(t.joinWindow(), pace.Reserve().Delay()))
 			select {
 			case <-one.woken: // Those edits are tried now.
 			default:
@@ -200,6 +204,16 @@ func (t *trials) follow(ctx context.Context, one *trial) {
 			retry = time.After(backoff.Step())
 		}
 	}
+}
+
+// joinWindow opens a window unless one is open, and returns what is left of it.
+func (t *trials) joinWindow() time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if now := time.Now(); !now.Before(t.windowEnd) {
+		t.windowEnd = now.Add(editWindow)
+	}
+	return time.Until(t.windowEnd)
 }
 
 // attempt tries the edit that waits, and reports whether it still does.

@@ -90,9 +90,9 @@ func TestAnAnnotatedSecretIsNotTried(t *testing.T) {
 	withRegistries(t, func(r *registries) {
 		r.finding.Store(&registry.Finding{Refused: "no"})
 		annotated := edit("new")
-		r.offer(annotated, 2*gatherTime)
+		r.offer(annotated, 2*editWindow)
 		annotated.skipsCheck = true
-		_, password := r.offer(annotated, 2*gatherTime)
+		_, password := r.offer(annotated, 2*editWindow)
 		assert.Equal(r.t, "new", password)
 	})
 }
@@ -120,5 +120,19 @@ func TestEditsWithinASecondAreTriedOnce(t *testing.T) {
 		_, password := r.offer(edit("last"), time.Minute)
 		assert.Equal(r.t, "last", password)
 		assert.EqualValues(r.t, 1, r.asked.Load())
+	})
+}
+
+func TestEditsOfSeveralSourcesWithinASecondAreTriedTogether(t *testing.T) {
+	withRegistries(t, func(r *registries) {
+		other := edit("new")
+		other.ref.Name = "other"
+		r.screen(edit("new"), r.published)
+		time.Sleep(900 * time.Millisecond)
+		r.screen(other, r.published)
+		time.Sleep(99 * time.Millisecond)
+		assert.Zero(r.t, r.asked.Load())
+		time.Sleep(2 * time.Millisecond)
+		assert.EqualValues(r.t, 2, r.asked.Load())
 	})
 }
