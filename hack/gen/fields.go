@@ -33,7 +33,7 @@ func fieldItems(parent *apiextensionsv1.JSONSchemaProps, prefix string, written 
 			text, _, _ = strings.Cut(strings.TrimSuffix(text, "."), ". ")
 			text += "."
 		case isReference:
-			label += " (`{" + strings.Join(slices.Sorted(maps.Keys(inner.Properties)), ", ") + "}`)"
+			label += ", by `" + strings.Join(slices.Sorted(maps.Keys(inner.Properties)), "` and `") + "`"
 		case field.Default != nil && field.Properties == nil:
 			label += fmt.Sprintf(" (`%s`)", strings.Trim(string(field.Default.Raw), `"`))
 		}

@@ -118,3 +118,12 @@ func TestSomeTestFollowsEachPageOfCommands(t *testing.T) {
 		}
 	}
 }
+
+// The generator has to cut each from the Prometheus client's own text, which changes between its releases.
+func TestEachMetricIsDescribedByPlainSentences(t *testing.T) {
+	rows := regexp.MustCompile("(?m)^\\| `bootlace_.*").FindAllString(read(t, root+"/docs/reference/monitoring.md"), -1)
+	require.NotEmpty(t, rows)
+	for _, row := range rows {
+		assert.Regexp(t, `^[^"]*\. \|$`, row)
+	}
+}

@@ -85,7 +85,7 @@ type BootcNodePoolStatus struct {
 	// +kubebuilder:validation:MaxItems=40
 	// +optional
 	Actions []Action `json:"actions,omitempty"`
-	// Those that are in force, as a verb and its subject. By this list the controller notices the next.
+	// The actions that are in force, as a verb and its subject. By this list the controller notices the next.
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256
 	// +kubebuilder:validation:items:MaxLength=1024

@@ -63,7 +63,7 @@ func printFlags() {
 }
 
 // description reads a Desc's text, since it has no getters.
-var description = regexp.MustCompile(`fqName: "(\w+)", help: "(.*)", constLabels: .*, variableLabels: ({.*})}`)
+var description = regexp.MustCompile(`fqName: "(\w+)", help: "([^"]*)", .*variableLabels: ({.*})}`)
 
 func printMetrics() {
 	descs := make(chan *prometheus.Desc)

@@ -1120,8 +1120,8 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
               inForce:
-                description: Those that are in force, as a verb and its subject. By
-                  this list the controller notices the next.
+                description: The actions that are in force, as a verb and its subject.
+                  By this list the controller notices the next.
                 items:
                   maxLength: 1024
                   type: string
