@@ -41,8 +41,12 @@ func (n *node) readiness() Readiness {
 }
 
 func (n *node) stillReady(ready Readiness) bool {
-	return n.readyInThisBoot() && n.host.Boot == ready.Boot &&
-		n.readyCondition().LastTransitionTime.Time.Equal(ready.Transition.Time)
+	return n.readyInThisBoot() && n.host.Boot == ready.Boot && !n.flapped(ready)
+}
+
+// flapped goes by the Node alone.
+func (n *node) flapped(ready Readiness) bool {
+	return !n.ready() || !n.readyCondition().LastTransitionTime.Time.Equal(ready.Transition.Time)
 }
 
 // canarySpec is one node with no soak, unless the pool says otherwise.
@@ -97,9 +101,9 @@ func (n *node) soakEnd() time.Time {
 	return lasted(n.canary.Ready.Since, seconds(n.pool.canarySpec().SoakSeconds))
 }
 
-// advanceSoak runs after failures are found, so a canary that it sees is still Ready.
+// advanceSoak runs after failures are found, so a canary that it sees is still Ready. Only its daemon knows of a soft reboot.
 func (n *node) advanceSoak() {
-	if n.soaking() {
+	if n.soaking() && n.knowsBoot() {
 		n.canary.Passed = n.pass.reached(n.soakEnd())
 	}
 }

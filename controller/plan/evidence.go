@@ -31,7 +31,7 @@ func (n *node) detectFailure() *Failure {
 		return n.newFailure(Unhealthy, n.slot.Digest, sick.detail)
 	case n.soaking() && (n.wentSilent() || n.leftBoot(n.canary.Ready.Boot)):
 		return n.newFailure(WentSilent, n.canary.Digest, "")
-	case n.soaking() && (!n.stillReady(n.canary.Ready) || n.networkDown()):
+	case n.soaking() && (n.flapped(n.canary.Ready) || n.networkDown()):
 		return n.newFailure(LostReady, n.canary.Digest, "")
 	case n.wentBack():
 		return n.newFailure(WentBack, pool.Target.Digest, n.describeFallback())
@@ -135,7 +135,7 @@ func (n *node) mayBeVanishing() bool {
 
 // leftBoot reports whether the kubelet or the daemon has reported another boot.
 func (n *node) leftBoot(boot v1alpha1.Boot) bool {
-	return n.host.Boot != boot || n.Object.Status.NodeInfo.BootID != boot.ID
+	return n.knowsBoot() && n.host.Boot != boot || n.Object.Status.NodeInfo.BootID != boot.ID
 }
 
 // neverUpdated reports whether the host has no trace of a second image. If it once had, it has been installed anew.

@@ -293,3 +293,25 @@ func TestAHookThatFailsWithItsNodeGoneSilentIsRunAgain(t *testing.T) {
 	assert.Equal(t, first.Attempt+1, w.endHook(plan.HookSucceeded).Attempt)
 	assert.True(t, w.state("n1").Updated)
 }
+
+func TestACanaryIsNotBlamedForTheLossOfItsBootcNode(t *testing.T) {
+	w := soaking(t)
+	w.rollout().OnFailure = v1alpha1.RollBack
+	last := w.loseBootcNode("n1")
+	w.elapse(time.Hour)
+	assert.Empty(t, w.failures())
+	assert.Empty(t, w.cordoned(), "nor has it passed, before its daemon has reported")
+
+	w.report("n1", v1alpha1.ReasonIdle, func(status *v1alpha1.BootcNodeStatus) {
+		status.Boot, status.Booted, status.Rollback = last.Boot, last.Booted, last.Rollback
+	})
+	w.elapse(time.Second)
+	assert.Empty(t, w.failures())
+	assert.Equal(t, []string{"n2", "n3"}, w.cordoned())
+
+	w = soaking(t)
+	w.loseBootcNode("n1")
+	w.setReady("n1", false)
+	w.elapse(time.Hour)
+	assert.Equal(t, []plan.FailureCause{plan.LostReady}, w.failures(), "its Node is evidence still")
+}

@@ -120,8 +120,12 @@ func debtsUnpaid(n *node) (explanation, bool) {
 	if debt == nil && len(n.pool.debts) > 0 {
 		debt = n.pool.debts[0]
 	}
-	if debt == nil {
+	switch {
+	case debt == nil:
 		return explanation{}, false
+	case debt.Pool != n.pool.name:
+		return because("waiting for the finally hooks of pool " + debt.Pool + ", which it has left"), true
+	default:
+		return because("waiting for the finally hooks of " + debt.Node), true
 	}
-	return because("waiting for the finally hooks of " + debt.Node), true
 }

@@ -160,6 +160,9 @@ func (n *node) reportedSince(start *metav1.Time) bool {
 // reported is whether the daemon has ever written this BootcNode's status.
 func (n *node) reported() bool { return n.host.ObservedGeneration > 0 }
 
+// knowsBoot is false while a BootcNode that someone has deleted waits for the daemon's next report.
+func (n *node) knowsBoot() bool { return n.host.Boot.ID != "" }
+
 // answered is whether the daemon's status answers the spec as it is stored.
 func (n *node) answered() bool {
 	return n.reported() && n.host.ObservedGeneration == n.Bootc.Generation

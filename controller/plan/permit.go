@@ -114,7 +114,7 @@ func (n *node) revocationConfirmed(permit *v1alpha1.Permit) bool {
 
 // rebootedSince reports whether the boot that the permit names has ended.
 func (n *node) rebootedSince(permit *v1alpha1.Permit) bool {
-	return n.host.Boot.ID != "" && n.host.Boot != permit.Boot
+	return n.knowsBoot() && n.host.Boot != permit.Boot
 }
 
 func (n *node) runsPermitted(permit *v1alpha1.Permit) bool {

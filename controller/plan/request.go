@@ -37,7 +37,7 @@ func (n *node) takeRequestedTurn() {
 
 // answersRequest takes only the permit's own reboot. Any other may have begun before the request was made.
 func (n *node) answersRequest(permit *v1alpha1.Permit) bool {
-	return permit.Request != "" && permit.Request == n.request.ID && n.attempted(permit) && n.host.Boot.ID != "" && n.host.Boot.ID != permit.Boot.ID
+	return permit.Request != "" && permit.Request == n.request.ID && n.attempted(permit) && n.knowsBoot() && n.host.Boot.ID != permit.Boot.ID
 }
 
 // putOffRequest gives the slot back for a while, if the ledger has room to say so.

@@ -147,7 +147,10 @@ func (c *Checker) hasCause(e atRest) bool {
 		pausedRepair := c.allowed.MaxUnavailable < plan.MaxSlots && slices.ContainsFunc(c.nodes, func(n *node) bool {
 			return n.mark != nil && c.pool(n.mark.Pool).exists() && c.pool(n.mark.Pool).object.Spec.Rollout.Paused
 		})
-		return anyFault || c.MovedByHand(e.name) || faults.Harmed && (c.hadFailures || e.upToDate.Reason == v1alpha1.ReasonWaitingForBudget && pausedRepair)
+		owedByEarlierPool := slices.ContainsFunc(c.pools, func(p *pool) bool {
+			return c.finallyFailed[p.name] && strings.Contains(e.upToDate.Message, "the finally hooks of pool "+p.name)
+		})
+		return anyFault || owedByEarlierPool || c.MovedByHand(e.name) || faults.Harmed && (c.hadFailures || e.upToDate.Reason == v1alpha1.ReasonWaitingForBudget && pausedRepair)
 	}
 }
 
