@@ -46,13 +46,15 @@ func TestThePromisesHold(t *testing.T) {
 	}
 
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // Little lives long, so the heap stays small.
-	tallies, errs := make([]simulation.Tally, *seeds), make([]error, *seeds)
+	tallies := make([]simulation.Tally, *seeds)
 	var runs errgroup.Group
 	var failed atomic.Int64
 	runs.SetLimit(runtime.GOMAXPROCS(0))
 	for i := 0; i < *seeds && failed.Load() < *failures; i++ {
 		runs.Go(func() error {
-			if tallies[i], errs[i] = run(t, *first+uint64(i), nil); errs[i] != nil {
+			var err error
+			if tallies[i], err = run(t, *first+uint64(i), nil); err != nil {
+				t.Errorf("seed %d: %v", *first+uint64(i), err)
 				failed.Add(1)
 			}
 			return nil
@@ -61,10 +63,8 @@ func TestThePromisesHold(t *testing.T) {
 	require.NoError(t, runs.Wait())
 
 	total := simulation.Tally{}
-	for i, err := range errs {
-		if total.Add(tallies[i]); err != nil {
-			t.Errorf("seed %d: %v", *first+uint64(i), err)
-		}
+	for _, tally := range tallies {
+		total.Add(tally)
 	}
 	require.False(t, t.Failed(), "replay one with: go test ./tests/simulation -v -seed=N")
 	fmt.Print(total)
