@@ -297,7 +297,7 @@ func TestAHookThatFailsWithItsNodeGoneSilentIsRunAgain(t *testing.T) {
 func TestACanaryIsNotBlamedForTheLossOfItsBootcNode(t *testing.T) {
 	w := soaking(t)
 	w.rollout().OnFailure = v1alpha1.RollBack
-	last := w.loseBootcNode("n1")
+	last := w.loseBootcNode()
 	w.elapse(time.Hour)
 	assert.Empty(t, w.failures())
 	assert.Empty(t, w.cordoned(), "nor has it passed, before its daemon has reported")
@@ -310,7 +310,7 @@ func TestACanaryIsNotBlamedForTheLossOfItsBootcNode(t *testing.T) {
 	assert.Equal(t, []string{"n2", "n3"}, w.cordoned())
 
 	w = soaking(t)
-	w.loseBootcNode("n1")
+	w.loseBootcNode()
 	w.setReady("n1", false)
 	w.elapse(time.Hour)
 	assert.Equal(t, []plan.FailureCause{plan.LostReady}, w.failures(), "its Node is evidence still")

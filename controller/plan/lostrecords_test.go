@@ -13,9 +13,9 @@ import (
 )
 
 // loseBootcNode deletes it, and returns its last status once the controller has made another.
-func (w *world) loseBootcNode(name string) v1alpha1.BootcNodeStatus {
-	last := w.nodes[name].Bootc.Status
-	w.nodes[name].Bootc = nil
+func (w *world) loseBootcNode() v1alpha1.BootcNodeStatus {
+	last := w.nodes["n1"].Bootc.Status
+	w.nodes["n1"].Bootc = nil
 	w.settle()
 	return last
 }
@@ -25,7 +25,7 @@ func TestAMemberWithoutItsBaselineIsNotTakenAtAnOldStatus(t *testing.T) {
 	w.rollout().HealthGate.Mode = v1alpha1.HealthGateNodeReady
 	w.elapse(time.Second)
 	w.update("n1", newDigest)
-	last := w.loseBootcNode("n1")
+	last := w.loseBootcNode()
 	w.report("n1", v1alpha1.ReasonIdle, func(status *v1alpha1.BootcNodeStatus) {
 		status.Boot, status.Booted, status.BootedAt = last.Boot, last.Booted, new(metav1.NewTime(w.now))
 	})
@@ -39,7 +39,7 @@ func TestANodeThatStaysDownWithoutItsBootcNodeStallsThePool(t *testing.T) {
 	w := controlPlane(t, "control-plane", withEtcd)
 	w.permit("n1")
 	w.setReady("n1", false)
-	w.loseBootcNode("n1")
+	w.loseBootcNode()
 	w.elapse(time.Hour)
 	assert.Equal(t, plan.WaitNodeDown, w.state("n1").Wait)
 	assert.Equal(t, metav1.ConditionTrue, w.condition(v1alpha1.ConditionStalled).Status)
