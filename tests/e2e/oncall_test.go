@@ -3,10 +3,8 @@
 package e2e
 
 import (
-	"os/exec"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,29 +12,18 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"bootlace/controller/api/v1alpha1"
-	"bootlace/hack/release"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/lab/labtest"
 )
-
-// steering returns a way to run the plugin.
-func steering(t *testing.T, c *labtest.Cluster) func(args ...string) {
-	plugin, err := release.BuildPlugin(t.Context(), t.TempDir())
-	require.NoError(t, err)
-	return func(args ...string) {
-		output, err := exec.CommandContext(t.Context(), plugin, append(args, "--kubeconfig", c.Kubeconfig)...).CombinedOutput()
-		require.NoError(t, err, "%s", output)
-	}
-}
 
 func TestAPoolRebootsOnceOnRequestAndBootsNoUnapprovedStage(t *testing.T) {
 	c := use(t, defaults)
 	newLogin(t, c)
 	_, nodes := splitNodes(c)
 	c.KeepPromises(invariants.Rules{MaxUnavailable: 1})
-	steer, image, spec := steering(t, c), newImage(t, c, ""), followingPool(t, c, nodes...)
+	steer, image, spec := c.Steering(), newImage(t, c, ""), followingPool(t, c, nodes...)
 	// The window keeps the update waiting, with its image staged and locked.
-	spec.Rollout.Windows = closedWindow()
+	spec.Rollout.Windows = labtest.ClosedWindow()
 	spec.Rollout.HealthGate.ReadySeconds = new(briefly)
 	pool := c.CreatePool("requests", spec)
 	for _, node := range nodes {
@@ -79,7 +66,7 @@ func TestATaintedNodeRunsNoWorkloadUntilItIsOnTheTarget(t *testing.T) {
 	})
 
 	image, spec := newImage(t, c, ""), followingPool(t, c, node)
-	spec.Rollout.Windows = closedWindow()
+	spec.Rollout.Windows = labtest.ClosedWindow()
 	spec.Rollout.HealthGate.ReadySeconds = new(briefly)
 	c.CreatePool("new", spec).AwaitDeployed(image.Digest)
 	c.AwaitRunning(pod)
@@ -89,9 +76,4 @@ func TestATaintedNodeRunsNoWorkloadUntilItIsOnTheTarget(t *testing.T) {
 	assert.Equal(t, image.Digest, boot.Digest)
 	assert.True(t, pod.Status.StartTime.After(boot.Began), "the pod reached the node at %s, and that booted at %s", pod.Status.StartTime, boot.Began)
 	assert.Empty(t, c.NodeObject(t, node).Spec.Taints)
-}
-
-func closedWindow() []v1alpha1.Window {
-	opens := time.Now().UTC().Add(6 * time.Hour)
-	return []v1alpha1.Window{{Start: opens.Format("15:04"), End: opens.Add(time.Hour).Format("15:04")}}
 }

@@ -23,7 +23,7 @@ func TestABadImageNeverLeavesStaging(t *testing.T) {
 	_, nodes := splitNodes(c)
 	tried, spared := nodes[0], nodes[1]
 	watcher := c.KeepPromises(invariants.Rules{MaxUnavailable: 1})
-	plugin := steering(t, c)
+	plugin := c.Steering()
 	steer := func(args ...string) func() { return func() { plugin(args...) } }
 	create := func(name string, node *lab.Node, after ...string) labtest.Pool {
 		spec := followingPool(t, c, node)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
 	"bootlace/tests/framework/invariants"
 	"bootlace/tests/framework/lab"
@@ -34,7 +35,7 @@ const (
 )
 
 // installed holds the values of the release.
-var installed = chart.Values{PullSecretNamespaces: []string{poolSecret.Namespace}}
+var installed = chart.Values{PullSecretNamespaces: []string{poolSecret.Namespace}, HookNamespaces: []string{hookNamespace}}
 
 func TestMain(m *testing.M) {
 	install := func(ctx context.Context, l *lab.Lab) error { return l.Install(ctx, &installed) }
@@ -81,7 +82,7 @@ func TestPromisesHoldThroughDisasters(t *testing.T) {
 	f.Say("The pool is deleted")
 	f.pool.Delete()
 	f.requireNothingLeft(untouched)
-	f.requireOneRebootForEachImage()
+	f.requireExpectedBoots()
 }
 
 // playRound makes a change, strikes for as long as that is under way, and waits for it to converge.
@@ -97,8 +98,10 @@ func (r *run) playRound(number int, kind round) {
 		r.tally.strike(r.strike(), busy)
 	}
 	r.awaitConverged()
-	r.requireOneRebootForEachImage()
+	r.requireExpectedBoots()
+	r.requireHooksRan()
 	r.revokeOldLogins()
+	r.pool.Edit(func(pool *v1alpha1.BootcNodePool) { pool.Spec.Rollout.Windows = nil })
 	require.NoError(r.t, r.watcher.Verify(r.Context()))
 	r.tally.rounds[kind.name]++
 }

@@ -5,6 +5,7 @@ package chaos
 import (
 	"crypto/rand"
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"testing"
 
@@ -13,11 +14,16 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/hack/chart"
+	"bootlace/hack/tools"
+	"bootlace/tests/framework/fixtures/signing"
 	"bootlace/tests/framework/lab"
 	"bootlace/tests/framework/lab/labtest"
 )
 
-const tag = "stable"
+const (
+	tag      = "stable"
+	poolName = "workers"
+)
 
 var (
 	poolSecret   = v1alpha1.SecretReference{Namespace: "team-a", Name: "os-pull"}
@@ -27,10 +33,17 @@ var (
 // fixture is one pool of all nodes, under a workload, and what has been asked of it so far.
 type fixture struct {
 	*labtest.Cluster
-	t    *testing.T
-	pool labtest.Pool
-	// images are the digests that the tag has had, oldest first.
-	images                 []string
+	t      *testing.T
+	pool   labtest.Pool
+	steer  func(args ...string)
+	cosign *signing.Cosign
+	hooks  *hookLog
+	// images counts those that the tag has had.
+	images int
+	// rollbacks counts the boots that run no hooks.
+	rollbacks int
+	// boots are the digests that each node should have rebooted into, oldest first.
+	boots                  []string
 	poolLogin, globalLogin *rotatingLogin
 	// ownLogins are those that a node's kubelet had before Bootlace came.
 	ownLogins map[*lab.Node][]labtest.Login
@@ -47,7 +60,7 @@ type rotatingLogin struct {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{Cluster: labtest.Use(t), t: t}
-	f.Timeout = timeout
+	f.Timeout, f.steer, f.cosign = timeout, f.Steering(), f.newSigner()
 	f.poolLogin, f.globalLogin = f.createLogin(poolSecret, f.OSRegistry), f.createLogin(globalSecret, f.PrivateRegistry)
 
 	node, own := f.Nodes[0], f.NewLogin(f.PrivateRegistry.Alias("own"), "own")
@@ -64,13 +77,28 @@ func newFixture(t *testing.T) *fixture {
 // createPool also takes it through a first rollout, in peace.
 func (f *fixture) createPool() {
 	f.pushImage()
-	f.pool = f.CreatePool("workers", v1alpha1.BootcNodePoolSpec{
-		NodeSelector:     labtest.Only(f.Nodes...),
-		Image:            &v1alpha1.ImageSpec{Ref: f.OSImage(tag)},
+	f.hooks = f.watchHooks()
+	f.pool = f.CreatePool(poolName, v1alpha1.BootcNodePoolSpec{
+		NodeSelector: labtest.Only(f.Nodes...),
+		Image:        &v1alpha1.ImageSpec{Ref: f.OSImage(tag), Verify: &v1alpha1.Verify{PublicKeys: []string{f.cosign.PublicKey}}},
+		Hooks:        f.createHooks(),
+		// No disaster lasts that long, so the watchdog must always be disarmed.
+		Disruption:       v1alpha1.DisruptionSpec{WatchdogSeconds: int32(timeout.Seconds())},
 		PullSecretRef:    new(poolSecret),
 		GlobalPullSecret: v1alpha1.GlobalPullSecretSpec{Enabled: true, KubeletRestart: v1alpha1.KubeletRestartRolling},
 	})
 	f.awaitConverged()
+}
+
+func (f *fixture) newSigner() *signing.Cosign {
+	tunnel := httptest.NewServer(f.OSRegistry.Tunnel())
+	f.t.Cleanup(tunnel.Close)
+	password := rand.Text()
+	require.NoError(f.t, f.OSRegistry.SetPassword("signer", password))
+	cosign, err := signing.NewCosign(f.Context(), tools.Cosign3, f.t.TempDir(), f.OSRegistry.DockerConfig("signer", password), f.OSRegistry.CA.CertPEM)
+	require.NoError(f.t, err)
+	cosign.Env = append(cosign.Env, "HTTPS_PROXY="+tunnel.URL)
+	return cosign
 }
 
 func (f *fixture) createLogin(secret v1alpha1.SecretReference, registry *lab.Registry) *rotatingLogin {

@@ -74,7 +74,7 @@ func (r *run) summary() string {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "Seed %d, %s of chaos\n", *seed, time.Since(r.began).Round(time.Second))
-	fmt.Fprintf(&text, "%d images on %d nodes, the first in peace: %d reboots, %d of them soft\n", len(r.images), len(r.Nodes), reboots, soft)
+	fmt.Fprintf(&text, "%d images on %d nodes, the first in peace: %d reboots, %d of them soft\n", r.images, len(r.Nodes), reboots, soft)
 	fmt.Fprintf(&text, "%d rotations of the pool's pull secret, and %d of the global one\n", r.poolLogin.rotations, r.globalLogin.rotations)
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "\nROUND\tCONVERGED")
