@@ -76,9 +76,8 @@ type mount[T, Content, Status any] struct {
 
 // newMount returns the mount of an object in the daemon's namespace.
 func newMount[T, C, S any](e env, kind kind, name string, p policy[T, C, S], feeds ...*feed[T]) *mount[T, C, S] {
-	publisher := newPublisher(e, e.store(kind, e.options.DaemonNamespace, name))
-	publisher.gathers = kind == secretKind
-	return &mount[T, C, S]{publisher: publisher, policy: p, feeds: feeds, newFeeds: process.NewWakeup()}
+	target := e.store(kind, e.options.DaemonNamespace, name)
+	return &mount[T, C, S]{publisher: newPublisher(e, target), policy: p, feeds: feeds, newFeeds: process.NewWakeup()}
 }
 
 func (m *mount[_, _, _]) run(ctx context.Context) {

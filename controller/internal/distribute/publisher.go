@@ -17,8 +17,8 @@ const (
 	passTimeout = 30 * time.Second
 	// gonePause is the wait after finding a namespace terminating or missing, which no retry fixes.
 	gonePause = 2 * time.Minute
-	// gatherTime lets edits that were tried together be written together. The API server sends each write to every node.
-	gatherTime = 400 * time.Millisecond
+	// gatherTime is the longest that new files wait for more. The API server sends each write to every node.
+	gatherTime = time.Second
 )
 
 // publishError is a cause that a status may quote, unlike an error of the API server's.
@@ -68,9 +68,9 @@ type publisher struct {
 
 	// uid is of the object last known to be ours, which stays so even if an edit removes its label and owners.
 	uid types.UID
-	// gathers means that new files wait for gatherTime, and writeAt is when those that do are due.
-	gathers bool
-	writeAt time.Time
+	// moreComing, if set, has new files wait while it holds, though not past writeAt.
+	moreComing func() bool
+	writeAt    time.Time
 }
 
 func newPublisher(e env, target store) *publisher {

@@ -100,7 +100,7 @@ func (p *publisher) repair(ctx context.Context, live *object, owners []metav1.Ow
 		return nil
 	case !sameFiles && live.immutable != nil && *live.immutable:
 		return errImmutable
-	case !sameFiles && p.gathers:
+	case !sameFiles && p.moreComing != nil && p.moreComing():
 		if p.writeAt = cmp.Or(p.writeAt, time.Now().Add(gatherTime)); time.Now().Before(p.writeAt) {
 			return errGathering
 		}

@@ -72,7 +72,8 @@ func TestChangesThatComeTogetherAreWrittenOnce(t *testing.T) {
 	ctx, f := t.Context(), newFixture(t, "secrets", "kept")
 	e := f.env(options.Options{})
 	p, result := newPublisher(e, e.store(secretKind, f.Namespace, "kept")), outcome{}
-	p.gathers = true
+	more := true
+	p.moreComing = func() bool { return more }
 	require.NoError(t, p.pass(ctx, fixed{"a": {0}}, &result), "a first write waits for nothing")
 	made := f.getSecret(t, f.Namespace, "kept")
 
@@ -82,4 +83,7 @@ func TestChangesThatComeTogetherAreWrittenOnce(t *testing.T) {
 	both := fixed{"a": {1}, "b": {1}}
 	require.NoError(t, p.pass(ctx, both, &result), "a later change does not put the write off")
 	assert.EqualValues(t, both, f.getSecret(t, f.Namespace, "kept").Data)
+
+	more, p.writeAt = false, time.Time{}
+	require.NoError(t, p.pass(ctx, fixed{"a": {2}}, &result), "a change that comes alone waits for nothing")
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -68,6 +69,8 @@ type trials struct {
 	// answered must not block.
 	answered func()
 	added    process.Wakeup
+	// busy counts the sources that wait for a trial, or are in one.
+	busy atomic.Int32
 
 	mu    sync.Mutex
 	byRef map[v1alpha1.SecretReference]*trial
@@ -192,7 +195,9 @@ func (t *trials) follow(ctx context.Context, one *trial) {
 		case <-ctx.Done():
 			return
 		case <-retry:
+			t.busy.Add(1)
 		case <-one.woken:
+			t.busy.Add(1)
 			backoff, since = newTrialBackoff(), time.Now()
 			process.Sleep(ctx, max(t.joinWindow(), pace.Reserve().Delay()))
 			select {
@@ -203,8 +208,13 @@ func (t *trials) follow(ctx context.Context, one *trial) {
 		if retry = nil; t.attempt(ctx, one, time.Since(since) >= unreachableAfter) {
 			retry = time.After(backoff.Step())
 		}
+		t.busy.Add(-1)
+		t.answered()
 	}
 }
+
+// underWay reports whether some edit has yet to be answered.
+func (t *trials) underWay() bool { return t.busy.Load() > 0 }
 
 // joinWindow opens a window unless one is open, and returns what is left of it.
 func (t *trials) joinWindow() time.Duration {
@@ -238,6 +248,5 @@ func (t *trials) attempt(ctx context.Context, one *trial, overdue bool) (waits b
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	one.tried, one.finding = asked, finding
-	t.answered()
 	return !one.passed()
 }

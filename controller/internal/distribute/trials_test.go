@@ -134,5 +134,8 @@ func TestEditsOfSeveralSourcesWithinASecondAreTriedTogether(t *testing.T) {
 		assert.Zero(r.t, r.asked.Load())
 		time.Sleep(2 * time.Millisecond)
 		assert.EqualValues(r.t, 2, r.asked.Load())
+		assert.True(r.t, r.underWay())
+		time.Sleep(200 * time.Millisecond)
+		assert.False(r.t, r.underWay())
 	})
 }
