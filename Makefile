@@ -87,7 +87,7 @@ bench-fan-out: ## Measure what 500 pools cost a registry, and 5,000 nodes a rota
 	@go run ./tests/cmd/bench -fan-out
 
 bench-lab: ## Measure the daemon's memory, an outage and a rotation in the lab; needs root on Linux
-	go test -tags e2e -count 1 -timeout 15m -v ./tests/bench/...
+	go test -tags e2e -count 1 -timeout 15m -v ./tests/bench
 
 soak: simulate chaos ## Run simulate, then chaos
 

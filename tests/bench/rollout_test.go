@@ -34,7 +34,7 @@ func TestRolloutCost(t *testing.T) {
 	watcher := c.KeepPromises(invariants.Rules{MaxUnavailable: 1})
 	memories := newMemoryLog(t, c)
 
-	pool := c.CreatePool("workers", v1alpha1.BootcNodePoolSpec{GlobalPullSecret: withoutRestarts})
+	pool := c.CreatePool("workers", v1alpha1.BootcNodePoolSpec{NodeSelector: labtest.Only(c.Nodes...), GlobalPullSecret: withoutRestarts})
 	awaitFiles(t, c, login)
 	time.Sleep(pause)
 	memories.sample("idle")

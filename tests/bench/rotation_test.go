@@ -42,7 +42,7 @@ func TestRotationSpeed(t *testing.T) {
 	c := labtest.Use(t)
 	login := c.NewLogin(c.PrivateRegistry.Host, "robot")
 	source := useGlobalSecret(c, login)
-	c.CreatePool("workers", v1alpha1.BootcNodePoolSpec{GlobalPullSecret: withoutRestarts})
+	c.CreatePool("workers", v1alpha1.BootcNodePoolSpec{NodeSelector: labtest.Only(c.Nodes...), GlobalPullSecret: withoutRestarts})
 	awaitFiles(t, c, login)
 	awaitUnaided := editMountedSecret(t, c)
 
