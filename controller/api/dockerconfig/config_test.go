@@ -4,6 +4,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -139,6 +141,32 @@ func TestOverlayKeepsWhatIsNotOurs(t *testing.T) {
 	assert.ErrorContains(t, err, "not valid JSON")
 }
 
+// asBootcReads cuts each URL to its host first. Parse keeps one login for a path and its URL, where bootc has two.
+func asBootcReads(t *rapid.T, content []byte) Config {
+	var given, cut struct {
+		Auths map[string]json.RawMessage `json:"auths"`
+	}
+	require.NoError(t, json.Unmarshal(content, &given))
+	cut.Auths = map[string]json.RawMessage{}
+	for _, key := range slices.Sorted(maps.Keys(given.Auths)) {
+		entry := given.Auths[key]
+		if rest, isURL := strings.CutPrefix(key, "https://"); isURL {
+			host, _, _ := strings.Cut(rest, "/")
+			key = "https://" + host
+		}
+		cut.Auths[key] = entry
+	}
+	content, err := json.Marshal(cut)
+	require.NoError(t, err)
+	return mustParse(t, string(content))
+}
+
+func TestOverlayKeepsTheirURLBesideOurPath(t *testing.T) {
+	got, err := mustParse(t, file("r.io/a", "u:pw")).Overlay([]byte(`{"auths":{"https://r.io/a":{"auth":"theirs"}}}`))
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"auths":{"r.io/a":{"auth":"dTpwdw=="},"https://r.io/a":{"auth":"theirs"}}}`, string(got))
+}
+
 func TestAfterOverlayOursWinsAndTheirsFillsTheRest(t *testing.T) {
 	hosts := rapid.SampledFrom([]string{"r.io", "R.io", "r.io:443", "docker.io", "index.docker.io"})
 	paths := rapid.SampledFrom([]string{"", "/a", "/a/b", "/ab", "/v1/"})
@@ -157,9 +185,9 @@ func TestAfterOverlayOursWinsAndTheirsFillsTheRest(t *testing.T) {
 		repository := hosts.Draw(t, "host") + paths.Draw(t, "path") + "/os"
 		want, ok := ours.Lookup(repository)
 		if !ok {
-			want, _ = mustParse(t, theirs).Lookup(repository)
+			want, _ = asBootcReads(t, []byte(theirs)).Lookup(repository)
 		}
-		got, _ := mustParse(t, string(merged)).Lookup(repository)
+		got, _ := asBootcReads(t, merged).Lookup(repository)
 		assert.Equal(t, want.Password, got.Password)
 	})
 }
