@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -55,11 +56,11 @@ func TestTextFromElsewhereCannotMentionOrFormat(t *testing.T) {
 func TestAMessageIsRetriedAndALaterSecretTakesOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var sent []string
-		var failing map[string]bool
+		var failing atomic.Pointer[map[string]bool]
 		attempts, secrets := 0, make(chan string)
 		n := New(Config{
 			Events: []v1alpha1.Occasion{v1alpha1.OnStall}, Route: func() (Route, error) { return Route{}, nil },
-			Failing: func(now map[string]bool) { failing = now }, Dropped: func() { t.Error("a message was dropped") },
+			Failing: func(now map[string]bool) { failing.Store(&now) }, Dropped: func() { t.Error("a message was dropped") },
 			Send: func(_ context.Context, request wire.Request, _ proxy.Settings) error {
 				if attempts++; attempts < 3 {
 					return errors.New("it answers 503")
@@ -86,12 +87,12 @@ func TestAMessageIsRetriedAndALaterSecretTakesOver(t *testing.T) {
 		stall("early")
 		secrets <- "https://one"
 		synctest.Wait()
-		assert.True(t, failing["chat"])
+		assert.True(t, (*failing.Load())["chat"])
 		time.Sleep(time.Minute)
 		secrets <- "no URL"
 		stall("early")
 		stall("kept")
-		assert.Equal(t, map[string]bool{"chat": false, secretName: true}, failing)
+		assert.Equal(t, map[string]bool{"chat": false, secretName: true}, *failing.Load())
 		secrets <- "https://two"
 		synctest.Wait()
 		stall("late")
