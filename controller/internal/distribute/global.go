@@ -51,7 +51,7 @@ func newGlobalMount(e env) *globalMount {
 		},
 		next: merge, encode: globalContent.encode, report: reportGlobal,
 	}, e.secretFeed(platform, readPlatform), e.secretFeed(additional, readAdditional)), trials}
-	trials.answered, m.beside, m.moreComing = m.wake.Notify, trials.run, trials.underWay
+	m.waitFor(trials)
 	configured := platform.Name != "" || additional.Name != ""
 	m.status.Configured, m.status.Pending, m.neverCreate = configured, true, !configured
 	m.setInUse(true)

@@ -60,8 +60,8 @@ type mount[T, Content, Status any] struct {
 	*publisher
 	policy[T, Content, Status]
 	newFeeds process.Wakeup
-	// beside, if set, runs as long as the mount does.
-	beside func(context.Context)
+	// loginTrials, if set, run as long as the mount does.
+	loginTrials *trials
 
 	mu     sync.Mutex
 	feeds  []*feed[T]
@@ -80,12 +80,17 @@ func newMount[T, C, S any](e env, kind kind, name string, p policy[T, C, S], fee
 	return &mount[T, C, S]{publisher: newPublisher(e, target), policy: p, feeds: feeds, newFeeds: process.NewWakeup()}
 }
 
+// waitFor has a write wait for the trials that are under way, and each answer bring a pass.
+func (m *mount[_, _, _]) waitFor(t *trials) {
+	m.loginTrials, m.moreComing, t.answered = t, t.underWay, m.wake.Notify
+}
+
 func (m *mount[_, _, _]) run(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { m.publish(ctx, m) })
-	if m.beside != nil {
-		running.Go(func() { m.beside(ctx) })
+	if m.loginTrials != nil {
+		running.Go(func() { m.loginTrials.run(ctx) })
 	}
 	for ctx.Err() == nil {
 		m.mu.Lock()

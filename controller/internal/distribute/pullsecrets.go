@@ -43,7 +43,7 @@ func newPullSecrets(e env) *pullSecrets {
 	m := newMount(e, secretKind, pullsecret.SecretName, policy[dockerconfig.Config, authFiles, pullSecretStates]{
 		adopt: adoptAuthFiles, screen: screen, next: aggregate, encode: authFiles.encode, report: reportPullSecrets,
 	})
-	trials.answered, m.beside, m.moreComing = m.wake.Notify, trials.run, trials.underWay
+	m.waitFor(trials)
 	return &pullSecrets{m, trials}
 }
 
