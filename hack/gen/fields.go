@@ -37,15 +37,14 @@ func fieldItems(parent *apiextensionsv1.JSONSchemaProps, prefix string, written 
 		case field.Default != nil && field.Properties == nil:
 			label += fmt.Sprintf(" (`%s`)", strings.Trim(string(field.Default.Raw), `"`))
 		}
-		if nests := written && inner.Properties != nil && !isSelector && !isReference; !nests {
-			items = append(items, "- "+label+": "+text)
-			continue
-		}
+		nests := written && inner.Properties != nil && !isSelector && !isReference
 		// A mere group says nothing that its fields do not.
-		if field.Default == nil {
+		if !nests || field.Default == nil {
 			items = append(items, "- "+label+": "+text)
 		}
-		items = append(items, fieldItems(inner, prefix+name+".", written)...)
+		if nests {
+			items = append(items, fieldItems(inner, prefix+name+".", written)...)
+		}
 	}
 	return items
 }
