@@ -13,49 +13,50 @@ import (
 // The rules in this file are for a pool that a later release has served. Going back to
 // this one brings this release's CRD, and the API server then drops all other fields unseen.
 
-var knownFields = fieldsOf(reflect.TypeFor[v1alpha1.BootcNodePoolSpec](), "spec")
-
-// fieldsOf lists the paths of a type's leaves.
-func fieldsOf(kind reflect.Type, path string) (paths []string) {
-	switch {
-	case kind.Kind() == reflect.Pointer, kind.Kind() == reflect.Slice:
-		return fieldsOf(kind.Elem(), path)
-	case !isGroup(kind):
-		return []string{path}
-	}
-	for field := range kind.Fields() {
-		paths = append(paths, fieldsOf(field.Type, path+"."+nameOf(field))...)
-	}
-	return paths
+// specField is a field of a pool's spec. A group has inner fields, in the order of its struct.
+type specField struct {
+	path  string
+	inner []specField
 }
 
-// addSetFields appends the paths of the leaves that are not zero.
-func addSetFields(paths []string, value reflect.Value, path string) []string {
+var wholeSpec = fieldOf(reflect.TypeFor[v1alpha1.BootcNodePoolSpec](), "spec")
+
+func fieldOf(kind reflect.Type, path string) specField {
+	if kind.Kind() == reflect.Pointer || kind.Kind() == reflect.Slice {
+		return fieldOf(kind.Elem(), path)
+	}
+	f := specField{path: path}
+	if kind.Kind() == reflect.Struct && kind.PkgPath() == reflect.TypeFor[v1alpha1.RolloutSpec]().PkgPath() {
+		for field := range kind.Fields() {
+			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			f.inner = append(f.inner, fieldOf(field.Type, path+"."+name))
+		}
+	}
+	return f
+}
+
+func (f specField) hasLeaf(path string) bool {
+	return f.inner == nil && f.path == path || slices.ContainsFunc(f.inner, func(inner specField) bool { return inner.hasLeaf(path) })
+}
+
+// addSet appends the paths of the leaves that are not zero in value.
+func (f specField) addSet(paths []string, value reflect.Value) []string {
 	switch {
 	case value.IsZero():
 	case value.Kind() == reflect.Pointer:
-		return addSetFields(paths, value.Elem(), path)
+		return f.addSet(paths, value.Elem())
 	case value.Kind() == reflect.Slice:
-		for _, item := range value.Seq2() {
-			paths = addSetFields(paths, item, path)
+		for i := range value.Len() {
+			paths = f.addSet(paths, value.Index(i))
 		}
-	case isGroup(value.Type()):
-		for field, inner := range value.Fields() {
-			paths = addSetFields(paths, inner, path+"."+nameOf(field))
+	case f.inner != nil:
+		for i, inner := range f.inner {
+			paths = inner.addSet(paths, value.Field(i))
 		}
-	case !slices.Contains(paths, path):
-		return append(paths, path)
+	case !slices.Contains(paths, f.path):
+		return append(paths, f.path)
 	}
 	return paths
-}
-
-func isGroup(kind reflect.Type) bool {
-	return kind.Kind() == reflect.Struct && kind.PkgPath() == reflect.TypeFor[v1alpha1.RolloutSpec]().PkgPath()
-}
-
-func nameOf(field reflect.StructField) string {
-	name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-	return name
 }
 
 // fieldsInUse returns the fields that the spec sets, and after them those that it has lost.
@@ -63,10 +64,10 @@ func nameOf(field reflect.StructField) string {
 func (p *pool) fieldsInUse() []string {
 	status, spec := &p.Object.Status, *p.spec
 	spec.Rollout.Paused = false // An annotation sets and clears it with no edit.
-	fields := addSetFields(nil, reflect.ValueOf(spec), "spec")
+	fields := wholeSpec.addSet(nil, reflect.ValueOf(spec))
 	edited := status.ObservedGeneration != p.Object.Generation
 	for _, field := range status.SpecFields {
-		if !slices.Contains(fields, field) && p.retry == status.LastHandledRetry && (!edited || !slices.Contains(knownFields, field)) {
+		if !slices.Contains(fields, field) && p.retry == status.LastHandledRetry && (!edited || !wholeSpec.hasLeaf(field)) {
 			fields, p.lost = append(fields, field), append(p.lost, field)
 		}
 	}
