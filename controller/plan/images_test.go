@@ -316,3 +316,33 @@ func TestAnUnlockedImageOfAnotherProgramsIsAProblem(t *testing.T) {
 		assert.Equal(t, want, w.verdict().Kind)
 	}
 }
+
+func TestUndoingAnEditOfTheReferenceKeepsOnlyATargetThatWasInUse(t *testing.T) {
+	for name, test := range map[string]struct {
+		prepare func(*world)
+		want    string
+	}{
+		"taken": {func(*world) {}, newDigest},
+		"withdrawn": {func(w *world) {
+			w.pool().Object.Status.Seen.Images[0].Withdrawn = true
+		}, ""},
+		"never taken, and a target only since it was rejected": {func(w *world) {
+			w.pool().Object.Status.Seen.Images[0].Taken = false
+		}, ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 0, nil)
+			require.Equal(t, newDigest, w.target())
+			test.prepare(w)
+			first := w.image().Ref
+			w.image().Approval = v1alpha1.ApprovalManual
+			w.image().Ref += "-typo"
+			w.push(numbered(1))
+			w.image().Ref = first
+			w.push(numbered(2))
+			assert.Equal(t, test.want, w.target())
+			w.push(newDigest)
+			assert.Equal(t, test.want, w.target(), "it needs an approval, unless it was in use")
+		})
+	}
+}

@@ -24,14 +24,12 @@ func (p *pool) recallSeen(now metav1.Time) {
 		p.seen.Images = slices.Clone(status.Seen.Images)
 		return
 	}
-	if status.Seen.Ref != "" {
-		return
-	}
-	// A status that 0.1.0 wrote has these two alone.
+	// The target outlasts the list, if an edit of the reference is undone before it has given another.
 	if status.TargetRef == ref && status.TargetDigest != "" {
 		p.seen.Images = []v1alpha1.SeenImage{{Digest: status.TargetDigest, Platforms: status.TargetPlatforms, FirstSeen: now, Taken: true}}
 	}
-	if status.AvailableDigest != "" && status.ObservedGeneration == p.Object.Generation {
+	// A status that 0.1.0 wrote has no list.
+	if status.Seen.Ref == "" && status.AvailableDigest != "" && status.ObservedGeneration == p.Object.Generation {
 		p.seen.Images = append(p.seen.Images, v1alpha1.SeenImage{Digest: status.AvailableDigest, FirstSeen: now})
 	}
 }

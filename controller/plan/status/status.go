@@ -57,7 +57,7 @@ func setDigests(status *v1alpha1.BootcNodePoolStatus, pool *plan.PoolReport, tal
 	status.AvailableDigest, status.Expedite = pool.Available, pool.Expedite
 	status.RejectedDigests, status.FailedDigests, status.CompletedDigests = pool.Verdicts.Rejected, pool.Verdicts.Failed, pool.Completed
 	if len(pool.Seen.Images) > 0 || pool.Object.Spec.Image == nil {
-		status.Seen = pool.Seen
+		replaceSeen(status, pool.Seen)
 	}
 	switch image := pool.Object.Spec.Image; {
 	case image == nil:
@@ -76,6 +76,15 @@ func setDigests(status *v1alpha1.BootcNodePoolStatus, pool *plan.PoolReport, tal
 		status.DeployedDigest = "" // If that is lifted, canaries try it again.
 	}
 	status.UpdateAvailable = status.UpdateAvailable || pool.Waiting != plan.Hold{} && pool.Waiting.Reason != v1alpha1.ReasonDigestRejected
+}
+
+// replaceSeen drops a target that no node may take, together with the only record of that.
+func replaceSeen(status *v1alpha1.BootcNodePoolStatus, seen v1alpha1.SeenImages) {
+	target := status.Seen.Find(status.TargetDigest)
+	if status.Seen.Ref == status.TargetRef && seen.Ref != status.TargetRef && target != nil && (!target.Taken || target.Withdrawn) {
+		status.TargetDigest, status.TargetPlatforms = "", nil
+	}
+	status.Seen = seen
 }
 
 func deployed(pool *plan.PoolReport, tally tally) bool {

@@ -85,9 +85,12 @@ func (c *Checker) targetIsApproved(e poolChanged) string {
 }
 
 func (c *Checker) targetIsKept(e poolChanged) string {
-	// One that it never took was the target only so that nodes would leave it.
-	if was := e.before.Status.Seen.Find(e.before.Status.TargetDigest); e.object.Status.TargetDigest == "" && e.before.Status.TargetDigest != "" && (was == nil || was.Taken) {
-		return "it has forgotten " + e.before.Status.TargetDigest
+	before, after := &e.before.Status, &e.object.Status
+	// One that it never took was the target only so that nodes would leave it. One that is withdrawn goes with its tag.
+	was := before.Seen.Find(before.TargetDigest)
+	void := was != nil && (!was.Taken || was.Withdrawn && after.Seen.Ref != before.Seen.Ref)
+	if after.TargetDigest == "" && before.TargetDigest != "" && !void {
+		return "it has forgotten " + before.TargetDigest
 	}
 	return ""
 }
