@@ -168,13 +168,19 @@ func (n *node) failsElsewhere(siblings []Pod) bool {
 	for i := range siblings {
 		switch other := n.pass.node(siblings[i].Node); {
 		case other == nil || other.slot != nil || !other.ready() || other.runsImageOf(n):
-		case siblings[i].Trouble != "":
-			failing++
-		default:
+		case siblings[i].Trouble == "":
 			working++
+		case other.host.Booted != nil || other.brokeSince(&siblings[i], n.slot.GrantedAt):
+			failing++
 		}
 	}
 	return failing > working
+}
+
+// brokeSince reports whether a pod has stopped working on a node that has stayed Ready. On one
+// whose image is unknown, any other failure may be the doing of the very image that is on trial.
+func (n *node) brokeSince(pod *Pod, since metav1.Time) bool {
+	return pod.ReadyChangedAt.After(since.Time) && n.readyCondition().LastTransitionTime.Before(&since)
 }
 
 func (n *node) runsImageOf(other *node) bool {

@@ -125,6 +125,14 @@ func TestAPodThatKeepsRestartingFailsTheGate(t *testing.T) {
 	assert.Contains(t, w.state("n1").Problem, "pod apps/csi-n1 does not stay Ready")
 }
 
+func (w *world) failOnUnknownImages(since time.Time) {
+	for _, node := range []string{"n2", "n3"} {
+		w.nodes[node].Bootc = nil
+		w.breakPod("csi-"+node, "Error")
+		w.pod("csi-" + node).Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(since)}}
+	}
+}
+
 func TestWhichPodsTheGateExcuses(t *testing.T) {
 	for name, test := range map[string]struct {
 		edit    func(*world)
@@ -140,6 +148,15 @@ func TestWhichPodsTheGateExcuses(t *testing.T) {
 			for _, node := range []string{"n2", "n3"} {
 				w.comeBack(node, newDigest)
 				w.breakPod("csi-"+node, "Error")
+			}
+		}, false},
+		"siblings on unknown images broke just now": {func(w *world) { w.failOnUnknownImages(w.now.Add(time.Second)) }, true},
+		"they were broken before":                   {func(w *world) { w.failOnUnknownImages(w.now.Add(-time.Minute)) }, false},
+		"they broke as their nodes came up": {func(w *world) {
+			w.failOnUnknownImages(w.now.Add(time.Second))
+			for _, node := range []string{"n2", "n3"} {
+				w.setReady(node, false)
+				w.setReady(node, true)
 			}
 		}, false},
 	} {
