@@ -67,7 +67,7 @@ func attemptedPermit(f Facts, plan Plan) string {
 		return f.LivePermit().ID
 	case permit == nil:
 		return last
-	case f.Failure.Action == Arm && f.Bootc != nil && permit.Boot == f.Boot.Boot && f.Reboots.Permit != permit.ID:
+	case f.Failure.Action == Arm && (f.Boot.Stopping || f.Bootc != nil && permit.Boot == f.Boot.Boot) && f.Reboots.Permit != permit.ID:
 		return "" // The image could not be made the next to boot.
 	case f.reportedShutdownInto(permit):
 		return permit.ID

@@ -35,6 +35,7 @@ func TestAttemptedPermit(t *testing.T) {
 		"and the boot after it":   {facts(staged, report, permit, stopping, report, cameBack), ""},
 		"a lock on shutdown":      {facts(staged, permit, inhibited, report, stopping, report, cameBack), ""},
 		"it could not be armed":   {facts(staged, permit, report, failing(Arm)), ""},
+		"since a shutdown began":  {facts(staged, permit, report, failing(Arm), stopping, report, cameBack), ""},
 	} {
 		assert.Equal(t, test.want, Status(test.facts, Next(test.facts)).AttemptedPermit, name)
 	}
