@@ -132,7 +132,9 @@ func (m *machine) drawDelays() {
 
 func (m *machine) stepHost() {
 	if m.host.Stopping() {
-		m.stagedAtShutdown = digestOf(m.state().Staged)
+		if m.stagedAtShutdown = digestOf(m.state().Staged); !m.rebootRequested {
+			m.noteMishap() // A stray reboot lasts until now, and a daemon may have set out meanwhile.
+		}
 	}
 	m.host.Step()
 	m.noteBoots()

@@ -48,6 +48,8 @@ func (c *Checker) applyLedger(object *corev1.ConfigMap) {
 		if slotIn(&stored, n.name) == nil {
 			if slot := slotIn(before, n.name); slot != nil && c.change.Write != nil {
 				c.emit(freed{n, *slot, c.change.Write.Known})
+				// A deletion in the instant in which a slot ends is as one just after it.
+				n.lostInSlot = n.lostInSlot && c.change.Write.Known.Node(n.name).Object == nil
 			}
 			clear(n.owed)
 		}

@@ -53,7 +53,7 @@ func (c *Checker) nodeIsBackBeforeItsSlotEnds(e freed) string {
 	}
 	owed := slices.DeleteFunc(slices.Sorted(maps.Keys(e.owed)), func(owner string) bool {
 		p := e.owed[owner]
-		return p.erased || !p.gated || c.failedElsewhere(e.node, owner, p.downFrom)
+		return p.erased || !p.gated || c.failedElsewhere(e.node, owner, p)
 	})
 	if len(owed) > 0 {
 		return fmt.Sprintf("%s worked before its reboot, and has not since", strings.Join(owed, ", "))
@@ -68,23 +68,30 @@ func (e freed) waived() bool {
 		pool == nil || !selects(pool, known.Object) || known.Bootc == nil || known.Bootc.Spec.ReleaseRequestedAt != nil
 }
 
-// failedElsewhere reports whether a pod of that owner has been seen to fail, since then, on a node with another image.
-func (c *Checker) failedElsewhere(n *node, owner string, since time.Time) bool {
+// failure is the last time in which a pod was shown as not Ready. until is zero while it is.
+type failure struct{ from, until time.Time }
+
+// failedElsewhere reports whether a pod of that owner has been seen to fail, since the permit's
+// reboot, on a node with another image, or on one where it had worked until the permit's slot.
+func (c *Checker) failedElsewhere(n *node, owner string, p *permit) bool {
 	return slices.ContainsFunc(c.nodes, func(other *node) bool {
-		until, failed := other.failedUntil[owner]
-		if other == n || !failed || !until.IsZero() && until.Before(since) {
+		last, failed := other.failures[owner]
+		if other == n || !failed || !last.until.IsZero() && last.until.Before(p.downFrom) {
 			return false
 		}
-		return other.boot().Digest != n.boot().Digest || other.boot().Began.After(since) || n.boot().Began.After(since.Add(time.Minute))
+		return other.boot().Digest != n.boot().Digest || last.from.After(p.grantedAt) ||
+			other.boot().Began.After(p.downFrom) || n.boot().Began.After(p.downFrom.Add(time.Minute))
 	})
 }
 
-// noteReadiness keeps when a static or DaemonSet pod was last shown as not Ready.
+// noteReadiness keeps the failures of a static or DaemonSet pod.
 func (n *node) noteReadiness(pod *corev1.Pod, seen time.Time) {
-	if until, failed := n.failedUntil[ownerKey(pod)]; !healthy(pod) {
-		n.failedUntil[ownerKey(pod)] = time.Time{}
-	} else if failed && until.IsZero() {
-		n.failedUntil[ownerKey(pod)] = seen
+	last, failed := n.failures[ownerKey(pod)]
+	switch failing := failed && last.until.IsZero(); {
+	case !failing && !healthy(pod):
+		n.failures[ownerKey(pod)] = failure{from: seen}
+	case failing && healthy(pod):
+		n.failures[ownerKey(pod)] = failure{last.from, seen}
 	}
 }
 

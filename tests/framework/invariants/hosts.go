@@ -45,6 +45,7 @@ func (c *Checker) Reinstalled(name string, journal []fakebootc.Boot) {
 	n := c.node(name)
 	n.boots, n.strayDigest = journal, ""
 	clear(n.owed)
+	n.outage.staticPod = false // The pods of a new machine are not down by Bootlace's doing.
 	for _, tried := range n.attempts {
 		if tried.replacedAt.IsZero() {
 			tried.replacedAt, tried.lastMishap = n.boot().Began, c.truth.Host(name).LastMishap
@@ -118,6 +119,10 @@ func upAgain(boots []fakebootc.Boot, readAt time.Time) time.Time {
 func (c *Checker) emitBoot(n *node, index int) {
 	from, to := n.boots[index-1], n.boots[index]
 	p := c.permitInForce(n, forReboot, from, from.Ended)
+	// No daemon runs in a boot that hangs, so nothing can undo what the reboot before it has prepared.
+	for i := index - 1; p == nil && i > 0 && n.boots[i].Hung; i-- {
+		p = c.permitInForce(n, forReboot, n.boots[i-1], n.boots[i-1].Ended)
+	}
 	if to.Digest != from.Digest && (p == nil || p.abandoned || !runs(to, p.ImageDigest)) {
 		n.strayDigest = to.Digest
 	}

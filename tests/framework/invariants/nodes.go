@@ -32,8 +32,8 @@ type node struct {
 	outage memberOutage
 	// lostInSlot means that its last Node was deleted under a slot, with no notice.
 	lostInSlot bool
-	// failedUntil has when each owner's pod was last shown as not Ready; zero while it is.
-	failedUntil   map[string]time.Time
+	// failures are by the owner of the pod.
+	failures      map[string]failure
 	podsChangedAt time.Time
 
 	// request is the last value of the annotation that asks for a reboot.
@@ -86,7 +86,7 @@ func (n *node) subject() string { return n.name }
 func (c *Checker) node(name string) *node {
 	return record(&c.nodes, name, func() *node {
 		return &node{
-			name: name, heartbeats: map[string]time.Time{}, owed: map[string]*permit{}, failedUntil: map[string]time.Time{},
+			name: name, heartbeats: map[string]time.Time{}, owed: map[string]*permit{}, failures: map[string]failure{},
 			drained: map[string]bool{}, recorded: map[string]bool{}, ended: map[string]bool{},
 		}
 	})

@@ -28,7 +28,8 @@ type permit struct {
 	v1alpha1.Permit
 	purpose              purpose
 	pool, platformDigest string
-	givenAt              time.Time
+	// grantedAt is that of its slot.
+	grantedAt, givenAt time.Time
 	// heartbeat is the last Ready one before it.
 	heartbeat time.Time
 	// working are the static and DaemonSet pods that worked before it, and gated is whether its pool waits for them.
@@ -105,7 +106,10 @@ func (c *Checker) addPermit(n *node, given *v1alpha1.Permit, kind purpose) {
 	p := &permit{
 		Permit: *given, purpose: kind, pool: n.bootc.Spec.Pool, platformDigest: n.bootc.Spec.PlatformDigest,
 		heartbeat: n.heartbeats[given.Boot.ID], laterBoots: map[v1alpha1.Boot]time.Time{},
-		unbudgeted: n.mark != nil && n.mark.Outdated, givenAt: c.change.Seen, working: c.workingPods(n), gated: gatesPods(c.pool(n.bootc.Spec.Pool).object),
+		givenAt: c.change.Seen, working: c.workingPods(n), gated: gatesPods(c.pool(n.bootc.Spec.Pool).object),
+	}
+	if n.mark != nil {
+		p.grantedAt, p.unbudgeted = n.mark.GrantedAt, n.mark.Outdated
 	}
 	switch {
 	case c.allowed.Races && n.replaced(): // No write spans two objects, so a permit can cross its Node's deletion.

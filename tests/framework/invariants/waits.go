@@ -115,7 +115,7 @@ func (c *Checker) hasCause(e atRest) bool {
 		return rollout.Paused
 	case v1alpha1.ReasonRolloutHalted, v1alpha1.ReasonRolledBack:
 		onHold := slices.ContainsFunc(c.selectedBy(e.pool), func(n *node) bool { return held(n.object) })
-		return (faults.Harmed || len(image.RejectedDigests) > 0) && (!strings.Contains(e.upToDate.Message, "being rolled back") || rollout.Paused || onHold || anyFault)
+		return (faults.Harmed || len(image.RejectedDigests) > 0) && (!strings.Contains(e.upToDate.Message, "being rolled back") || rollout.Paused || onHold || anyFault || c.rollbackFailed(e.name))
 	case v1alpha1.ReasonHookError:
 		return c.finallyFailed[e.name]
 	case v1alpha1.ReasonTagResolutionError:
@@ -152,6 +152,13 @@ func (c *Checker) hasCause(e atRest) bool {
 		})
 		return anyFault || owedByEarlierPool || c.MovedByHand(e.name) || faults.Harmed && (c.hadFailures || e.upToDate.Reason == v1alpha1.ReasonWaitingForBudget && pausedRepair)
 	}
+}
+
+// rollbackFailed reports whether a node that could not go back still has its slot, and so may keep others from going.
+func (c *Checker) rollbackFailed(pool string) bool {
+	return c.ledger != nil && slices.ContainsFunc(c.ledger.Failures, func(f plan.Failure) bool {
+		return f.Pool == pool && f.Cause == plan.RollbackFailed && c.slotOf(f.Node) != nil
+	})
 }
 
 // Misordered reports whether a pool comes after one that is missing, or that comes after it.
