@@ -67,13 +67,19 @@ func attemptedPermit(f Facts, plan Plan) string {
 		return f.LivePermit().ID
 	case permit == nil:
 		return last
-	case f.Failure.Action == Arm && (f.Boot.Stopping || f.Bootc != nil && permit.Boot == f.Boot.Boot) && f.Reboots.Permit != permit.ID:
+	case last == permit.ID && f.failedToArm(permit):
 		return "" // The image could not be made the next to boot.
 	case f.reportedShutdownInto(permit):
 		return permit.ID
 	default:
 		return last
 	}
+}
+
+// failedToArm covers someone else's shutdown too, during which the host cannot be read, and runs no command.
+func (f Facts) failedToArm(permit *v1alpha1.Permit) bool {
+	sameBoot := f.Boot.Stopping || f.Bootc != nil && permit.Boot == f.Boot.Boot
+	return sameBoot && f.Failure.Action == Arm && f.Reboots.Permit != permit.ID
 }
 
 // reportedShutdownInto reports whether the status has the permit's boot ending with the image

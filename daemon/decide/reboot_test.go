@@ -28,6 +28,7 @@ func TestAttemptedPermit(t *testing.T) {
 		"in the next boot":          {facts(staged, permit, report, stopping, report, cameBack), "p"},
 		"after the permit has gone": {facts(staged, permit, report, cameBack, func(f *Facts) { f.Node.Spec.Permit = nil }), "p"},
 		"by an earlier release":     {facts(staged, permit, armed, report, stopping, report, forgotten, cameBack), "p"},
+		"a later permit is kept":    {facts(staged, permit, failing(Arm), stopping, func(f *Facts) { f.Node.Status.AttemptedPermit = "request" }), "request"},
 
 		"without a permit":        {facts(staged), ""},
 		"an expired permit":       {facts(staged, permit, later(time.Hour)), ""},
