@@ -32,6 +32,17 @@ func (c *Checker) workingPods(n *node) (working []*corev1.Pod) {
 	return working
 }
 
+// noteLateContainers excuses a pod that is shown in new containers between a permit and its
+// reboot. After the reboot, nothing tells that status from a fresh one.
+func (n *node) noteLateContainers(pod *corev1.Pod) {
+	for _, p := range n.permits {
+		p.working = slices.DeleteFunc(p.working, func(before *corev1.Pod) bool {
+			return p.downFrom.IsZero() && keyOf(before) == keyOf(pod) && healthy(pod) &&
+				!slices.EqualFunc(before.Status.ContainerStatuses, pod.Status.ContainerStatuses, func(a, b corev1.ContainerStatus) bool { return a.ContainerID == b.ContainerID })
+		})
+	}
+}
+
 // noteLosses records what a reboot under the permit takes away.
 func (n *node) noteLosses(p *permit) {
 	for _, pod := range p.working {

@@ -59,6 +59,7 @@ type mark struct {
 	Digest      string                `json:"digest"`
 	Action      v1alpha1.PermitAction `json:"action"`
 	Outdated    bool                  `json:"outdated"`
+	Repair      bool                  `json:"repair"`
 	WasCordoned bool                  `json:"wasCordoned"`
 	GrantedAt   time.Time             `json:"grantedAt"`
 	CordonedAt  time.Time             `json:"cordonedAt"`
@@ -199,7 +200,9 @@ func (c *Checker) givingUpIsLastResort(e nodeWritten) string {
 // cordonIsForAnotherImage allows for a node that is cordoned again, since it has failed on the image of its permit.
 func (c *Checker) cordonIsForAnotherImage(e marked) string {
 	again := slices.ContainsFunc(e.permits, func(p *permit) bool { return p.ImageDigest == e.mark.Digest && p.Boot != identity(e.boot()) })
-	if !e.renewed && !again && !e.mark.late && !e.before.Spec.Unschedulable && runs(e.boot(), e.mark.Digest) && !e.strayed() && c.truth.Host(e.name).Running {
+	// A node that has failed stays out, even if a new machine has its place and has yet to report.
+	unreported := e.mark.Repair && e.bootc != nil && e.bootc.Status.Boot != identity(e.boot())
+	if !e.renewed && !again && !unreported && !e.mark.late && !e.before.Spec.Unschedulable && runs(e.boot(), e.mark.Digest) && !e.strayed() && c.truth.Host(e.name).Running {
 		return "it is cordoned for " + e.mark.Digest
 	}
 	return ""

@@ -31,6 +31,7 @@ func (c *Checker) applyPod(pod *corev1.Pod) {
 	n, leaves := c.node(pod.Spec.NodeName), c.change.Deleted || pod.DeletionTimestamp != nil
 	if staysOnNode(pod) {
 		n.noteReadiness(pod, c.change.Seen)
+		n.noteLateContainers(pod)
 	} else if leaves {
 		n.podsChangedAt = c.change.Seen
 	}
@@ -102,7 +103,7 @@ func healthy(pod *corev1.Pod) bool {
 
 // evictablePods names the pods that a drain must see gone, terminating ones too.
 func (c *Checker) evictablePods(n *node) []string {
-	if n.bootc != nil && c.pool(n.bootc.Spec.Pool).keptPods {
+	if n.bootc != nil && c.pool(n.bootc.Spec.Pool).keptPods || n.mark != nil && c.pool(n.mark.Pool).keptPods {
 		return nil
 	}
 	var keys []string
