@@ -10,6 +10,7 @@ import (
 
 	"bootlace/controller/api/v1alpha1"
 	"bootlace/controller/plan"
+	"bootlace/controller/plan/status"
 )
 
 // promoting has n1 and n2 in the pool staging, and n3 in production, which comes after it on the same tag.
@@ -113,6 +114,23 @@ func TestARejectionInStagingStopsProduction(t *testing.T) {
 	assert.Empty(t, w.offered())
 	assert.NotContains(t, w.cordoned(), "n3")
 	assert.Contains(t, w.verdict().Message, "was rejected by pool staging")
+}
+
+func TestProductionSaysThatTheFixForARejectedDigestIsOnItsWay(t *testing.T) {
+	w := promoting(t)
+	w.finishDownloads("n1", "n2")
+	w.complete("n1", newDigest)
+	w.complete("n2", newDigest)
+	w.staging().Spec.Image.RejectedDigests = []string{newDigest}
+	w.settle()
+	require.Equal(t, v1alpha1.ReasonDigestRejected, w.verdict().Reason)
+
+	w.push(nextDigest)
+	verdict := w.verdict()
+	assert.Equal(t, status.Progressing, verdict.Kind)
+	assert.Equal(t, v1alpha1.ReasonWaitingForPool, verdict.Reason)
+	assert.Contains(t, verdict.Message, plan.Short(newDigest)+" was rejected by pool staging")
+	assert.Contains(t, verdict.Message, plan.Short(nextDigest)+" waits for pool staging")
 }
 
 func TestTwoSpellingsOfATagAreOneReference(t *testing.T) {

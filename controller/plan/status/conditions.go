@@ -161,6 +161,9 @@ func upToDateCondition(pool *plan.PoolReport, tally tally) metav1.Condition {
 		return answer(false, v1alpha1.ReasonRolloutInProgress, "The finally hooks of "+pool.Debts[0].Node+" have yet to pass")
 	case pool.Available != "" && settled:
 		return answer(false, v1alpha1.ReasonAwaitingApproval, approvalAdvice(pool.Object.Name, pool.Seen.Find(pool.Available)))
+	case pool.Withheld != plan.Hold{} && pool.Waiting != plan.Hold{} && settled:
+		// The way on is the newer digest, so it decides whether waiting will help.
+		return answer(false, pool.Waiting.Reason, progress, describeHold(&pool.Seen, pool.Withheld), describeHold(&pool.Seen, pool.Waiting))
 	case pool.Withheld != plan.Hold{} && settled:
 		return answer(false, pool.Withheld.Reason, progress, describeHold(&pool.Seen, pool.Withheld))
 	case pool.Waiting != plan.Hold{} && settled:
