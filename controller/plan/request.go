@@ -84,8 +84,8 @@ func earlierRebootStuck(n *node) (explanation, bool) {
 	return explanation{}, false
 }
 
-// requestedRebootUnchecked keeps a node whose hook has failed cordoned. No image is to blame, so nothing halts.
-func requestedRebootUnchecked(n *node) (why explanation, running bool) {
+// requestedRebootFailed keeps a node whose hook has failed cordoned. No image is to blame, so nothing halts.
+func requestedRebootFailed(n *node) (explanation, bool) {
 	slot := n.slot
 	if point, failed := n.failedHook(); failed && point == PostReboot {
 		slot.HookAttempt, slot.HookFailure, slot.Retry = slot.HookAttempt+1, clip("failed its postReboot hook: "+n.Hook.Detail), n.pool.retry
@@ -94,7 +94,12 @@ func requestedRebootUnchecked(n *node) (why explanation, running bool) {
 		slot.Checking = false
 		return trouble(slot.HookFailure + ". It stays cordoned until: kubectl bootlace retry " + n.pool.name), true
 	}
+	slot.HookFailure, slot.Retry = "", ""
+	return explanation{}, false
+}
+
+func requestedRebootUnchecked(n *node) (why explanation, running bool) {
 	why, running = n.runHooks(PostReboot)
-	slot.HookFailure, slot.Retry, slot.Checking = "", "", running
+	n.slot.Checking = running
 	return why, running
 }

@@ -127,6 +127,8 @@ func TestARequestThatFailsStopsTheOthersAndBlamesNoImage(t *testing.T) {
 	assert.Equal(t, []string{"n1"}, w.cordoned())
 	assert.Contains(t, w.state("n1").Problem, "kubectl bootlace retry workers")
 	assert.Empty(t, w.failures())
+	assert.Equal(t, plan.WaitNodeDown, w.state("n1").Wait)
+	assert.Equal(t, metav1.ConditionTrue, w.condition(v1alpha1.ConditionStalled).Status, "waiting will not help")
 
 	w.askReboot("", "n2")
 	w.retry("1")

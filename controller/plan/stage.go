@@ -146,5 +146,5 @@ func (n *node) behind() bool {
 // stuck reports whether a node that is out of service, and past its drain, needs a person.
 func (n *node) stuck() bool {
 	return n.disrupted() && n.stage != stagePreDrain && n.stage != stageDrain &&
-		(n.outcome.problem != "" && n.outcome.wait != WaitHook || n.outcome.wait == WaitHost || n.slot.HookFailure != "")
+		(n.outcome.problem != "" && n.outcome.wait != WaitHook || n.outcome.wait == WaitHost)
 }

@@ -123,3 +123,8 @@ func (c *Checker) missedFinally(due func(*node, preDrain) bool) string {
 func (c *Checker) putOff() bool {
 	return c.ledger != nil && slices.ContainsFunc(c.ledger.Skips, func(skip plan.Skip) bool { return skip.Request != "" })
 }
+
+// awaitsRetry reports whether a hook has failed after a requested reboot, which keeps the node cordoned.
+func (c *Checker) awaitsRetry() bool {
+	return c.ledger != nil && slices.ContainsFunc(c.ledger.Slots, func(slot plan.Slot) bool { return slot.HookFailure != "" })
+}

@@ -109,7 +109,7 @@ func (c *Checker) reasonHasCause(e atRest) string {
 
 func (c *Checker) hasCause(e atRest) bool {
 	faults, rollout, image := c.truth.Faults(), &e.object.Spec.Rollout, e.object.Spec.Image
-	anyFault := faults.HooksFail || faults.Harmed && c.putOff() || slices.ContainsFunc(c.nodes, func(n *node) bool { return c.truth.Host(n.name).Faulty })
+	anyFault := faults.HooksFail || faults.Harmed && (c.putOff() || c.awaitsRetry()) || slices.ContainsFunc(c.nodes, func(n *node) bool { return c.truth.Host(n.name).Faulty })
 	switch e.upToDate.Reason {
 	case v1alpha1.ReasonPaused:
 		return rollout.Paused
