@@ -145,8 +145,8 @@ func (n *node) neverUpdated() bool {
 
 // wentBack reports whether a node that counted as updated runs its earlier image again, while the rollout lasts.
 func (n *node) wentBack() bool {
-	target, previous := n.pool.Target.Digest, &n.spec.Previous
-	if n.disrupted() || !n.takesPart() || n.neverUpdated() || n.spec.Permit != nil && n.revoked(n.spec.Permit.ID) {
+	target, previous, permit := n.pool.Target.Digest, &n.spec.Previous, n.spec.Permit
+	if n.disrupted() || !n.takesPart() || n.neverUpdated() || permit != nil && (n.revoked(permit.ID) || !n.rebootedSince(permit)) {
 		return false
 	}
 	return n.askedFor(target) && n.spec.DesiredImageState == v1alpha1.ImageBooted && previous.ReplacedBy == target &&

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"bootlace/controller/api/v1alpha1"
@@ -69,4 +70,18 @@ func TestASlotGivesOneRestartThoughItsPermitIsLost(t *testing.T) {
 	w.reportKubelet("n1", v1alpha1.KubeletWritten)
 	w.settle()
 	assert.Equal(t, first, w.nodes["n1"].Bootc.Spec.RevokedPermit)
+}
+
+// A deposed leader may see the permit of its successor, but neither the slot nor the cordon.
+func TestAHostThatHasYetToRebootHasNotGoneBack(t *testing.T) {
+	var inService *corev1.Node
+	w := staged(t, 1, func(w *world) {
+		w.nodes["n1"].Bootc.Status.Rollback = deployment(numbered(1))
+		inService = w.nodes["n1"].Object.DeepCopy()
+	})
+	w.permit("n1")
+	w.ledger, w.nodes["n1"].Object = plan.Ledger{}, inService
+	w.settle()
+	assert.Empty(t, w.failures())
+	assert.Empty(t, w.pool().Object.Status.FailedDigests)
 }
