@@ -69,8 +69,8 @@ func (p *pool) provesTarget() bool {
 	return p.Target.Digest != p.Object.Status.DeployedDigest && passed < int(p.canarySpec().Nodes)
 }
 
-// loadCanaries keeps the canaries of present targets. One that leaves, is held or is being removed before its
-// soak has ended proves nothing, and another takes its place. What one has proved stays, whatever becomes of it.
+// loadCanaries keeps the canaries of present targets. One that leaves, goes back, is held or is being removed
+// before its soak has ended proves nothing, and another takes its place. What one has proved stays, whatever becomes of it.
 func (p *pass) loadCanaries() {
 	for _, canary := range p.snapshot.Ledger.Canaries {
 		n, pool := p.node(canary.Node), p.byName[canary.Pool]
@@ -79,7 +79,7 @@ func (p *pass) loadCanaries() {
 		case !pool.stillTries(canary.Digest, pool.retry) || canary.Digest == pool.Object.Status.DeployedDigest:
 		case canary.Passed:
 			pool.canaries = append(pool.canaries, &canary)
-		case n != nil && n.pool == pool && n.takesPart() && !n.beingRemoved():
+		case n != nil && n.pool == pool && n.takesPart() && !n.beingRemoved() && !n.inSlotFor(Rollback):
 			n.canary = &canary
 			pool.canaries = append(pool.canaries, n.canary)
 		}

@@ -66,6 +66,15 @@ func TestACanaryThatDoesNotStayReadyHaltsThePool(t *testing.T) {
 	}
 }
 
+func TestTheRebootThatTakesACanaryBackIsNoEvidence(t *testing.T) {
+	w := soaking(t)
+	w.image().RejectedDigests = []string{newDigest}
+	w.readyRollback()
+	w.update("n1", oldDigest)
+	assert.Empty(t, w.failures())
+	assert.Empty(t, w.rejectedDigests(), "or lifting the person's rejection would not be enough")
+}
+
 func TestAHeldCanaryIsReplaced(t *testing.T) {
 	w := soaking(t)
 	w.hold("n1")
