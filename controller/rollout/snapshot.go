@@ -93,7 +93,10 @@ func (l *Loop) target(pool *v1alpha1.BootcNodePool) plan.Target {
 		return plan.Target{Refresh: status.LastHandledRefresh}
 	}
 	target, answered := l.Sources.Resolution(pool)
-	target.Refresh = cmp.Or(target.Refresh, status.LastHandledRefresh)
+	// An answer from before a refresh must not pass for the one that another leader has had to it.
+	if !answered || pool.Request(v1alpha1.RefreshAnnotation) == "" {
+		target.Refresh = cmp.Or(target.Refresh, status.LastHandledRefresh)
+	}
 	if target.Invalid == "" && !answered {
 		target.RecallFailure(pool)
 	}

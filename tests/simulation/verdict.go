@@ -60,6 +60,8 @@ func (w *world) checkSuccesses() {
 // staleTarget gives the leader time to write down an answer, except one that a refresh has asked for.
 func (w *world) staleTarget(pool *v1alpha1.BootcNodePool) string {
 	switch known := w.answers[pool.Name]; {
+	case v1alpha1.DigestOf(pool.Spec.Image.Ref) == pool.Status.TargetDigest && pool.Status.TargetDigest != "":
+		return "" // No answer of a registry changes a pin.
 	case pool.Annotations[v1alpha1.RefreshAnnotation] != "" && !slices.Contains(known.sinceRefresh, pool.Status.TargetDigest):
 		return "the registry has not given its target since the refresh"
 	case !w.hasHadItsTurn(known.to):
