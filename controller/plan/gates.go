@@ -105,9 +105,9 @@ var SlotGates = []Gate{
 // ReturnGates come between a node's return from its reboot and the release of its slot.
 var ReturnGates = []Gate{
 	{"Its watchdog is disarmed", "disruption.watchdogSeconds", WaitReboot, updates, Once, watchdogArmed},
-	{"Its `postReboot` hooks have passed", "hooks.postReboot", WaitHook, updates | Repair, Once, postRebootHooksRunning},
+	{"Its `postReboot` hooks have passed", "hooks.postReboot", WaitHook, updates | Repair, Once, trialHooksRunning},
 	{"No `postReboot` hook has failed on it since the last retry", "hooks.postReboot", WaitNodeDown, Reboot, Once, requestedRebootFailed},
-	{"Its `postReboot` hooks have passed", "hooks.postReboot", WaitHook, Reboot, Once, requestedRebootUnchecked},
+	{"Its `postReboot` hooks have passed", "hooks.postReboot", WaitHook, Reboot, Once, postRebootHooksRunning},
 	{"It has been uncordoned", "", WaitReturn, drains | repairs, Once, uncordoning},
 	{"Its network is up, and the static and DaemonSet pods that were Ready are so again", "rollout.healthGate", WaitHealth, drains | repairs, Once, podsNotBack},
 	{"It has been Ready for long enough, without a break", "rollout.minReadySeconds", WaitReturn, drains | repairs, Once, readyTooBriefly},

@@ -97,9 +97,3 @@ func requestedRebootFailed(n *node) (explanation, bool) {
 	slot.HookFailure, slot.Retry = "", ""
 	return explanation{}, false
 }
-
-func requestedRebootUnchecked(n *node) (why explanation, running bool) {
-	why, running = n.runHooks(PostReboot)
-	n.slot.Checking = running
-	return why, running
-}

@@ -61,11 +61,16 @@ func (n *node) keepOut() {
 	}
 }
 
-func postRebootHooksRunning(n *node) (why explanation, running bool) {
-	if n.onTrial(n.permit()) {
-		why, running = n.runHooks(PostReboot)
-		n.slot.Checking = running
+func trialHooksRunning(n *node) (explanation, bool) {
+	if !n.onTrial(n.permit()) {
+		return explanation{}, false
 	}
+	return postRebootHooksRunning(n)
+}
+
+func postRebootHooksRunning(n *node) (why explanation, running bool) {
+	why, running = n.runHooks(PostReboot)
+	n.slot.Checking = running
 	return why, running
 }
 
